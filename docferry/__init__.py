@@ -1,0 +1,1 @@
+"""Carry documents through PDF Craft on Celery workers."""
