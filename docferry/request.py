@@ -1,0 +1,149 @@
+"""What a caller asks of a conversion, normalised so that equal requests compare equal."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, TypeVar, get_args
+
+from docferry.errors import InvalidRequest
+
+InputFormat = Literal["pdf", "epub"]
+OutputFormat = Literal["markdown", "epub", "pdf"]
+Rendering = Literal["source", "replace", "bilingual", "bilingual-inline"]
+
+LANGUAGES = (
+    *("ar", "da", "de", "en", "es", "fi", "fr", "hi", "id", "it", "ja"),
+    *("ko", "nl", "no", "pl", "pt", "ru", "sv", "th", "tr", "vi", "zh-CN"),
+)
+EMAIL_LANGUAGES = ("en", "zh-CN", "zh-Hant", "fr-FR", "de-DE", "it-IT", "ja-JP", "ko-KR", "ru-RU", "es-ES")
+
+_Choice = TypeVar("_Choice", bound=str)
+
+# Each table maps a lower-case spelling to the service's own.
+_CHINESE = {"zh": "zh-CN", "zh-hans": "zh-CN"}
+_FORMATS: dict[str, OutputFormat] = {name: name for name in get_args(OutputFormat)} | {"md": "markdown"}
+_RENDERINGS: dict[str, Rendering] = {name: name for name in get_args(Rendering)}
+_LANGUAGES = {name.lower(): name for name in LANGUAGES} | _CHINESE
+_EMAIL_LANGUAGES = {key: name for name in EMAIL_LANGUAGES for key in (name.lower(), name[:2])} | _CHINESE
+
+_ADDRESS = re.compile(r"[^@\s,;<>]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Parameters:
+    """Build one with `parse`, which checks the service's launch rules. The constructor checks nothing."""
+
+    to: OutputFormat
+    translate: str | None = None
+    rendering: Rendering = "source"
+    prompt: str | None = None
+    footnotes: bool = False
+    email: str | None = None
+    email_language: str | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        to: object,
+        translate: object = None,
+        rendering: object = None,
+        prompt: object = None,
+        footnotes: object = False,
+        email: object = None,
+        email_language: object = None,
+    ) -> Self:
+        """Take values as people type them. A blank one counts as unset, as in a web form."""
+        output = _choice("to", to, _FORMATS)
+        if output is None:
+            raise InvalidRequest("Say what to convert to: markdown, epub or pdf.", field="to")
+        language = _choice("translate", translate, _LANGUAGES)
+        parameters = cls(
+            to=output,
+            translate=language,
+            rendering=_choice("rendering", rendering, _RENDERINGS) or ("replace" if language else "source"),
+            prompt=_text("prompt", prompt),
+            footnotes=_flag("footnotes", footnotes),
+            email=_address("email", email),
+            email_language=_choice("email_language", email_language, _EMAIL_LANGUAGES),
+        )
+        parameters._check_combination()
+        return parameters
+
+    @classmethod
+    def from_dict(cls, shape: Mapping[str, Any]) -> Self:
+        """The reverse of `to_dict`. It trusts its input, so that a stored job outlives a change of the rules."""
+        return cls(**shape)
+
+    def to_dict(self) -> dict[str, str | bool]:
+        return {field.name: value for field in fields(self) if (value := getattr(self, field.name))}
+
+    def identity(self) -> dict[str, str | bool]:
+        """The set fields that decide the result's content."""
+        return {name: value for name, value in self.to_dict().items() if name not in ("email", "email_language")}
+
+    def check_input(self, format: InputFormat) -> None:  # noqa: A002
+        if format == "pdf":
+            return
+        if self.to != "epub":
+            raise InvalidRequest("An EPUB can only become a translated EPUB: set to=epub and translate.", field="to")
+        if not self.translate:
+            raise InvalidRequest("An EPUB can only be translated: set translate to a language.", field="translate")
+        if self.footnotes:
+            raise InvalidRequest("Footnotes are only refined in a PDF: leave footnotes out.", field="footnotes")
+
+    def _check_combination(self) -> None:
+        if not self.translate:
+            if self.to == "pdf":
+                raise InvalidRequest("PDF output is for translations: set translate to a language.", field="translate")
+            if self.prompt:
+                raise InvalidRequest("A prompt guides a translation: set translate, or leave it out.", field="prompt")
+            if self.rendering != "source":
+                raise InvalidRequest(
+                    f"Rendering {self.rendering} needs a translation: set translate, or leave rendering out.",
+                    field="rendering",
+                )
+        elif self.to == "pdf" and self.rendering != "replace":
+            raise InvalidRequest("PDF output has only one rendering: use replace, or leave it out.", field="rendering")
+        elif self.rendering == "source":
+            raise InvalidRequest(
+                "Rendering source shows no translation: use replace, bilingual or bilingual-inline.", field="rendering"
+            )
+        if self.email_language and not self.email:
+            raise InvalidRequest("email_language needs an address: set email, or leave it out.", field="email_language")
+
+
+def _text(field: str, value: object) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise InvalidRequest(f"{field} must be text, not {type(value).__name__}.", field=field)
+    if _NOT_TEXT.search(value):
+        raise InvalidRequest(f"{field} holds bytes that aren't text: pass it as UTF-8.", field=field)
+    return value.strip() or None
+
+
+def _choice(field: str, value: object, spellings: Mapping[str, _Choice]) -> _Choice | None:
+    text = _text(field, value)
+    if text is None:
+        return None
+    choice = spellings.get(text.lower().replace("_", "-"))
+    if choice is None:
+        known = ", ".join(dict.fromkeys(spellings.values()))
+        raise InvalidRequest(f"{field} can't be {text[:40]!r}. Use one of: {known}.", field=field)
+    return choice
+
+
+def _flag(field: str, value: object) -> bool:
+    if isinstance(value, bool):
+        return value
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return False
+    raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
+
+
+def _address(field: str, value: object) -> str | None:
+    text = _text(field, value)
+    if text and not (len(text) <= 254 and text.isprintable() and _ADDRESS.fullmatch(text)):
+        raise InvalidRequest(f"{field} must be one address, such as name@example.org.", field=field)
+    return text
