@@ -1,0 +1,75 @@
+"""Folders and small documents, built byte by byte so that a test can spoil exactly one thing."""
+
+import hashlib
+import io
+import struct
+import zipfile
+from pathlib import Path
+
+_PASSWORD_PAD = bytes.fromhex("28BF4E5E4E758A4164004E56FFFA01082E2E00B6D0683E802F0CA9FE6453697A")
+_FILE_ID = b"0123456789abcdef"
+_NOTHING_ALLOWED = -64
+
+
+def pdf(pages: int = 1, padding: int = 0, encryption: bytes = b"") -> bytes:
+    kids = b" ".join(b"%d 0 R" % (4 + page) for page in range(pages))
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count %d/Kids[%s]>>" % (pages, kids),
+        b"<</Length %d>>stream\n%s\nendstream" % (padding, b"x" * padding),
+        *[b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]>>"] * pages,
+    ]
+    body, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
+    for number, content in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(body)
+        body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
+    trailer = b"trailer\n<</Size %d/Root 1 0 R%s>>\n" % (len(objects) + 1, encryption)
+    return body + table + trailer + b"startxref\n%d\n%%%%EOF\n" % len(body)
+
+
+def encrypted_pdf(password: bytes, handler: bytes = b"Standard") -> bytes:
+    """Revision 2 of the standard security handler. With an empty password it is only restricted."""
+    owner = b"o" * 32
+    seed = (password + _PASSWORD_PAD)[:32] + owner + struct.pack("<i", _NOTHING_ALLOWED) + _FILE_ID
+    user = _rc4(hashlib.md5(seed).digest()[:5], _PASSWORD_PAD)
+    values = (handler, _NOTHING_ALLOWED, owner, user.hex().encode(), _FILE_ID, _FILE_ID)
+    return pdf(encryption=b"/Encrypt<</Filter/%s/V 1/R 2/P %d/O(%s)/U<%s>>>/ID[(%s)(%s)]" % values)
+
+
+def _rc4(key: bytes, data: bytes) -> bytes:
+    state, j = list(range(256)), 0
+    for i in range(256):
+        j = (j + state[i] + key[i % len(key)]) % 256
+        state[i], state[j] = state[j], state[i]
+    result, j = bytearray(), 0
+    for i, byte in enumerate(data, 1):
+        j = (j + state[i]) % 256
+        state[i], state[j] = state[j], state[i]
+        result.append(byte ^ state[(state[i] + state[j]) % 256])
+    return bytes(result)
+
+
+def archive(members: dict[str, str | None]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as written:
+        for name, content in members.items():
+            if content is not None:
+                written.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def epub(changes: dict[str, str | None] | None = None) -> bytes:
+    container = '<container xmlns="urn:c"><rootfiles><rootfile full-path="book.opf"/></rootfiles></container>'
+    members = {"mimetype": "application/epub+zip", "META-INF/container.xml": container, "book.opf": "<package/>"}
+    return archive(members | (changes or {}))
+
+
+def encrypted_epub(algorithm: str) -> bytes:
+    method = f'<EncryptionMethod xmlns="http://www.w3.org/2001/04/xmlenc#" Algorithm="{algorithm}"/>'
+    return epub({"META-INF/encryption.xml": f"<encryption><EncryptedData>{method}</EncryptedData></encryption>"})
+
+
+def touch(*paths: str) -> None:
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
