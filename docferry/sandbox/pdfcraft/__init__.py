@@ -1,0 +1,18 @@
+"""The stand-in for PDF Craft's Transform API and its storage."""
+
+from docferry.sandbox.pdfcraft.api import Api
+from docferry.sandbox.pdfcraft.commands import Commands
+from docferry.sandbox.pdfcraft.links import Links
+from docferry.sandbox.pdfcraft.service import Service
+from docferry.sandbox.pdfcraft.storage import Storage
+from docferry.sandbox.server.control import Control
+from docferry.sandbox.server.gateway import Gateway
+
+
+def mount(gateway: Gateway, control: Control) -> None:
+    service = Service(gateway.world)
+    links = Links(gateway.world)
+    storage = Storage(service, links)
+    storage.mount(gateway)
+    Api(service, links).mount(gateway)
+    Commands(gateway, service, storage, links).mount(control)

@@ -1,0 +1,67 @@
+"""The control commands that concern PDF Craft's tasks. `Remote` describes each."""
+
+import base64
+import time
+from dataclasses import dataclass, fields
+from typing import Any
+
+from docferry.sandbox.pdfcraft.links import Links
+from docferry.sandbox.pdfcraft.score import score
+from docferry.sandbox.pdfcraft.service import Service
+from docferry.sandbox.pdfcraft.storage import Storage
+from docferry.sandbox.reports import TaskReport
+from docferry.sandbox.server.control import Control
+from docferry.sandbox.server.gateway import Gateway
+
+
+@dataclass
+class Commands:
+    gateway: Gateway
+    service: Service
+    storage: Storage
+    links: Links
+
+    def mount(self, control: Control) -> None:
+        control.add(self.stats, self.tasks, self.finish, self.fail, self.cancel, self.expire)
+        control.add(self.occupy, self.set_result, self.links.expire_links)
+        control.on_clear_faults.append(self.storage.chosen_results.clear)
+
+    def stats(self) -> dict[str, Any]:
+        return vars(score(self.service.store.everything(), self.gateway))
+
+    def tasks(self) -> list[dict[str, Any]]:
+        names = [field.name for field in fields(TaskReport)]
+        return [{name: getattr(task, name) for name in names} for task in self.service.store.everything()]
+
+    async def finish(self, uuid: str | None = None) -> None:
+        tasks = self.service.store.running() if uuid is None else [self.service.get(uuid)]
+        if any(task.launched_at is None for task in tasks):
+            raise ValueError("The task hasn't been launched.")
+        await self.service.runner.finish([task.uuid for task in tasks])
+
+    def fail(self, uuid: str, code: str, message: str, refund: str | None = "available") -> None:
+        self.service.runner.end(self._unfinished(uuid), "failed", {"code": code, "message": message}, refund)
+
+    def cancel(self, uuid: str) -> None:
+        self.service.runner.end(self._unfinished(uuid), "cancelled")
+
+    async def expire(self, uuid: str) -> None:
+        await self.service.runner.finish([uuid])
+        task = self.service.get(uuid)
+        task.expires_at = time.time()
+        self.service.store.save(task)
+
+    def occupy(self, count: int, user: str | None = None) -> list[str]:
+        owner = user or next(iter(self.service.world.options.keys.values()), "sandbox")
+        return [self.service.occupy(owner).uuid for _ in range(count)]
+
+    def set_result(self, content: str, match: str | None = None) -> None:
+        path = self.service.store.scratch_path()
+        path.write_bytes(base64.b64decode(content))
+        self.storage.chosen_results.append((match or "", path))
+
+    def _unfinished(self, uuid: str) -> str:
+        task = self.service.get(uuid)
+        if task.finished_at:
+            raise ValueError(f"The task has already ended as {task.status}. The option hold keeps tasks running.")
+        return uuid

@@ -1,0 +1,99 @@
+"""Takes running tasks to their end."""
+
+import asyncio
+import logging
+import random
+import time
+from dataclasses import dataclass, field
+
+from docferry.sandbox.documents.errors import ConversionFailed
+from docferry.sandbox.options import Options
+from docferry.sandbox.pdfcraft.conversion import convert
+from docferry.sandbox.pdfcraft.store import Store
+from docferry.sandbox.pdfcraft.task import Task
+from docferry.sandbox.server.world import World
+
+logger = logging.getLogger(__name__)
+
+
+def duration(task: Task, options: Options) -> float:
+    """Seeded by content, so that a document takes the same time for every client that is compared."""
+    dice = random.Random(f"{options.seed}:{task.sha256}")
+    if options.random_seconds:
+        return dice.uniform(*options.random_seconds)
+    usual = options.base_seconds + options.seconds_per_page * task.pages
+    return usual * dice.uniform(1 - options.jitter, 1 + options.jitter)
+
+
+@dataclass
+class Run:
+    work: asyncio.Task[None] = field(init=False)
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    released: bool = False
+
+
+class Runner:
+    def __init__(self, world: World, store: Store) -> None:
+        self._world = world
+        self._store = store
+        self._runs: dict[str, Run] = {}
+        world.on_configure.append(lambda _: self._wake_all())
+        for task in store.running():
+            self.start(task)
+
+    def start(self, task: Task) -> None:
+        run = self._runs[task.uuid] = Run()
+        run.work = asyncio.create_task(self._run(task, run))
+
+    async def finish(self, uuids: list[str]) -> None:
+        """Skip the rest of these tasks' time and hold, and wait for their end."""
+        runs = [self._runs[uuid] for uuid in uuids if uuid in self._runs]
+        for run in runs:
+            run.released = True
+            run.woken.set()
+        if runs:
+            await asyncio.wait([run.work for run in runs])
+
+    def end(self, uuid: str, status: str, error: dict[str, str] | None = None, refund: str | None = None) -> None:
+        task = self._store.find(uuid)
+        assert task is not None
+        lifetime = self._world.options.result_lifetime
+        task.status, task.error, task.refund_status = status, error, refund
+        task.finished_at = task.finished_at or time.time()
+        task.expires_at = None if lifetime is None else task.finished_at + lifetime
+        self._store.save(task)
+        if (run := self._runs.pop(uuid, None)) and run.work is not asyncio.current_task():
+            run.work.cancel()
+
+    async def _run(self, task: Task, run: Run) -> None:
+        error = await self._convert(task)
+        while not run.released:
+            held = task.stranger or self._world.options.hold
+            left = task.due_at - time.time()
+            if not held and left <= 0:
+                break
+            run.woken.clear()
+            try:
+                await asyncio.wait_for(run.woken.wait(), None if held else left)
+            except TimeoutError:
+                continue
+        if error:
+            self.end(task.uuid, "failed", error, refund="available")
+        else:
+            self.end(task.uuid, "succeeded")
+
+    async def _convert(self, task: Task) -> dict[str, str] | None:
+        source, result = self._store.path(task.uuid, "source"), self._store.path(task.uuid, "result")
+        try:
+            await asyncio.to_thread(convert, task, source, result, self._world.options)
+        except ConversionFailed as failure:
+            return {"code": failure.code, "message": failure.message}
+        except Exception as error:
+            # Otherwise the task would keep its slot for ever.
+            logger.exception("The sandbox couldn't convert task %s", task.uuid)
+            return {"code": "SANDBOX_INTERNAL_ERROR", "message": f"The sandbox's converter broke: {error!r}"}
+        return None
+
+    def _wake_all(self) -> None:
+        for run in self._runs.values():
+            run.woken.set()

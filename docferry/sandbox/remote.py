@@ -1,0 +1,95 @@
+"""A client of the sandbox's control API."""
+
+import base64
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from docferry.sandbox.faults import Fault, FaultKind
+from docferry.sandbox.reports import LoggedRequest, Stats, TaskReport
+
+
+class Remote:
+    """Steers the sandbox that serves `base_url`, whoever started it. Safe across threads."""
+
+    def __init__(self, base_url: str) -> None:
+        self.base_url = base_url
+
+    def configure(self, **options: Any) -> None:
+        """Change options while the server runs."""
+        self._ask("configure", changes=options)
+
+    def stats(self) -> Stats:
+        return Stats(**self._ask("stats"))
+
+    def requests(self, operation: str | None = None) -> list[LoggedRequest]:
+        """Recent requests, oldest first, including those not yet answered."""
+        return [LoggedRequest(**entry) for entry in self._ask("requests", operation=operation)]
+
+    def tasks(self) -> list[TaskReport]:
+        """Every user's tasks, oldest first, including the expired."""
+        return [TaskReport(**task) for task in self._ask("tasks")]
+
+    def inject(
+        self, operation: str, fault: FaultKind, times: int | None = 1, match: str | None = None, **details: Any
+    ) -> None:
+        """Strike the next `times` requests (None: all) whose task has `match` in its `input_filename`."""
+        wanted = Fault(operation=operation, kind=fault, times=times, match=match, **details)
+        self._ask("inject", fault=wanted.model_dump())
+
+    def clear_faults(self) -> None:
+        """Forget injected faults and chosen results. Requests that are already blocked stay so."""
+        self._ask("clear_faults")
+
+    def gated(self) -> list[LoggedRequest]:
+        """The requests that a gate or a stall is blocking."""
+        return [LoggedRequest(**entry) for entry in self._ask("gated")]
+
+    def open_gates(self) -> None:
+        """Let the blocked requests go on. A gate with `times` left still blocks later ones."""
+        self._ask("open_gates")
+
+    def finish(self, uuid: str | None = None) -> None:
+        """End one running task, or all, held or not. Returns once they have ended."""
+        self._ask("finish", uuid=uuid)
+
+    def fail(
+        self,
+        uuid: str,
+        code: str = "SANDBOX_FAILURE",
+        message: str = "The sandbox was told to fail this task.",
+        refund: Literal["available", "not_required"] | None = "available",
+    ) -> None:
+        self._ask("fail", uuid=uuid, code=code, message=message, refund=refund)
+
+    def cancel(self, uuid: str) -> None:
+        self._ask("cancel", uuid=uuid)
+
+    def expire(self, uuid: str) -> None:
+        """Make a task answer 404 and leave the lists. A running one is finished first."""
+        self._ask("expire", uuid=uuid)
+
+    def expire_links(self) -> None:
+        """Void every link given out so far."""
+        self._ask("expire_links")
+
+    def occupy(self, n: int = 1, user: str | None = None) -> list[str]:
+        """Start another program's tasks, by default for the first key's user. They run until `finish`."""
+        return list(self._ask("occupy", count=n, user=user))
+
+    def set_result(self, content: bytes, match: str | None = None) -> None:
+        """Serve `content` as the result of the tasks that have `match` in their `input_filename`."""
+        self._ask("set_result", content=base64.b64encode(content).decode(), match=match)
+
+    def _ask(self, command: str, **arguments: Any) -> Any:
+        with closing(HTTPConnection(urlsplit(self.base_url).netloc, timeout=120)) as connection:
+            connection.request(
+                "POST", f"/_sandbox/{command}", json.dumps(arguments).encode(), {"Content-Type": "application/json"}
+            )
+            response = connection.getresponse()
+            answer = response.read().decode()
+        if response.status != 200:
+            raise ValueError(f"The sandbox refused {command}: {answer}")
+        return json.loads(answer)

@@ -1,0 +1,59 @@
+"""What the sandbox tells about itself. Times are Unix times."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The score since the data folder was made."""
+
+    charges: int
+    pages_charged: int
+    charges_by_sha256: dict[str, int]
+    charged_twice: int
+    refunds: int
+    max_running: int
+    conflicts_409: int
+    idle_slot_seconds: float
+    requests: dict[str, int]
+    api_requests: int
+    key_leaks: int
+
+
+@dataclass
+class LoggedRequest:
+    """`status` and `answered_at` are None while there is no answer, and for ever if none was sent."""
+
+    operation: str
+    received_at: float
+    uuid: str | None = None
+    input_filename: str | None = None
+    fault: str | None = None
+    status: int | None = None
+    answered_at: float | None = None
+    task_status: str | None = None
+    listed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    """A task's record, with what the API doesn't show."""
+
+    uuid: str
+    user: str
+    status: str
+    input_format: str
+    input_filename: str | None
+    parameters: dict[str, Any] | None
+    error: dict[str, str] | None
+    refund_status: str | None
+    uploaded: bool
+    sha256: str | None
+    pages: int
+    stranger: bool
+    expired: bool
+    created_at: float
+    launched_at: float | None
+    finished_at: float | None
+    expires_at: float | None

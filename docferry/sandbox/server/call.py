@@ -1,0 +1,84 @@
+"""One request on the wire: its bodies in both directions, and the faults that strike them on the way."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Send
+
+from docferry.sandbox.faults import Fault
+from docferry.sandbox.reports import LoggedRequest
+from docferry.sandbox.server.mischief import Mischief
+from docferry.sandbox.server.reply import Reply
+
+
+class Call:
+    """Raising `ClientDisconnect` anywhere in a call drops its connection."""
+
+    def __init__(self, request: Request, send: Send, operation: str, mischief: Mischief) -> None:
+        self.request = request
+        self.entry = LoggedRequest(operation, received_at=time.time())
+        self.body = b""
+        self.fault: Fault | None = None
+        self._send = send
+        self._mischief = mischief
+        self._transport: asyncio.Transport = request.scope["state"]["transport"]
+        self._struck = False
+
+    def suffers(self, kind: str) -> bool:
+        return self.fault is not None and self.fault.kind == kind
+
+    async def pass_gate(self, when: str) -> None:
+        if self.fault and self.fault.kind == "gate" and self.fault.when == when:
+            await self._mischief.block(self.entry)
+
+    async def receive(self, length: int, seconds: float) -> AsyncIterator[bytes]:
+        """The body of an upload. A gate comes after it, so that it can be acted on though its sender has left."""
+        async for chunk in self._carry(self.request.stream(), length, seconds):
+            yield chunk
+        await self.pass_gate("before")
+
+    async def answer(self, reply: Reply, seconds: float) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            for chunk in reply.chunks():
+                yield chunk
+                await asyncio.sleep(0)  # a fast reader must not keep other requests waiting
+
+        length = len(reply.body)
+        headers = [(name.encode(), value.encode()) for name, value in reply.headers.items()]
+        headers.append((b"content-length", b"%d" % length))
+        self.entry.status, self.entry.answered_at = reply.status, time.time()
+        await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        if self.request.method != "HEAD":
+            async for chunk in self._carry(chunks(), length, seconds):
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await self._send({"type": "http.response.body"})
+
+    async def drop(self) -> None:
+        self._transport.close()
+        # Were the handler to return before uvicorn has seen the loss, it would log an error.
+        while (await self.request.receive())["type"] != "http.disconnect":
+            pass
+
+    async def _carry(self, chunks: AsyncIterator[bytes], length: int, seconds: float) -> AsyncIterator[bytes]:
+        """Spread a body over `seconds`, and cut or stall it half-way if the fault says so."""
+        started, carried, half = time.monotonic(), 0, length // 2
+        async for chunk in chunks:
+            if not chunk:
+                continue
+            ahead = seconds * (carried + len(chunk)) / length - (time.monotonic() - started)
+            if ahead > 0:
+                await asyncio.sleep(ahead)
+            rest = chunk
+            if (self.suffers("cut") or self.suffers("stall")) and not self._struck and carried + len(chunk) > half:
+                self._struck = True
+                yield chunk[: half - carried]
+                if self.suffers("cut"):
+                    raise ClientDisconnect
+                await self._mischief.block(self.entry)
+                rest = chunk[half - carried :]
+            if self._transport.is_closing():
+                raise ClientDisconnect
+            carried += len(chunk)
+            yield rest
