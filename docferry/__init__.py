@@ -1,1 +1,53 @@
-"""Carry documents through PDF Craft on Celery workers."""
+"""Carry documents through PDF Craft on Celery workers: never pay twice, never lose a result, never idle a slot."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from docferry.errors import (
+    BudgetExceeded,
+    ConfigurationError,
+    DocferryError,
+    IdempotencyConflict,
+    InvalidDocument,
+    InvalidRequest,
+    LedgerUnavailable,
+    NotFound,
+    OutputConflict,
+    PaymentRequired,
+    StorageUnavailable,
+    WaitTimeout,
+)
+
+if TYPE_CHECKING:
+    from docferry.batch import Batch
+    from docferry.client import Client
+    from docferry.handle import Job
+    from docferry.job import Status
+
+__all__ = [
+    "Batch",
+    "BudgetExceeded",
+    "Client",
+    "ConfigurationError",
+    "DocferryError",
+    "IdempotencyConflict",
+    "InvalidDocument",
+    "InvalidRequest",
+    "Job",
+    "LedgerUnavailable",
+    "NotFound",
+    "OutputConflict",
+    "PaymentRequired",
+    "Status",
+    "StorageUnavailable",
+    "WaitTimeout",
+]
+
+# Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
+_HOMES = {"Batch": "batch", "Client": "client", "Job": "handle", "Status": "job"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'docferry' has no attribute {name!r}")
+    return getattr(import_module(f"docferry.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """The errors that more than one check raises."""
 
 from docferry.errors import InvalidDocument
-from docferry.intake.spelling import printable
+from docferry.text import printable
 
 
 def refusal(code: str, name: str, cause: str) -> InvalidDocument:

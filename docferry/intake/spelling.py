@@ -5,16 +5,16 @@ import unicodedata
 
 from pathvalidate import FileNameSanitizer
 
+from docferry.text import UNPRINTABLE
+
 DOCUMENT_SUFFIXES = (".pdf", ".epub")
 
 # With a mark and the longest ending (".zh-CN.epub"), a name stays within 220 bytes.
 MAX_PART_BYTES = 198
 
 # Controls, line breaks, changes of writing direction and surrogates. Joiners stay: emoji and Persian need them.
-_UNPRINTABLE = "\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNPRINTABLE_CHARACTER = re.compile(f"[{_UNPRINTABLE}]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_FORBIDDEN_CHARACTER = re.compile(rf'[{_UNPRINTABLE}"*/:<>?\\|]')
+_FORBIDDEN_CHARACTER = re.compile(rf'[{UNPRINTABLE}"*/:<>?\\|]')
 _MAYBE_DEVICE = re.compile(r"(con|prn|aux|nul|clock\$|com.|lpt.)(\.|$)", re.IGNORECASE)
 _SANITIZER = FileNameSanitizer(platform="universal", fs_encoding="utf-8")
 
@@ -42,11 +42,6 @@ def has_document_suffix(name: str) -> bool:
 def folded(name: str) -> str:
     """Equal for two names that a file system may take for one."""
     return unicodedata.normalize("NFC", name.casefold())
-
-
-def printable(text: str) -> str:
-    """Valid UTF-8 that can't steer a terminal or forge a line in a log."""
-    return _UNPRINTABLE_CHARACTER.sub(lambda match: ascii(match[0])[1:-1].replace("udc", "x"), text)
 
 
 def _trimmed(name: str) -> str:

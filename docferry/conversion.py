@@ -1,0 +1,67 @@
+"""What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from docferry.errors import DocferryError
+from docferry.job import ErrorShape
+
+TaskState = Literal["created", "running", "succeeded", "failed"]
+
+# What is at fault decides who waits. See setback.lua.
+Scope = Literal["final", "job", "service", "key", "credit", "slots", "interrupted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """What the vendor is paid for. The generation rises only when a new payment is meant."""
+
+    id: str
+    generation: int
+    remote_id: str | None = None
+    # An earlier create may have been acted on.
+    creating: bool = False
+    # An earlier launch may have been accepted.
+    in_doubt: bool = False
+    # Where the result was last delivered, and the stamp of its files then.
+    copy: Mapping[str, str] | None = None
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteTask:
+    remote_id: str
+    state: TaskState
+    error: ErrorShape | None = None
+    refund: str | None = None
+    # It failed at no cost, and the service says that another try can help.
+    try_again: bool = False
+
+
+class TaskGone(Exception):
+    """The service has proved that it no longer has the task."""
+
+
+class Trouble(Exception):
+    """A step can't finish now. `refused` means that the service certainly did not act on the request."""
+
+    def __init__(
+        self, error: DocferryError, scope: Scope, *, refused: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(error.message)
+        self.error = error
+        self.scope = scope
+        self.refused = refused
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, error: DocferryError) -> Self:
+        return cls(error, "job" if error.retryable else "final")
+
+    def to_stored(self) -> dict[str, Any]:
+        delay = None if self.retry_after is None else int(self.retry_after * 1000)
+        return {"error": self.error.to_dict(), "scope": self.scope, "refused": self.refused, "delay": delay}

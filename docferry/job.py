@@ -1,0 +1,97 @@
+"""A job as the ledger holds it: what a caller asked for, and how far it has come."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+from docferry.request import InputFormat, Parameters
+
+Priority = Literal["high", "normal", "low"]
+PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
+STEPS = ("create", "upload", "launch", "poll", "download")
+# What a Markdown result is read from. Its assets lie beside it.
+MAIN_FILE = "document.md"
+
+ErrorShape = Mapping[str, Any]
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    STAGING = "staging"
+    READY = "ready"
+    RUNNING = "running"
+    DOWNLOADING = "downloading"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self in FINISHED
+
+
+FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+UNFINISHED = tuple(status for status in Status if status not in FINISHED)
+
+
+@dataclass(frozen=True, slots=True)
+class JobRecord:
+    """Times are milliseconds on Redis's clock."""
+
+    id: str
+    seq: int
+    account: str
+    status: Status
+    created: int
+    name: str
+    source: str
+    format: InputFormat
+    sha256: str
+    size: int
+    pages: int
+    parameters: Parameters
+    # The result goes to out/target.
+    out: str
+    target: str
+    # Stands for the submitter's host, which leaves a file of this name in the output folder.
+    marker: str
+    priority: int
+    # The source's filesystem. Absent when the submitter put the source in the store.
+    device: int | None = None
+    zip: bool = False
+    overwrite: bool = False
+    key: str | None = None
+    batch: str | None = None
+    budget: str | None = None
+    owner: str | None = None
+    deadline: int | None = None
+    paused: bool = False
+    cancel: ErrorShape | None = None
+    step: str | None = None
+    fence: int = 0
+    remote_id: str | None = None
+    trouble: ErrorShape | None = None
+    troubles_alike: int = 0
+    ended: int | None = None
+    output: str | None = None
+    already_there: bool = False
+    pays: bool = False
+    # It failed unpaid, for a cause that a submitter can see mended.
+    restarts_when_submitted: bool = False
+    warnings: Sequence[ErrorShape] = ()
+    error: ErrorShape | None = None
+    refund: str | None = None
+    deliveries: Sequence[str] = ()
+    timeline: Sequence[tuple[int, str]] = ()
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        known = {name: value for name, value in stored.items() if name in cls.__dataclass_fields__}
+        known |= {"status": Status(stored["status"]), "parameters": Parameters.from_dict(stored["parameters"])}
+        return cls(**known)
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether the result is unpacked into a folder."""
+        return self.parameters.to == "markdown" and not self.zip

@@ -1,0 +1,20 @@
+"""The ledger in Redis is the truth about every job. Nothing else talks to Redis.
+
+`lua/shared/records.lua` describes the keys, and each file in `lua/` is one atomic change.
+"""
+
+from docferry.ledger.address import RedisAddress
+from docferry.ledger.connection import Connection
+from docferry.ledger.errands import Errands
+from docferry.ledger.jobs import Jobs
+from docferry.ledger.reports import Reports
+from docferry.ledger.work import Work
+
+
+class Ledger:
+    def __init__(self, address: RedisAddress, prefix: str) -> None:
+        self.connection = Connection(address, prefix)
+        self.jobs = Jobs(self.connection)
+        self.work = Work(self.connection)
+        self.errands = Errands(self.connection)
+        self.reports = Reports(self.connection)

@@ -1,0 +1,137 @@
+"""The one door to Redis: runs scripts, and turns redis-py's errors into docferry's."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import redis
+
+from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
+from docferry.ledger.address import RedisAddress
+
+_LUA = Path(__file__).with_name("lua")
+# In the order in which they use each other's constants.
+_SHARED = (
+    *("records", "accounts", "jobs", "conversions", "queue", "slots"),
+    *("turns", "flow", "watch", "budgets", "batches", "errands"),
+)
+
+
+@cache
+def script_source(name: str) -> str:
+    shared = "".join((_LUA / "shared" / f"{part}.lua").read_text() for part in _SHARED)
+    return f"{shared}\nreturn commit((function()\n{(_LUA / f'{name}.lua').read_text()}\nend)())"
+
+
+@cache
+def _sha(source: str) -> str:
+    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _without_nulls(value: Any) -> Any:
+    # Lua would take JSON's null for a true value.
+    if type(value) is dict:
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    if type(value) is list:
+        return [_without_nulls(item) for item in value]
+    return value
+
+
+class Connection:
+    def __init__(self, address: RedisAddress, prefix: str) -> None:
+        self.address = address
+        self.prefix = f"{prefix}:"
+        self._redis = address.client()
+
+    @contextmanager
+    def redis(self) -> Iterator[Any]:
+        try:
+            yield self._redis
+        except (redis.RedisError, OSError) as error:
+            raise self._translate(error) from None
+
+    def run(self, script: str, **arguments: Any) -> Any:
+        """Lua can't tell an empty list from an empty object, so replies hold `{}` for both."""
+        source = self.source_of(script)
+        encoded = json.dumps(_without_nulls(arguments), ensure_ascii=False, separators=(",", ":"))
+        with self.redis() as client:
+            try:
+                reply = client.evalsha(_sha(source), 0, self.prefix, encoded)
+            except redis.exceptions.NoScriptError:
+                reply = client.eval(source, 0, self.prefix, encoded)
+        return json.loads(reply)
+
+    def source_of(self, script: str) -> str:
+        return script_source(script)
+
+    def records(self, kind: str, ids: list[str]) -> list[dict[str, Any] | None]:
+        with self.redis() as client:
+            texts = client.mget([f"{self.prefix}{kind}:{name}" for name in ids]) if ids else []
+        return [json.loads(text) if text else None for text in texts]
+
+    def is_up(self) -> bool:
+        with suppress(LedgerUnavailable), self.redis() as client:
+            return bool(client.ping())
+        return False
+
+    def check_fitness(self) -> list[str]:
+        """Refuses a Redis that can't keep the promises, and returns warnings about one that keeps them less well."""
+        with self.redis() as client:
+            info = client.info()
+        if info.get("cluster_enabled"):
+            raise ConfigurationError("Celery has no transport for Redis Cluster. Use a single Redis, or Sentinel.")
+        if int(str(info["redis_version"]).split(".")[0]) < 7:
+            raise ConfigurationError(f"Redis {info['redis_version']} is too old. Use Redis 7 or newer, or Valkey.")
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            raise ConfigurationError(
+                f"Redis's maxmemory-policy is {policy}, which can silently delete paid jobs. Set it to noeviction."
+            )
+        if info.get("aof_enabled"):
+            return []
+        return [
+            "Redis keeps no log on disk: a restart LOSES EVERY JOB since its last snapshot, if it takes any. "
+            "Set appendonly yes."
+        ]
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _translate(self, error: Exception) -> DocferryError:
+        if str(error).startswith("NEWER "):
+            return ConfigurationError(str(error).removeprefix("NEWER "))
+        if isinstance(error, redis.AuthenticationError):
+            return ConfigurationError(f"Redis at {self.address} refused the password in DOCFERRY_REDIS_URL.")
+        if self.address.embedded and isinstance(error, redis.ConnectionError):
+            return LedgerUnavailable("No Redis is set or running. Run `docferry up`, or set DOCFERRY_REDIS_URL.")
+        return LedgerUnavailable(f"Redis at {self.address} can't be used: {error}")
+
+
+class Bell:
+    """Wakes a sleeping loop when a script has made work due. A missed ring costs one sleep, no more."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self._channel = f"{connection.prefix}bell:{name}"
+        self._subscription: Any = None
+
+    def wait(self, seconds: float) -> None:
+        try:
+            with self._connection.redis() as client:
+                if self._subscription is None:
+                    self._subscription = client.pubsub()
+                    self._subscription.subscribe(self._channel)
+                rung = self._subscription.get_message(timeout=seconds)
+                while rung:
+                    rung = self._subscription.get_message(timeout=0)
+        except DocferryError:
+            self._subscription = None
+            time.sleep(seconds)
+
+    def ring(self) -> None:
+        with suppress(DocferryError), self._connection.redis() as client:
+            client.publish(self._channel, "")

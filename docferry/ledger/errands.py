@@ -1,0 +1,73 @@
+"""Work that is owed beside the five steps: webhooks, callbacks, refunds and deletions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+from docferry.ledger.connection import Connection
+
+ErrandState = Literal["pending", "delivered", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    id: str
+    kind: Literal["webhook", "callback", "refund", "delete"]
+    # Errands of one line wait for the same workers: the kind, and for a refund the account too.
+    line: str
+    state: ErrandState
+    # The job or batch that it is owed for.
+    subject: str
+    # A URL, a callback, a remote task or a stored file.
+    target: str
+    created: int
+    attempts: int
+    event: Literal["job", "batch"] | None = None
+    # For a webhook: the subject's stored record, as JSON, at the moment that it ended.
+    snapshot: str | None = None
+    leased: int | None = None
+    log: Sequence[Mapping[str, Any]] = ()
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """`pending` asks for another attempt, after `retry_in` seconds."""
+
+    state: ErrandState
+    detail: str
+    http_status: int | None = None
+    retry_in: float = 0
+
+
+class Errands:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def take(self, room: Mapping[str, int], busy: Iterable[str]) -> tuple[list[Errand], float]:
+        """Leases up to `room[line]` errands of each line and renews `busy`. Also says how long to sleep."""
+        reply = self._connection.run("take_errands", lines=dict(room), busy=list(busy))
+        return [Errand.from_stored(errand) for errand in reply["errands"]], max(reply["sleep"], 0) / 1000
+
+    def done(self, errand: Errand, attempt: Attempt) -> None:
+        entry = asdict(attempt)
+        delay = int(entry.pop("retry_in") * 1000)
+        self._connection.run(
+            "errand_done", id=errand.id, leased=errand.leased, state=attempt.state, delay=delay, attempt=entry
+        )
+
+    def get(self, ids: Sequence[str]) -> list[Errand]:
+        return [Errand.from_stored(stored) for stored in self._connection.records("errand", list(ids)) if stored]
+
+    def redeliver(self, errand_id: str) -> Errand | None:
+        stored = self._connection.run("redeliver", id=errand_id)
+        return Errand.from_stored(stored) if stored else None
+
+    def untried(self, lines: Iterable[str]) -> bool:
+        """Whether any errand that is due or under way has yet to be tried once."""
+        with self._connection.redis() as client:
+            ids = [name for line in lines for name in client.zrange(f"{self._connection.prefix}errands:{line}", 0, 99)]
+        return any(errand.attempts == 0 for errand in self.get(ids))

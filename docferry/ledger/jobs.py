@@ -1,0 +1,64 @@
+"""What callers do to the ledger: submit jobs, control them, and set their limits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from docferry import errors
+from docferry.account import Account
+from docferry.errors import DocferryError
+from docferry.job import JobRecord
+from docferry.ledger.connection import Connection
+
+Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
+
+# Redis serves nobody else during a script, so none takes more than a few milliseconds' worth of jobs.
+CHUNK = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    job: JobRecord | None
+    error: DocferryError | None
+    repeated: bool = False
+    # The file in the store that the job reads, which is an earlier submit's if this one was a repeat.
+    stored_source: str | None = None
+
+
+def _outcome(reply: dict[str, Any]) -> Outcome:
+    return Outcome(
+        job=JobRecord.from_stored(reply["job"]) if reply.get("job") else None,
+        error=errors.from_dict(reply["error"]) if reply.get("error") else None,
+        repeated=reply.get("repeated", False),
+        stored_source=reply.get("source") or None,
+    )
+
+
+class Jobs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def submit(
+        self, account: Account, entries: list[dict[str, Any]], batch: dict[str, Any] | None = None
+    ) -> list[Outcome]:
+        replies = self._connection.run("submit", account=account.to_stored(), entries=entries, batch=batch)
+        return [_outcome(reply) for reply in replies]
+
+    def control(self, action: Action, ids: Sequence[str], **details: Any) -> Iterator[Outcome]:
+        for start in range(0, len(ids), CHUNK):
+            chunk = list(ids[start : start + CHUNK])
+            yield from map(_outcome, self._connection.run("control", action=action, jobs=chunk, **details))
+
+    def pause_account(self, account: Account, paused: bool) -> None:
+        self._connection.run("pause_account", account=account.to_stored(), paused=paused)
+
+    def set_budget(self, name: str, pages: int) -> dict[str, Any]:
+        return dict(self._connection.run("set_budget", name=name, pages=pages))
+
+    def sweep(self, retention_days: float) -> None:
+        while self._connection.run("sweep", retention=int(retention_days * 86_400_000)):
+            pass
+
+    def reopen(self, clean_run_id: str | None) -> str:
+        """Tells the ledger that the embedded Redis has just started. Returns the new run's id."""
+        return str(self._connection.run("reopen", clean_run_id=clean_run_id))

@@ -1,0 +1,60 @@
+-- What a person does to jobs: cancel, abandon, pause, resume, adopt or retry.
+--
+-- In:  action, jobs (ids); to adopt, owner; to retry, pay and marker.
+-- Out: for each id, {job}, {job, error}, or {} if there is no such job.
+
+local CANCELLED = problem('cancelled', 'The job was cancelled before its launch. Nothing was paid.')
+local UNUSABLE = set_of({'result_unusable', 'result_unsafe'})
+local actions = {}
+
+function actions.cancel(job)
+  if not FINISHED[job.status] then Jobs.cancel(job, CANCELLED) end
+end
+
+-- The way out when a task can't be reached any more. The conversion is remembered, so a retry can still collect it.
+function actions.abandon(job)
+  actions.cancel(job)
+  if FINISHED[job.status] then return end
+  job.pays = job.pays or Conversions.in_doubt_for(job) or nil
+  job.may_pay = nil
+  Jobs.finish(job, 'cancelled', problem('abandoned', 'The job was given up, though it may have been paid for.'))
+end
+
+function actions.pause(job)
+  if not FINISHED[job.status] and not job.paused then Jobs.move(job, function() job.paused = true end) end
+end
+
+-- Resuming also lets any worker run a job whose own command has gone.
+function actions.resume(job)
+  if job.paused then Jobs.move(job, function() job.paused = nil end) end
+  if job.owner and not Jobs.has_worker(job) then Jobs.hand_to(job, nil) end
+end
+
+function actions.adopt(job)
+  Jobs.hand_to(job, args.owner)
+end
+
+function actions.retry(job)
+  if not FINISHED[job.status] then return end
+  local conversion = Conversions.of(job)
+  if not args.pay and not Conversions.is_paid_for(job) then
+    return problem('payment_required', 'A retry of ' .. job.name .. ' would pay for ' .. job.pages ..
+      (job.pages == 1 and ' page' or ' pages') .. '. To go ahead: docferry retry ' .. job.id .. ' --pay', false, 'pay')
+  end
+  local refusal = Jobs.refusal(job, args.pay)
+  if refusal then return refusal end
+  if args.pay and job.error and UNUSABLE[job.error.code] and conversion and conversion.state == 'succeeded' then
+    conversion.state = 'gone'
+  end
+  job.may_pay, job.marker, job.owner = args.pay or nil, args.marker, nil
+  Jobs.begin(job)
+end
+
+local outcomes, accounts = {}, {}
+for index, id in ipairs(args.jobs) do
+  local job = Jobs.get(id)
+  outcomes[index] = job and {job = job, error = actions[args.action](job)} or {}
+  if job then accounts[job.account] = true end
+end
+for id in pairs(accounts) do Slots.fill(Accounts.get(id)) end
+return outcomes

@@ -1,0 +1,26 @@
+-- The process that ran a step is gone, or the step raised what nobody expected.
+--
+-- In:  job, step, and the fence of the step's message; cause, unless the process was killed from outside.
+
+local CRASHES_TO_FAIL = 3
+
+local job = Jobs.get(args.job)
+if not job or job.step ~= args.step or job.crashed_with == args.fence then return end
+job.crashed_with = args.fence
+local still_leased = job.turn == 'leased' and job.claimed_with == args.fence
+
+if args.cause then
+  job.crashes = (job.crashes or 0) + 1
+  local error = problem('worker_crashed', 'The ' .. job.step .. ' step crashed its worker: ' .. args.cause, true)
+  local unpaid = (job.status == 'staging' or job.status == 'ready') and not Conversions.in_doubt_for(job)
+  if unpaid and job.crashes >= CRASHES_TO_FAIL and Accounts.trusted(Accounts.get(job.account)) then
+    error.retryable = false
+    Jobs.finish(job, 'failed', error)
+  else
+    Jobs.set_trouble(job, error)
+    if still_leased then Flow.rest(job, backoff(job.crashes, 500, 60000)) end
+  end
+elseif still_leased then
+  Flow.lapse(job)
+end
+Slots.fill(Accounts.get(job.account))

@@ -1,0 +1,56 @@
+-- The end of a walk, a probe or a watch. Jobs whose tasks have left the running list go on to poll.
+--
+-- In:  account id, worker id, key, duty; then either trouble, or running = {remote id -> display name}.
+
+local account, duty = Accounts.get(args.account), args.duty
+if not account then return end
+local on_duty = account.duty and account.duty.worker == args.worker and account.duty.at == duty.at
+if on_duty then account.duty = nil end
+ring('duty', now)
+
+if args.trouble then
+  if not Accounts.note_trouble(account, args.key, args.trouble) or args.trouble.scope == 'credit' then
+    account.duty_failures, account.duty_trouble = (account.duty_failures or 0) + 1, args.trouble.error
+    account.duty_after = now + FASTEST + backoff(account.duty_failures, 125, 15000)
+    if account.refused[args.key] then account.refused[args.key].ends = account.duty_after end
+  end
+  return
+end
+account.refused[args.key] = nil
+if not on_duty or duty.epoch ~= Accounts.epoch().id then return end
+account.duty_failures, account.duty_trouble, account.duty_after = nil, nil, nil
+if duty.kind == 'walk' then account.trusted = duty.epoch end
+
+local ours = set_of(call('SMEMBERS', under(account.id, 'released')))
+for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
+  ours[Conversions.get(account.id, id).remote_id or ''] = true
+end
+local foreign, listed = {}, 0
+for remote_id, name in pairs(args.running) do
+  listed = listed + 1
+  local known = account.foreign[remote_id]
+  if not ours[remote_id] then foreign[remote_id] = {name = name, since = known and known.since or now} end
+end
+account.foreign = foreign
+
+local full = account.full
+if full and not full.allowed and full.at <= duty.at then
+  -- Fewer tasks than slots, and yet a refusal: the real cap is lower, or a stranger's task has just ended.
+  full.allowed = listed
+  if listed >= account.slots then account.full = nil end
+end
+
+for id, task in pairs(Watch.tasks(account)) do
+  local job = not args.running[task.remote_id] and task.since <= duty.at and Jobs.get(id)
+  if job and not job.turn and not job.trouble then
+    local due = now + (job.early_polls and backoff(job.early_polls, 250, 10000) or 0)
+    if due < tonumber(call('ZSCORE', under(account.id, 'due'), id)) then
+      Turns.schedule(job, 'poll', due - now)
+      if duty.kind == 'watch' and not job.early_polls then
+        Watch.learn(account, task, (math.max(account.watched_at, task.since) + duty.at) / 2)
+      end
+    end
+  end
+end
+account.watched_at, account.replan = duty.at, true
+Slots.fill(account)

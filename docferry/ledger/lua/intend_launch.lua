@@ -1,0 +1,24 @@
+-- The last check before money is spent, and the record that it may have been.
+-- If a launch was in doubt, the caller has just read the task and found it waiting.
+--
+-- In:  job, fence.
+-- Out: {granted = true}, or the reply of a completed step.
+
+local job = Turns.leased()
+if not job then return {stale = true} end
+local conversion = Conversions.of(job)
+local readable = conversion.remote_id ~= nil
+if readable and conversion.doubt_ends and conversion.doubt_ends <= job.claimed then conversion.doubt_ends = nil end
+
+-- Where no task can be read, only the same launch again can tell what became of the first.
+local must_repeat = not readable and Conversions.in_doubt(conversion)
+if must_repeat or (Slots.held(conversion) and Flow.may_launch(job)) then
+  conversion.unanswered = conversion.unanswered or {}
+  conversion.unanswered[tostring(args.fence)] = true
+  return {granted = true}
+end
+
+return Turns.complete(function()
+  Slots.release(conversion)
+  Flow.steer(job)
+end)

@@ -1,0 +1,33 @@
+-- The service has shown a launched task. If it has ended, its token passes to the next ready job here.
+--
+-- In:  job, fence, key, task = {remote_id, state, error, refund, try_again}.
+
+local FREE_RETRIES = 3
+local task = args.task
+
+return Turns.complete(function(job, conversion, account)
+  Turns.progressed(job, account)
+  conversion.key = args.key
+  if conversion.state == 'running' and task.state == 'running' then
+    job.early_polls = (job.early_polls or 0) + 1
+    return Flow.steer(job)
+  end
+  if conversion.state ~= 'running' then
+    account.no_credit = nil
+    if account.full and Slots.in_use(account) > (account.full.allowed or math.huge) then account.full = nil end
+  end
+  job.early_polls = nil
+  conversion.state, conversion.remote_id = task.state, task.remote_id
+  conversion.error, conversion.refund = task.error, task.refund
+  if task.state ~= 'running' then conversion.ended = now end
+  if task.try_again and (job.retries or 0) < FREE_RETRIES then
+    Jobs.note(job, task.error.code)
+    Slots.release(conversion)
+    Conversions.reset(conversion, {generation = conversion.generation + 1, state = 'new'})
+    job.retries, job.may_pay, job.pays = (job.retries or 0) + 1, true, nil
+    Flow.steer(job)
+    if job.step then Flow.rest(job, backoff(job.retries, 1000, 30000)) end
+  else
+    Conversions.changed(conversion)
+  end
+end)

@@ -1,0 +1,12 @@
+-- The embedded Redis has just been started, so no worker of its last run is alive.
+--
+-- In:  clean_run_id, if the last run was stopped cleanly: it lost nothing, and this run continues its epoch.
+
+local record = Records.get('epoch')
+if record and record.run_id == args.clean_run_id then record.run_id = Accounts.run_id() end
+
+for _, id in ipairs(call('SMEMBERS', 'accounts')) do
+  local account = Accounts.get(id)
+  account.workers, account.duty = {}, nil
+end
+return Accounts.run_id()

@@ -1,0 +1,51 @@
+-- Drops finished records that nobody has asked for in a while.
+--
+-- In:  retention.
+-- Out: whether there is more to do.
+
+local PER_SCRIPT, IDLE_BATCH = 300, 3600000
+
+local function drop(name, record)
+  for _, id in ipairs(record.deliveries or {}) do
+    if Errands.get(id).state ~= 'pending' then Records.delete('errand:' .. id) end
+  end
+  Records.delete(name)
+end
+
+local function drop_batch(batch)
+  for _, name in ipairs({'entries', 'open', 'missing', 'ended'}) do call('UNLINK', part(batch.id, name)) end
+  call('ZREM', 'batches', batch.id)
+  drop('batch:' .. batch.id, batch)
+end
+
+local function older_than(name, age)
+  return call('ZRANGE', name, '-inf', now - age, 'BYSCORE', 'LIMIT', 0, PER_SCRIPT)
+end
+
+local idle = older_than('idle_batches', math.min(IDLE_BATCH, args.retention))
+for _, id in ipairs(idle) do
+  call('ZREM', 'idle_batches', id)
+  local batch = Batches.get(id)
+  if batch and not batch.sealed then
+    batch.sealed = true
+    Batches.review(batch)
+  elseif batch and batch.ended then
+    drop_batch(batch)
+  end
+end
+
+local expired = older_than('expiry', args.retention)
+for _, name in ipairs(expired) do
+  local record = Records.get(name)
+  if name:find('^job:') then
+    call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
+    Errands.delete_source(record)
+    drop(name, record)
+  elseif name:find('^batch:') then
+    drop_batch(record)
+  else
+    call('HDEL', under(record.account, 'found'), record.id)
+    Records.delete(name)
+  end
+end
+return #idle == PER_SCRIPT or #expired == PER_SCRIPT

@@ -1,0 +1,121 @@
+"""Settings, from the environment or a `.env` file in the working directory."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StringConstraints, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from docferry import storage
+from docferry.account import PDFCRAFT_URL, SANDBOX, Account
+from docferry.errors import ConfigurationError, InvalidRequest
+
+DEFAULT_ACCOUNT = "default"
+
+
+def _clean_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query or parts.port == 0:
+        raise ValueError("must be an http or https URL, without a password or a query")
+    return parts._replace(netloc=parts.netloc.lower(), path=parts.path.rstrip("/")).geturl()
+
+
+def _clean_secret(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("holds a line break or a character that isn't ASCII")
+    return SecretStr(text)
+
+
+BaseUrl = Annotated[str, AfterValidator(_clean_url)]
+Secret = Annotated[SecretStr, AfterValidator(_clean_secret)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[A-Za-z0-9_-]{1,40}$")]
+Slots = Annotated[int, Field(ge=1, le=1000)]
+
+
+class AccountSettings(BaseModel):
+    """`DOCFERRY_ACCOUNTS__NAME__API_KEY` and so on."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    provider: str = "pdfcraft"
+    api_key: Secret | None = None
+    base_url: BaseUrl | None = None
+    slots: Slots | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="DOCFERRY_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        env_nested_delimiter="__",
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    pdfcraft_api_key: Secret | None = Field(None, validation_alias="pdfcraft_api_key")
+    pdfcraft_base_url: BaseUrl | None = Field(None, validation_alias="pdfcraft_base_url")
+    redis_url: Secret | None = None
+    home: Annotated[Path, AfterValidator(lambda path: Path(storage.locate(path)))] = Field(
+        default_factory=lambda: platformdirs.user_data_path("docferry")
+    )
+    store: Annotated[str, AfterValidator(storage.locate)] | None = None
+    slots: Slots = 3
+    prefix: Name = "docferry"
+    account: Name = DEFAULT_ACCOUNT
+    accounts: dict[Name, AccountSettings] = {}
+    sandbox: bool = False
+    # Set by the commands for their workers: where the built-in sandbox listens this time.
+    sandbox_url: BaseUrl | None = None
+    retention_days: Annotated[float, Field(gt=0, le=36500)] = 30
+    stall_seconds: Annotated[float, Field(gt=0)] = 30
+    webhook_secret: Secret | None = None
+    allow_private_urls: bool = False
+    log_format: Literal["text", "json"] = "text"
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Values that are None fall back to the environment."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = "__".join(map(str, first["loc"])).upper()
+            name = name if name.startswith("PDFCRAFT_") else f"DOCFERRY_{name}"
+            raise ConfigurationError(f"{name}: {first['msg'].removeprefix('Value error, ')}.", field=name) from None
+        except SettingsError as error:
+            raise ConfigurationError(f"The settings can't be read: {error}.") from None
+        except UnicodeError:
+            raise ConfigurationError("The .env file isn't UTF-8. Save it again in that encoding.") from None
+
+    @property
+    def store_location(self) -> str:
+        return self.store or str(self.home / "store")
+
+    def account_named(self, name: str | None = None) -> Account:
+        name = (name or self.account).lower()
+        own = self.accounts.get(name)
+        if own is None and name != DEFAULT_ACCOUNT:
+            raise InvalidRequest(
+                f"No account is named {name[:40]!r}. Set DOCFERRY_ACCOUNTS__NAME__API_KEY on its workers, and any "
+                "DOCFERRY_ACCOUNTS__NAME__ setting here.",
+                code="unknown_account",
+                field="account",
+            )
+        own = own or AccountSettings()
+        slots = own.slots or self.slots
+        if self.sandbox:
+            return Account(name, SANDBOX, slots, own.provider, self.sandbox_url or "", SANDBOX)
+        key = own.api_key or (self.pdfcraft_api_key if name == DEFAULT_ACCOUNT else None)
+        url = own.base_url or self.pdfcraft_base_url or PDFCRAFT_URL
+        return Account(name, url, slots, own.provider, url, key.get_secret_value() if key else None)
+
+    def accounts_with_keys(self) -> list[Account]:
+        """The accounts that a worker with these settings serves."""
+        names = [self.account] if self.sandbox else dict.fromkeys([DEFAULT_ACCOUNT, *self.accounts])
+        return [account for name in names if (account := self.account_named(name)).api_key]
