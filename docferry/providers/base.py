@@ -1,0 +1,43 @@
+"""What the five steps need of a service."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, Protocol
+
+from docferry.conversion import Conversion, RemoteTask
+from docferry.job import ErrorShape, JobRecord
+
+# Reads the job's source from its start, anew on each call.
+SourceReader = Callable[[], Iterator[bytes]]
+
+
+class Provider(Protocol):
+    """Every method raises Trouble when it can't finish, and TaskGone once the task is proved to have expired."""
+
+    def create(self, job: JobRecord, conversion: Conversion) -> str | None:
+        """Makes an unlaunched task, for free. Returns its id, or None if the service has no such stage."""
+
+    def find(self, conversion: Conversion) -> str | None:
+        """The task that a create with a lost answer made, if it made one."""
+
+    def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
+        """Sees to it that the service has the source. Safe to repeat."""
+
+    def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
+        """Spends the money. A repeat for the same conversion and generation must not spend it again."""
+
+    def read(self, remote_id: str) -> RemoteTask: ...
+
+    def download(self, remote_id: str, file: BinaryIO) -> Sequence[ErrorShape]:
+        """Writes the whole result, and returns the service's warnings about it."""
+
+    def running(self, ours: Sequence[str]) -> Mapping[str, str]:
+        """The names of the tasks that hold a slot, by id. Any of `ours` that is left out goes on to poll."""
+
+    def survey(self) -> tuple[Mapping[str, tuple[int, RemoteTask]], Mapping[str, str]]:
+        """For a ledger that may have lost writes: each conversion's generation and task, and what is running."""
+
+    def refund(self, remote_id: str) -> None:
+        """Asks for a failed task's money back. Safe to repeat."""
+
+    def observe(self, remote_id: str) -> Mapping[str, Any]:
+        """The service's own account of a running task's progress, for people to read."""

@@ -1,0 +1,166 @@
+"""Requests to a service's API, with every way that they can fail turned into Trouble."""
+
+import re
+import ssl
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from docferry.account import Account
+from docferry.conversion import Scope, Trouble
+from docferry.errors import DocferryError
+
+T = TypeVar("T")
+
+_LONGEST_RETRY_AFTER = 3600
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_URL_QUERY = re.compile(r"(https?://[^\s?]*)\?\S*")
+
+
+class Refusal(Trouble):
+    """An answer that wasn't a 2xx."""
+
+    status: int
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most requests, so it happens once."""
+    return httpx.create_ssl_context()
+
+
+def quick_tries(attempt: Callable[[], T]) -> T:
+    """For requests that are safe to repeat. Longer trouble parks the job instead of a worker."""
+
+    def passing(error: BaseException) -> bool:
+        return isinstance(error, Trouble) and error.scope in ("service", "job") and error.retry_after is None
+
+    wait = wait_random_exponential(multiplier=0.05, max=0.5)
+    return Retrying(retry=retry_if_exception(passing), stop=stop_after_attempt(3), wait=wait, reraise=True)(attempt)
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    text = response.headers.get("Retry-After", "").strip()
+    try:
+        # A date is measured against the server's own clock, which may differ from this one.
+        seconds = (
+            float(text)
+            if text[:1].isdigit()
+            else (parsedate_to_datetime(text) - parsedate_to_datetime(response.headers["Date"])).total_seconds()
+        )
+    except (KeyError, TypeError, ValueError):
+        return 1 if response.status_code == 429 else None
+    return min(max(seconds, 0.1), _LONGEST_RETRY_AFTER)
+
+
+def network_trouble(peer: str, error: httpx.HTTPError, scope: Scope) -> Trouble:
+    # Only a failure to connect is quoted: other messages can hold a header or a signed URL.
+    never_sent = isinstance(error, _NEVER_SENT)
+    cause = f"{type(error).__name__}: {error}" if never_sent else type(error).__name__
+    problem = DocferryError(f"No answer from {peer} ({cause}).", code="network_error", retryable=True)
+    return Trouble(problem, scope, refused=never_sent)
+
+
+def unexpected_answer(what: str) -> Trouble:
+    message = f"The service's answer wasn't {what}. Is the base URL right, or is a proxy in the way?"
+    return Trouble(DocferryError(message, code="unexpected_answer", retryable=True), "service")
+
+
+class Http:
+    def __init__(self, account: Account, stall_seconds: float, on_answer: Callable[[str], None]) -> None:
+        self._account = account
+        self._on_answer = on_answer
+        self._host = urlsplit(account.base_url).hostname
+        self._timeout = httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10))
+        self._api = self._client()
+        # A client of its own, so that no cookie or header of the API's can reach another host.
+        self.storage = self._client()
+
+    def _client(self) -> httpx.Client:
+        return httpx.Client(
+            headers={"User-Agent": f"docferry/{version('docferry')}"},
+            timeout=self._timeout,
+            verify=tls_context(),
+            trust_env=self._host not in ("localhost", "127.0.0.1", "::1"),
+        )
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        *,
+        body: Any = None,
+        query: Mapping[str, Any] | None = None,
+    ) -> httpx.Response:
+        """One try. Redirects aren't followed, so the key goes to the API's host alone."""
+        try:
+            response = self._api.request(
+                method, self._account.base_url + path, headers=headers, json=body, params=query
+            )
+        except httpx.HTTPError as error:
+            self._on_answer("none")
+            raise network_trouble(str(self._host), error, "service") from None
+        self._on_answer(str(response.status_code))
+        if not response.is_success:
+            raise self._refusal(response)
+        return response
+
+    def scrub(self, text: object) -> str:
+        """The service's own words, without the key or a link's signature."""
+        plain = _URL_QUERY.sub(r"\1", str(text)).replace(self._account.api_key or "\0", "[key]")
+        return plain[:1000].encode(errors="replace").decode()
+
+    def _refusal(self, response: httpx.Response) -> Refusal:
+        status, said = response.status_code, _error_object(response)
+        from_proxy = not said and response.text.lstrip().startswith("<")
+        retryable = said.get("retryable")
+        if not isinstance(retryable, bool):
+            retryable = not 400 <= status < 500 or status in (404, 408, 429) or (from_proxy and status > 403)
+        scope: Scope = "service" if retryable or (from_proxy and status == 400) else "final"
+        if status in (401, 403) and not retryable:
+            scope = "key"
+        elif status == 402:
+            scope = "credit"
+        words = self.scrub(said.get("message") or f"{self._host} answered {status} {response.reason_phrase}.")
+        error = DocferryError(
+            words,
+            code=self.scrub(said.get("code") or f"http_{status}"),
+            retryable=scope != "final",
+            field=self.scrub(said["field"]) if said.get("field") else None,
+        )
+        refusal = Refusal(
+            error,
+            scope,
+            refused=400 <= status < 500 and status != 408,
+            retry_after=retry_after(response) if scope == "service" else None,
+        )
+        refusal.status = status
+        return refusal
+
+
+def json_object(response: httpx.Response) -> dict[str, Any]:
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise unexpected_answer("a JSON object")
+    return body
+
+
+def _error_object(response: httpx.Response) -> dict[str, Any]:
+    try:
+        body = json_object(response)
+    except Trouble:
+        return {}
+    inner = body.get("error")
+    if isinstance(inner, str):
+        return {"message": inner} | body
+    return body | inner if isinstance(inner, dict) else body

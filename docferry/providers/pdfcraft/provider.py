@@ -1,0 +1,177 @@
+"""PDF Craft's requests, and how to recover when one is in doubt."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+from docferry.account import Account
+from docferry.conversion import Conversion, RemoteTask, TaskGone, Trouble
+from docferry.errors import DocferryError
+from docferry.job import ErrorShape, JobRecord
+from docferry.providers import transfer
+from docferry.providers.base import SourceReader
+from docferry.providers.http import Http, Refusal, json_object, quick_tries, unexpected_answer
+from docferry.providers.pdfcraft import wire
+
+_LISTS = (wire.WAITING, wire.RUNNING, wire.FINISHED)  # The way that tasks move, so that a walk can't be overtaken.
+_PREFERENCE = ("created", "failed", "running", "succeeded")
+
+
+class PdfCraft:
+    def __init__(self, account: Account, http: Http) -> None:
+        self._http = http
+        self._headers = {"Authorization": f"Bearer {account.api_key}", "Accept": "application/json"}
+
+    def create(self, job: JobRecord, conversion: Conversion) -> str:
+        body = {"input_format": job.format, "input_filename": wire.tagged_name(job, conversion)}
+        return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body))).remote_id
+
+    def find(self, conversion: Conversion) -> str | None:
+        tag = (conversion.id, conversion.generation)
+        matches = (record for record in self._list(wire.WAITING) if wire.tag_of(record) == tag)
+        return next((self._task(record).remote_id for record in matches), None)
+
+    def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
+        def attempt() -> None:
+            links = self._about(str(conversion.remote_id), "GET", "/upload-urls")
+            if links.get("get_url"):
+                return
+            url, headers = links.get("put_url"), links.get("headers") or {}
+            if not isinstance(url, str) or not isinstance(headers, dict):
+                raise unexpected_answer("a set of upload links")
+            transfer.put(self._http.storage, url, {name: str(headers[name]) for name in headers}, job.size, source())
+
+        quick_tries(attempt)
+
+    def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
+        remote_id = str(conversion.remote_id)
+        try:
+            task = self._task(self._about(remote_id, "POST", "/launch", wire.launch_body(job.parameters)))
+        except Refusal as refusal:
+            return self._after_refused_launch(job, remote_id, refusal)
+        if task.state == "created":
+            raise unexpected_answer("a launched task")
+        return task
+
+    def _after_refused_launch(self, job: JobRecord, remote_id: str, refusal: Refusal) -> RemoteTask:
+        full = Trouble(refusal.error, "slots", refused=True)
+        if refusal.error.code == "TRANSFORM_CONCURRENCY_LIMIT":
+            raise full
+        if refusal.scope != "final":
+            raise refusal
+        # The job fails on this, so first make sure that nothing is running for it.
+        record = quick_tries(lambda: self._about(remote_id, "GET"))
+        task = self._task(record)
+        if task.state == "created":
+            refusal.refused = True
+            raise full if refusal.error.code == "http_409" else refusal
+        asked, launched = wire.launch_body(job.parameters), record.get("parameters") or {}
+        if any(launched.get(name) not in (None, asked.get(name)) for name in ("output_format", "target_language")):
+            raise refusal
+        return task
+
+    def read(self, remote_id: str) -> RemoteTask:
+        return quick_tries(lambda: self._task(self._about(remote_id, "GET")))
+
+    def download(self, remote_id: str, file: BinaryIO) -> Sequence[ErrorShape]:
+        def attempt() -> None:
+            url = self._about(remote_id, "GET", "/download-urls").get("get_url")
+            if not isinstance(url, str):
+                raise unexpected_answer("a set of download links")
+            transfer.get(self._http.storage, url, file)
+
+        quick_tries(attempt)
+        return ()
+
+    def running(self, ours: Sequence[str]) -> Mapping[str, str]:
+        # No quick tries: the next watch is the next try, at a pace that the service can bear.
+        return self._names(self._list(wire.RUNNING, retry=False))
+
+    def survey(self) -> tuple[Mapping[str, tuple[int, RemoteTask]], Mapping[str, str]]:
+        best: dict[str, tuple[int, RemoteTask]] = {}
+        running: dict[str, str] = {}
+        for name in _LISTS:
+            for record in self._list(name):
+                if name == wire.RUNNING:
+                    running |= self._names([record])
+                elif name == wire.FINISHED:
+                    running.pop(record["uuid"], None)
+                if tag := wire.tag_of(record):
+                    found = (tag[1], self._task(record))
+                    if tag[0] not in best or self._outranks(found, best[tag[0]]):
+                        best[tag[0]] = found
+        return best, running
+
+    def _outranks(self, found: tuple[int, RemoteTask], known: tuple[int, RemoteTask]) -> bool:
+        (generation, task), (known_generation, known_task) = found, known
+        if generation != known_generation:
+            return generation > known_generation
+        if task.remote_id == known_task.remote_id:
+            return True
+        if task.state != known_task.state or task.state != "created":
+            return _PREFERENCE.index(task.state) > _PREFERENCE.index(known_task.state)
+        # A lost create leaves an empty twin. Only the one with the file can have a launch on its way.
+        try:
+            return bool(quick_tries(lambda: self._about(task.remote_id, "GET", "/upload-urls")).get("get_url"))
+        except TaskGone:
+            return False
+
+    def refund(self, remote_id: str) -> None:
+        # The answer's shape is unknown, so the record is what counts.
+        if self.read(remote_id).refund == "available":
+            self._http.request("POST", f"/transforms/{quote(remote_id, safe='')}/refund", self._headers)
+            if self.read(remote_id).refund == "available":
+                raise Trouble(DocferryError("The refund isn't on the task's record yet.", retryable=True), "job")
+
+    def observe(self, remote_id: str) -> Mapping[str, Any]:
+        return self._about(remote_id, "GET", "/observation")
+
+    def _about(self, remote_id: str, method: str, action: str = "", body: Any = None) -> dict[str, Any]:
+        path = f"/transforms/{quote(remote_id, safe='')}"
+        try:
+            return json_object(self._http.request(method, path + action, self._headers, body=body))
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+            if self._is_gone(remote_id, path):
+                raise TaskGone from None
+            refusal.scope = "service"
+            raise
+
+    def _is_gone(self, remote_id: str, path: str) -> bool:
+        """A proxy or a wrong URL can answer 404 too. Only the real API can also list its tasks without this one."""
+        try:
+            if any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
+                return False
+        except Trouble:
+            return False
+        try:
+            # A walk can miss a task while others leave the lists, so the task itself has the last word.
+            self._http.request("GET", path, self._headers)
+        except Trouble as trouble:
+            return isinstance(trouble, Refusal) and trouble.status == 404
+        return False
+
+    def _list(self, name: str, retry: bool = True) -> Iterator[dict[str, Any]]:
+        query: dict[str, Any] = {"limit": 100}
+        while True:
+            read_page = partial(self._page, name, query)
+            page = quick_tries(read_page) if retry else read_page()
+            yield from page["transforms"]
+            if not page.get("next_cursor"):
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def _page(self, name: str, query: Mapping[str, Any]) -> dict[str, Any]:
+        page = json_object(self._http.request("GET", f"/transforms/{name}/", self._headers, query=query))
+        records = page.get("transforms")
+        if not isinstance(records, list) or not all(isinstance(each, dict) and "uuid" in each for each in records):
+            raise unexpected_answer("a list of tasks")
+        return page
+
+    def _names(self, records: Iterable[dict[str, Any]]) -> dict[str, str]:
+        return {record["uuid"]: self._http.scrub(record.get("input_filename") or "") for record in records}
+
+    def _task(self, record: Any) -> RemoteTask:
+        return wire.task_of(record, self._http.scrub)

@@ -1,0 +1,58 @@
+"""Files to and from signed links. The links are secrets, and no message here holds one."""
+
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+import httpx
+
+from docferry.conversion import Trouble
+from docferry.errors import DocferryError
+from docferry.providers.http import network_trouble, retry_after, unexpected_answer
+
+_STORAGE = "the service's file storage"
+
+
+def put(client: httpx.Client, url: str, headers: Mapping[str, str], size: int, chunks: Iterator[bytes]) -> None:
+    # Without a length httpx would send chunks, which object stores refuse.
+    sized = httpx.Headers(headers)
+    sized.setdefault("Content-Length", str(size))
+    try:
+        response = client.put(url, headers=sized, content=chunks)
+    except httpx.InvalidURL:
+        raise unexpected_answer("a usable link") from None
+    except httpx.HTTPError as error:
+        raise network_trouble(_STORAGE, error, "job") from None
+    if response.status_code == 413:
+        raise Trouble(DocferryError("The service refused the file as too large.", code="source_too_large"), "final")
+    _check(response)
+
+
+def get(client: httpx.Client, url: str, file: BinaryIO) -> None:
+    """Goes on from what `file` holds if the storage serves ranges. httpx itself refuses a body that is cut short."""
+    have = file.tell()
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    try:
+        with client.stream("GET", url, headers=headers, follow_redirects=True) as response:
+            resumed = response.status_code == 206 and response.headers.get("Content-Range", "").startswith(
+                f"bytes {have}-"
+            )
+            if not resumed and response.status_code in (200, 206, 416):
+                file.seek(0)
+                file.truncate()
+            if response.status_code == 206 and not resumed:
+                raise unexpected_answer("the range that was asked for")
+            _check(response)
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+    except httpx.InvalidURL:
+        raise unexpected_answer("a usable link") from None
+    except httpx.HTTPError as error:
+        raise network_trouble(_STORAGE, error, "job") from None
+
+
+def _check(response: httpx.Response) -> None:
+    # Storage never sees the key, so even a 403 only calls for a fresh link.
+    if not response.is_success:
+        message = f"The service's file storage answered {response.status_code} {response.reason_phrase}."
+        error = DocferryError(message, code="transfer_failed", retryable=True)
+        raise Trouble(error, "job", retry_after=retry_after(response))
