@@ -1,0 +1,56 @@
+"""The steps as Celery tasks, and the chain that joins them.
+
+A message carries a job's id and fence, which with the task's name are its idempotency key. Each step returns the next
+one's message. A step that must wait ends the chain; the dispatcher sends a new one when the job is due again.
+"""
+
+from typing import Any
+
+from celery import Celery, Task, chain
+
+from docferry.account import Account
+from docferry.job import STEPS
+from docferry.ledger.work import Ticket
+from docferry.tasks.create import create
+from docferry.tasks.download import download
+from docferry.tasks.launch import launch
+from docferry.tasks.poll import poll
+from docferry.tasks.runner import Runner, StepFunction
+from docferry.tasks.upload import upload
+from docferry.text import printable
+
+STEP_FUNCTIONS: tuple[StepFunction, ...] = (create, upload, launch, poll, download)
+# Transfers have queues of their own, so that a big file never holds up a launch. turns.lua has the same table.
+QUEUE_OF = {"create": "control", "upload": "upload", "launch": "control", "poll": "control", "download": "download"}
+
+Message = dict[str, Any]
+
+
+def queue_name(account: Account, kind: str) -> str:
+    """A worker hears only of the accounts and keys that it has."""
+    return f"{account.id}.{account.key_fingerprint}.{kind}"
+
+
+def register(app: Celery, runner: Runner) -> None:
+    for function in STEP_FUNCTIONS:
+        _register(app, runner, function)
+
+
+def _register(app: Celery, runner: Runner, function: StepFunction) -> None:
+    @app.task(name=f"docferry.{function.__name__}", bind=True, shared=False)
+    def task(self: "Task[Any, Any]", message: Message) -> Message | str:
+        handover = runner.run(function, message["account"], message["job"], message["fence"])
+        if handover.fence is not None:
+            return message | {"fence": handover.fence}
+        # A normal return, since Ignore would leave the task STARTED in Flower for ever.
+        self.request.chain = None
+        return handover.status or "stale message"
+
+
+def send(app: Celery, account: Account, ticket: Ticket) -> None:
+    label = f"{ticket.job} {printable(ticket.name)}"
+    links = [
+        app.signature(f"docferry.{step}", queue=f"{ticket.route}.{QUEUE_OF[step]}", argsrepr=label)
+        for step in STEPS[STEPS.index(ticket.step) :]
+    ]
+    chain(*links, app=app).apply_async(({"account": account.id, "job": ticket.job, "fence": ticket.fence},))

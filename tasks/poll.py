@@ -1,0 +1,14 @@
+"""Step 4: learn how the task ended. It runs when the watcher has seen the task leave the running list."""
+
+from docferry.conversion import Trouble
+from docferry.errors import DocferryError
+from docferry.ledger.work import Handover
+from docferry.tasks.step import Step
+
+
+def poll(step: Step) -> Handover:
+    task = step.provider.read(str(step.conversion.remote_id))
+    if task.state == "created":
+        message = "The service shows a task that it has launched as still waiting."
+        raise Trouble(DocferryError(message, code="unexpected_answer", retryable=True), "job")
+    return step.lease.observed(task)

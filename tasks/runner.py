@@ -1,0 +1,119 @@
+"""Runs a step under its lease, and tells the ledger about whatever stops it."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+from docferry import providers
+from docferry.account import Account
+from docferry.conversion import TaskGone, Trouble
+from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
+from docferry.ledger import Ledger
+from docferry.ledger.work import Handover, Lease
+from docferry.providers.base import Provider
+from docferry.results.destination import Destination
+from docferry.settings import Settings
+from docferry.tasks.step import Interrupted, Step
+
+log = logging.getLogger("docferry.steps")
+
+StepFunction = Callable[[Step], Handover]
+
+# Breaks a pool process out of the step that it is running, even out of a stalled transfer.
+INTERRUPT = signal.SIGUSR2
+RENEW_EVERY = 1.0
+
+
+class Runner:
+    """One for each worker. Its pool processes each get their own connections and their own thread for leases."""
+
+    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.accounts = {account.id: account for account in settings.accounts_with_keys()}
+        self._stall_seconds = settings.stall_seconds
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._providers: dict[str, Provider] = {}
+        self._leases: dict[int, Lease] = {}
+        self._answers: Counter[str] = Counter()
+        self._keeper: threading.Thread | None = None
+        self._interruptible = False
+
+    def provider(self, account: Account) -> Provider:
+        if self._keeper is None:
+            self._keeper = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
+            self._keeper.start()
+        if account.id not in self._providers:
+            self._providers[account.id] = providers.connect(
+                account, self._stall_seconds, lambda status: self._answers.update([f"answers:{account.id}:{status}"])
+            )
+        return self._providers[account.id]
+
+    def accept_interrupts(self) -> None:
+        signal.signal(INTERRUPT, self._interrupt)
+        self._interruptible = True
+
+    def run(self, function: StepFunction, account_id: str, job_id: str, fence: int) -> Handover:
+        account, name = self.accounts[account_id], function.__name__
+        try:
+            lease = self.ledger.work.claim(account, job_id, fence, name)
+            if lease is None:
+                return Handover()
+            handover = self._run_leased(function, account, lease)
+        except LedgerUnavailable as error:
+            # The lease lapses, and the step runs again.
+            log.warning("%s: %s", name, error, extra={"job": job_id})
+            return Handover("ledger unavailable")
+        log.info("%s: %s", name, handover.status or "lease lost", extra=_ids(lease))
+        return handover
+
+    def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> Handover:
+        try:
+            try:
+                self._leases[threading.get_ident()] = lease
+                destination = Destination(lease.job, lease.conversion, account.service)
+                return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination))
+            finally:
+                self._leases.pop(threading.get_ident(), None)
+        except TaskGone:
+            return lease.gone()
+        except Interrupted:
+            return lease.setback(Trouble(DocferryError("The step was interrupted."), "interrupted"))
+        except LedgerUnavailable:
+            raise
+        except ConfigurationError as error:
+            # This worker lacks something that another may have.
+            trouble = Trouble(error, "job")
+        except DocferryError as error:
+            trouble = Trouble.of(error)
+        except Trouble as raised:
+            trouble = raised
+        log.warning("%s: %s: %s", function.__name__, trouble.error.code, trouble, extra=_ids(lease))
+        return lease.setback(trouble)
+
+    def _interrupt(self, signum: int, frame: FrameType | None) -> None:
+        if self._leases.pop(threading.get_ident(), None):
+            raise Interrupted
+
+    def _keep_leases(self) -> None:
+        while True:
+            time.sleep(RENEW_EVERY)
+            with suppress(DocferryError):
+                for thread, lease in list(self._leases.items()):
+                    if not lease.renew() and self._interruptible and self._leases.get(thread) is lease:
+                        signal.pthread_kill(thread, INTERRUPT)
+                if self._answers:
+                    answers, self._answers = self._answers, Counter()
+                    self.ledger.work.count(answers)
+
+
+def _ids(lease: Lease) -> dict[str, str | None]:
+    return {"job": lease.job.id, "remote_id": lease.conversion.remote_id}

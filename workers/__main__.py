@@ -1,0 +1,43 @@
+"""One Celery worker of a crew: `python -m docferry.workers POOL CONCURRENCY OWNER LOG_LEVEL`."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from socket import gethostname
+
+from docferry.settings import Settings
+from docferry.workers.celery_app import create_worker_app
+from docferry.workers.crew import POOLS, STOP_SECONDS
+
+
+def _follow_parent() -> None:
+    """Standard input closes when the crew stops, however it stops."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os._exit(1)
+
+
+def main(pool: str, concurrency: str, owner: str, log_level: str) -> None:
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    # Celery's advice against running as root, which containers and CI do, would open every log.
+    os.environ["C_FORCE_ROOT"] = "1"
+    settings = Settings.load()
+    app = create_worker_app(settings, POOLS[pool], owner)
+    app.set_current()
+    worker = app.Worker(
+        hostname=f"{pool}-{os.getppid()}@{gethostname()}",
+        concurrency=int(concurrency),
+        loglevel=log_level,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+    )
+    worker.start()
+    sys.exit(worker.exitcode)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

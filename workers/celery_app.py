@@ -1,0 +1,74 @@
+"""docferry's own Celery app. An application's Celery settings don't reach it, and it never becomes the current app."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from celery import Celery
+from celery.backends.base import DisabledBackend
+from kombu import Connection, Queue
+
+from docferry.ledger import Ledger
+from docferry.ledger.address import RedisAddress
+from docferry.ledger.work import ANYONE
+from docferry.settings import Settings
+from docferry.tasks import chain
+from docferry.tasks.runner import Runner
+from docferry.workers import lifecycle
+
+# In the order in which a worker serves them: a paid result before another upload.
+QUEUE_KINDS = ("control", "download", "upload")
+
+
+class App(Celery):
+    """Keeps the broker's URL out of the configuration, which Flower shows and CELERY_BROKER_URL overrides."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("docferry", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader")
+        self._broker_url, transport_options, tls = RedisAddress.of(settings).broker()
+        self.config_from_object(
+            {
+                "broker_transport_options": transport_options
+                | {
+                    "global_keyprefix": f"{settings.prefix}:broker:",
+                    "queue_order_strategy": "priority",
+                    "priority_steps": [0],
+                    # The ledger recovers lost work in seconds, so the broker need not track messages.
+                    "ack_emulation": False,
+                },
+                "broker_use_ssl": tls,
+                "broker_connection_retry_on_startup": True,
+                "broker_connection_max_retries": None,
+                "broker_channel_error_retry": True,
+                "task_ignore_result": True,
+                "task_publish_retry": False,
+                "worker_disable_prefetch": True,
+                "worker_disable_rate_limits": True,
+                "worker_cancel_long_running_tasks_on_connection_loss": False,
+                "worker_lost_wait": 1,
+                "worker_pool_start_method": "fork",
+                "worker_proc_alive_timeout": 30,
+                "worker_redirect_stdouts": False,
+            },
+            force=True,
+        )
+
+    def _get_backend(self) -> DisabledBackend:
+        # Status comes from the ledger. Any setting for this would yield to CELERY_RESULT_BACKEND.
+        return DisabledBackend(self)
+
+    def connection_for_read(self, url: str | None = None, **kwargs: Any) -> Connection:
+        return super().connection_for_read(self._broker_url, **kwargs)
+
+    def connection_for_write(self, url: str | None = None, **kwargs: Any) -> Connection:
+        return super().connection_for_write(self._broker_url, **kwargs)
+
+
+def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, owner: str = ANYONE) -> Celery:
+    """The app of a worker that serves those kinds of queue. One that serves `control` runs a dispatcher too."""
+    app = App(settings)
+    runner = Runner(settings, Ledger(RedisAddress.of(settings), settings.prefix))
+    accounts = runner.accounts.values()
+    app.conf.task_queues = [Queue(chain.queue_name(account, kind)) for kind in kinds for account in accounts]
+    chain.register(app, runner)
+    lifecycle.install(app, settings, runner, owner if "control" in kinds else None)
+    return app

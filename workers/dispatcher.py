@@ -1,0 +1,78 @@
+"""Turns the ledger's due jobs into Celery chains. Every worker runs one, and none is the leader."""
+
+import logging
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from socket import gethostname
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from docferry.account import Account
+from docferry.conversion import Trouble
+from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.ledger.work import ANYONE, Duty
+from docferry.tasks import chain
+from docferry.tasks.runner import Runner
+from docferry.workers.loop import Loop
+
+log = logging.getLogger("docferry.worker")
+
+
+class Dispatcher(Loop):
+    def __init__(self, app: Celery, runner: Runner, owner: str) -> None:
+        super().__init__(runner.ledger, "steps")
+        self._app = app
+        self._runner = runner
+        self._id = os.urandom(6).hex() if owner == ANYONE else owner
+        self._owner = owner
+        self._on_duty: set[str] = set()
+
+    def round(self) -> float:
+        return min(self._serve(account) for account in self._runner.accounts.values())
+
+    def stop(self) -> None:
+        super().stop()
+        with suppress(DocferryError):
+            for account in self._runner.accounts.values():
+                self.ledger.work.check_out(account.id, self._id)
+
+    def _serve(self, account: Account) -> float:
+        worker = {"id": self._id, "host": gethostname(), "pid": os.getpid(), "owner": self._owner}
+        due = self.ledger.work.dispatch(account, worker, on_duty=account.id in self._on_duty)
+        if due.duty:
+            self._on_duty.add(account.id)
+            threading.Thread(target=self._do_duty, args=(account, due.duty), name="duty", daemon=True).start()
+        try:
+            for ticket in due.tickets:
+                chain.send(self._app, account, ticket)
+        except OperationalError as error:
+            raise LedgerUnavailable(f"Messages can't be sent: {error}") from None
+        return due.sleep
+
+    def _do_duty(self, account: Account, duty: Duty) -> None:
+        """Runs here and not as a Celery task: it never queues behind a step, and never floods Flower."""
+        result: Mapping[str, str] | Trouble
+        try:
+            result = self._look(account, duty)
+        except Trouble as trouble:
+            log.warning("%s: %s: %s", duty.kind, trouble.error.code, trouble)
+            result = trouble
+        except DocferryError as error:
+            result = Trouble(error, "service")
+        finally:
+            self._on_duty.discard(account.id)
+        # If this is lost, the duty's lease lapses and it is done again.
+        with suppress(LedgerUnavailable):
+            self.ledger.work.duty_done(account, self._id, duty, result)
+
+    def _look(self, account: Account, duty: Duty) -> Mapping[str, str]:
+        provider = self._runner.provider(account)
+        if duty.kind != "walk":
+            return provider.running(list(duty.running))
+        found, running = provider.survey()
+        self.ledger.work.restore(account, duty, found)
+        log.info("Checked account %s against the service's lists: %d known conversions.", account.name, len(found))
+        return running

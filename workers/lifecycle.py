@@ -1,0 +1,79 @@
+"""What happens as a Celery worker starts, loses a pool process, and stops."""
+
+import logging
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from celery import Celery, bootsteps, signals
+from celery.exceptions import WorkerLostError
+
+from docferry.errors import DocferryError
+from docferry.providers.http import tls_context
+from docferry.settings import Settings
+from docferry.tasks.runner import INTERRUPT, Runner
+from docferry.workers import logs
+from docferry.workers.crew import check_fitness
+from docferry.workers.dispatcher import Dispatcher
+from docferry.workers.errands import ErrandRunner
+
+log = logging.getLogger("docferry.worker")
+
+# Long enough for a launch to get its answer, and short enough for any rolling restart.
+GRACE_SECONDS = 1.0
+# What a person, an orchestrator or the out-of-memory killer sends. None of these proves anything about the document.
+_KILLED_FROM_OUTSIDE = re.compile(r"SIG(KILL|TERM|INT|HUP|QUIT)|exitcode (0|15|241)\b")
+
+
+def install(app: Celery, settings: Settings, runner: Runner, dispatch_for: str | None) -> None:
+    loops = [Dispatcher(app, runner, dispatch_for), ErrandRunner(settings, runner)] if dispatch_for else []
+
+    class Docferry(bootsteps.StartStopStep):
+        requires = ("celery.worker.components:Pool",)
+
+        def __init__(self, worker: Any, **options: Any) -> None:
+            try:
+                for warning in check_fitness(settings):
+                    log.warning("%s", warning)
+            except DocferryError as error:
+                raise SystemExit(f"docferry: {error}") from None
+            tls_context()
+
+        def start(self, worker: Any) -> None:
+            for loop in loops:
+                loop.start()
+
+        def close(self, worker: Any) -> None:
+            pids = list(worker.pool.info["processes"]) if worker.pool and "processes" in worker.pool.info else []
+            threading.Thread(target=_interrupt_steps, args=(pids,), daemon=True).start()
+            for loop in loops:
+                loop.stop()
+
+    def report_crash(sender: Any, exception: BaseException, args: list[Any], **details: Any) -> None:
+        if sender.app is not app:
+            return
+        lost = isinstance(exception, WorkerLostError)
+        cause = None if lost and _KILLED_FROM_OUTSIDE.search(str(exception)) else f"{type(exception).__name__}."
+        if lost and cause:
+            cause = str(exception).partition(" Job:")[0]
+        with suppress(DocferryError):
+            runner.ledger.work.crashed(args[0]["job"], args[0]["fence"], sender.name.rpartition(".")[2], cause)
+
+    app.steps["worker"].add(Docferry)
+    signals.task_failure.connect(report_crash, weak=False)
+    signals.worker_process_init.connect(lambda **details: runner.accept_interrupts(), weak=False)
+    signals.setup_logging.connect(lambda loglevel, **details: logs.configure(settings, loglevel), weak=False)
+
+
+def _interrupt_steps(pids: list[int]) -> None:
+    """Celery would wait for a transfer to end. An interrupted step hands its job straight to another worker."""
+    while pids:
+        time.sleep(GRACE_SECONDS)
+        for pid in list(pids):
+            try:
+                os.kill(pid, INTERRUPT)
+            except ProcessLookupError:
+                pids.remove(pid)
