@@ -1,0 +1,42 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import signal
+import sys
+from collections.abc import Callable
+
+import typer
+
+from docferry.cli import control, convert, reports, run
+from docferry.cli.demo import demo
+from docferry.cli.output import complain
+from docferry.cli.sandbox import sandbox
+from docferry.errors import ConfigurationError, DocferryError, InvalidRequest
+
+app = typer.Typer(
+    help="Carry PDFs and EPUBs through PDF Craft: never pay twice, never lose a result, never leave a slot idle.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables could show the API key.
+    pretty_exceptions_enable=False,
+)
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+_add("Convert", convert.convert, convert.submit, demo)
+_add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait)
+_add("Steer", control.cancel, control.retry, control.pause, control.resume)
+_add("Run", run.worker, run.up, sandbox)
+app.add_typer(control.budget, name="budget", rich_help_panel="Steer")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="docferry")
+    except DocferryError as error:
+        complain(error, as_json="--json" in sys.argv)
+        sys.exit(2 if isinstance(error, InvalidRequest | ConfigurationError) else 1)

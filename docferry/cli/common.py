@@ -1,0 +1,47 @@
+"""Options and set-up that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from docferry.cli.output import note
+from docferry.errors import NotFound
+
+if TYPE_CHECKING:
+    from docferry import Batch, Client, Job
+
+Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]
+Sandbox = Annotated[bool, Option("--sandbox", help="Use the free local stand-in, not PDF Craft.")]
+AccountName = Annotated[str | None, Option("--account", metavar="NAME", help="A named account.")]
+
+
+@contextmanager
+def connected(*, sandbox: bool = False, account: str | None = None, with_sandbox: bool = False) -> Iterator["Client"]:
+    """A client, on the embedded Redis unless another is set. `with_sandbox` also runs the sandbox if it is in use."""
+    from docferry import Client
+    from docferry.settings import Settings
+    from docferry.workers import embedded
+
+    settings = Settings.load(sandbox=sandbox or None, account=account)
+    with embedded.services(settings, with_sandbox=with_sandbox) as settings, Client(settings=settings) as client:
+        yield client
+
+
+def find(client: "Client", name: str) -> "Job | Batch":
+    try:
+        return client.get(name)
+    except NotFound:
+        pass
+    try:
+        return client.batch(name)
+    except NotFound:
+        raise NotFound(f"There is no job or batch {name[:40]!r}. See `docferry jobs`.") from None
+
+
+def note_missing_worker(client: "Client", account_id: str) -> None:
+    for standing in client.status():
+        if standing.id == account_id and standing.unfinished and not standing.serves_anyone():
+            flag = " --sandbox" if standing.service == "sandbox" else ""
+            note(f"No worker is alive for this account. The jobs wait until `docferry worker{flag}` runs.")

@@ -1,0 +1,149 @@
+"""`convert`, `submit` and `wait`."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from docferry.cli import summary
+from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
+from docferry.cli.output import note
+from docferry.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from docferry import Client
+
+_RESULT, _HANDLING = "The result", "Handling"
+
+
+def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
+    """`convert` and `submit` take the same arguments."""
+
+    def command(
+        sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, or folders to walk.")],
+        to: Annotated[list[str], Option(metavar="FORMAT", help="markdown, epub or pdf. Repeat it for several.")],
+        out: Annotated[str, Option(metavar="DIR", help="The folder that results go to.")],
+        translate: Annotated[
+            list[str] | None, Option(metavar="LANG", help="Such as de. Repeat it for several.")
+        ] = None,
+        sandbox: Sandbox = False,
+        dry_run: Annotated[bool, Option("--dry-run", help="Say what would be converted, and stop.")] = False,
+        as_json: Json = False,
+        rendering: Annotated[
+            str | None, Option(help="replace, bilingual or bilingual-inline.", rich_help_panel=_RESULT)
+        ] = None,
+        prompt: Annotated[str | None, Option(help="Guidance for the translation.", rich_help_panel=_RESULT)] = None,
+        footnotes: Annotated[bool, Option("--footnotes", help="Refine footnotes.", rich_help_panel=_RESULT)] = False,
+        keep_zip: Annotated[bool, Option("--zip", help="Keep Markdown in its ZIP.", rich_help_panel=_RESULT)] = False,
+        overwrite: Annotated[
+            bool, Option("--overwrite", help="Replace what else is at the destination.", rich_help_panel=_RESULT)
+        ] = False,
+        priority: Annotated[str, Option(help="high, normal or low.", rich_help_panel=_HANDLING)] = "normal",
+        start_timeout: Annotated[
+            float | None, Option(metavar="SECONDS", help="Give up unless launched by then.", rich_help_panel=_HANDLING)
+        ] = None,
+        budget: Annotated[
+            str | None, Option(metavar="NAME", help="Hold the pages against a budget.", rich_help_panel=_HANDLING)
+        ] = None,
+        webhook: Annotated[
+            str | None, Option(metavar="URL", help="Hear of each job's and the batch's end.", rich_help_panel=_HANDLING)
+        ] = None,
+        email: Annotated[
+            str | None, Option(help="Have the service mail this address.", rich_help_panel=_HANDLING)
+        ] = None,
+        email_language: Annotated[
+            str | None, Option(metavar="LANG", help="Of that mail.", rich_help_panel=_HANDLING)
+        ] = None,
+        account: AccountName = None,
+    ) -> None:
+        request: dict[str, Any] = {
+            "sources": sources,
+            "to": to,
+            "out": out,
+            "translate": translate,
+            "rendering": rendering,
+            "prompt": prompt,
+            "footnotes": footnotes,
+            "zip": keep_zip,
+            "overwrite": overwrite,
+            "priority": priority.lower(),
+            "start_timeout": start_timeout,
+            "budget": budget,
+            "webhook": webhook,
+            "email": email,
+            "email_language": email_language,
+        }
+        with connected(sandbox=sandbox, account=account, with_sandbox=run is run_convert and not dry_run) as client:
+            if dry_run:
+                raise Exit(summary.report_plan(client.plan(**request), as_json))
+            run(client, request, as_json)
+
+    command.__name__, command.__doc__ = run.__name__.removeprefix("run_"), run.__doc__
+    return command
+
+
+def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None:
+    """Record documents for the workers, and return."""
+    batch = client.submit_many(**request)
+    status = summary.report_batch(batch, as_json, every_row=False)
+    note_missing_worker(client, batch.record["account"])
+    raise Exit(status)
+
+
+def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> None:
+    """Convert documents and wait for them. The same command again carries on, and pays nothing twice."""
+    from docferry.cli.progress import Follower
+    from docferry.workers.crew import NO_KEY, Crew
+
+    settings, account = client.settings, client.account()
+    own_worker = bool(account.api_key) and (settings.redis_url is None or settings.sandbox)
+    served = any(each.id == account.id and each.serves_anyone() for each in client.status())
+    if not account.api_key and (not served or account.service == "sandbox"):
+        raise ConfigurationError(NO_KEY, code="no_api_key")
+    with ExitStack() as stack:
+        crew = None
+        if own_worker:
+            client.owner = os.urandom(6).hex()
+            log_file = stack.enter_context(open(settings.home / "convert.log", "ab"))
+            log_file.truncate(0)
+            crew = stack.enter_context(Crew(settings, owner=client.owner, log_file=log_file))
+        batch = client.submit_many(**request)
+        if not own_worker:
+            note_missing_worker(client, account.id)
+        try:
+            Follower(client, batch, crew, quiet=as_json).follow()
+        except KeyboardInterrupt:
+            goes_on = "The same command carries on, without paying again." if crew else "The workers carry on."
+            note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
+            raise Exit(130) from None
+    raise Exit(summary.report_batch(batch, as_json, every_row=True))
+
+
+convert, submit = _taking_documents(run_convert), _taking_documents(run_submit)
+
+
+def wait(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches; all unfinished if none.")
+    ] = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this long.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Wait for jobs or batches to end."""
+    import time
+
+    from docferry import Job
+    from docferry.job import UNFINISHED
+
+    with connected() as client:
+        waited = [find(client, name) for name in ids] if ids else client.jobs(status=UNFINISHED, limit=None)[::-1]
+        for account_id in {each.to_dict()["account"] for each in waited}:
+            note_missing_worker(client, account_id)
+        start = time.monotonic()
+        for each in waited:
+            each.wait(None if timeout is None else max(timeout - (time.monotonic() - start), 0))
+        if len(waited) == 1 and not isinstance(waited[0], Job):
+            raise Exit(summary.report_batch(waited[0], as_json, every_row=True))
+        raise Exit(summary.report_rows(summary.rows_of(waited), as_json))

@@ -1,0 +1,133 @@
+"""Follows a `convert` to its end: live on a terminal, and in plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from docferry import Batch, Client
+from docferry.cli.output import note, short
+from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.standing import AccountStanding, read_standing
+from docferry.text import counted, duration, printable
+from docferry.workers.crew import Crew
+
+# Waiting doesn't mend these, and the person who can is at the keyboard.
+_STOPS = ("key_refused", "no_credit", "wrong_base_url")
+_LOOK_EVERY, _ERRAND_SECONDS = 0.05, 20
+
+
+class Follower:
+    def __init__(self, client: Client, batch: Batch, crew: Crew | None, quiet: bool) -> None:
+        self._ledger, self._owner = client.ledger, client.owner
+        self._batch, self._crew, self._quiet = batch, crew, quiet
+        self._account: str = batch.record["account"]
+        self._errand_lines = [
+            "delete",
+            f"refund:{self._account}",
+            *(["webhook"] * bool(client.settings.webhook_secret)),
+        ]
+        self._adopted_at = time.monotonic()
+        self._reported = len(self._ledger.reports.batch_ended(batch.id, 0))
+        self._ended_at_start = batch.total - batch.unfinished - self._reported
+        self._told: set[str] = set()
+
+    def follow(self) -> None:
+        with self._display() as show:
+            for pause in self._batch.waiting():
+                with suppress(LedgerUnavailable):
+                    standing = self._standing()
+                    self._attend(standing)
+                    show(standing)
+                time.sleep(min(pause, 0.2))
+            show(self._standing())
+        if self._crew:
+            self._clear_up()
+
+    def _standing(self) -> AccountStanding:
+        if self._crew:
+            self._crew.tend()
+        standing = read_standing(self._ledger).get(self._account)
+        if standing is None:
+            raise DocferryError("Redis has lost this batch. Run the same command again; it pays nothing twice.")
+        return standing
+
+    def _attend(self, standing: AccountStanding) -> None:
+        # Until this command's worker has checked in, what the ledger says of the key and the credit is old news.
+        if self._crew and not any(worker["owner"] == self._owner for worker in standing.workers):
+            return
+        for cause in standing.causes:
+            if cause.code in _STOPS and not (standing.counts["running"] and cause.code == "no_credit"):
+                raise DocferryError(f"{cause} Then run the same command again.", code=cause.code, retryable=True)
+            if cause.code not in self._told and cause.code not in ("no_worker", "not_started", "credit_unproved"):
+                self._told.add(cause.code)
+                note(f"Waiting: {cause}")
+        idle = standing.counts["queued"] == standing.unfinished and not standing.paused
+        if self._crew and idle and time.monotonic() - self._adopted_at > 2:
+            # Another command that asked for the same jobs may have owned them, and gone.
+            ids = self._ledger.reports.batch_members(self._batch.id, "open")
+            list(self._ledger.jobs.control("adopt", ids, owner=self._owner))
+            self._adopted_at = time.monotonic()
+
+    def _clear_up(self) -> None:
+        """Nobody else may be left to collect what an abandoned batch paid for, or to run the errands that are owed."""
+        standing = self._standing()
+        if self._others_at_work(standing):
+            return
+        if paid := standing.counts["running"] + standing.counts["downloading"]:
+            note(f"Collecting {counted(paid, 'result')} that an earlier command paid for.")
+        patience = time.monotonic() + _ERRAND_SECONDS
+        while self._owes(standing, patience) and not self._others_at_work(standing):
+            time.sleep(_LOOK_EVERY)
+            standing = self._standing()
+        if self._crew and not self._others_at_work(standing):
+            self._crew.dismiss()
+            self._ledger.work.check_out(self._account, str(self._owner))
+        if left := standing.unfinished:
+            note(
+                f"Earlier commands left {counted(left, 'job')} unfinished, and nothing more is spent on them here. "
+                "Run the same command again to go on, or see `docferry batches` and `docferry cancel`."
+            )
+
+    def _owes(self, standing: AccountStanding, patience: float) -> bool:
+        collecting = standing.counts["running"] + standing.counts["downloading"] > standing.troubled_count
+        if any(cause.code in ("key_refused", "service_unreachable", "wrong_base_url") for cause in standing.causes):
+            return False
+        # A walk can find that queued jobs were paid for.
+        unchecked = standing.unfinished > 0 and not standing.trusted
+        errands = self._ledger.errands.untried(self._errand_lines)
+        return collecting or ((unchecked or errands or standing.in_doubt) and time.monotonic() < patience)
+
+    def _others_at_work(self, standing: AccountStanding) -> bool:
+        return any(worker["owner"] != self._owner for worker in standing.workers)
+
+    @contextmanager
+    def _display(self) -> Iterator[Callable[[AccountStanding], None]]:
+        if self._quiet or not sys.stderr.isatty():
+            yield lambda standing: None if self._quiet else self._say_news()
+            return
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+        from rich.text import Text
+
+        bar = Progress("Converting", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        task = bar.add_task("", total=self._batch.total)
+
+        def show(standing: AccountStanding) -> None:
+            bar.update(task, completed=self._batch.total - self._batch.unfinished)
+            lines = [
+                f"  {duration(slot.seconds):>7}  {printable(slot.name) if slot.job else '(not ours)'}"
+                for slot in standing.holders[:10]
+            ]
+            live.update(Group(bar, *(Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in lines)))
+
+        with Live(bar, console=Console(stderr=True), transient=True) as live:
+            yield show
+
+    def _say_news(self) -> None:
+        ended = self._ledger.reports.batch_ended(self._batch.id, self._reported)
+        for job in self._ledger.reports.each_job(ended):
+            self._reported += 1
+            done = min(self._ended_at_start + self._reported, self._batch.total)
+            note(f"[{done}/{self._batch.total}] {job.status} {short(job.source)}")

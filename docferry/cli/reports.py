@@ -1,0 +1,154 @@
+"""`status`, `jobs`, `batches` and `show`."""
+
+import csv
+import sys
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from docferry.cli import summary
+from docferry.cli.common import Json, connected, find
+from docferry.cli.output import note, say, say_json, say_table, short
+from docferry.text import counted, duration, printable
+
+if TYPE_CHECKING:
+    from docferry import Client, Job
+    from docferry.batch import Row
+    from docferry.standing import AccountStanding
+
+_NEWEST = 50
+
+
+def status(
+    check: Annotated[bool, Option("--check", help="Exit 1 if something holds work up.")] = False, as_json: Json = False
+) -> None:
+    """Say what is running, what is stuck, and why."""
+    with connected() as client:
+        standings = sorted(client.status(), key=lambda standing: not standing.causes)
+    if as_json:
+        say_json({"accounts": [standing.to_dict() for standing in standings]})
+    elif not standings:
+        say("No job has been submitted, and no worker has run.")
+    for standing in [] if as_json else standings:
+        _say_standing(standing)
+    raise Exit(1 if check and any(standing.stalled for standing in standings) else 0)
+
+
+def _say_standing(standing: "AccountStanding") -> None:
+    for cause in standing.causes:
+        say(f"! {cause}")
+    say(f"Account {standing.id} ({standing.service}): {counted(len(standing.workers), 'worker')}")
+    say("  Jobs:  " + (", ".join(f"{count:,} {name}" for name, count in standing.counts.items() if count) or "none"))
+    say(f"  Slots: {len(standing.holders)} of {standing.slots} in use")
+    for slot in standing.holders:
+        say(f"    {slot.job or 'not ours':<16}  {duration(slot.seconds):>7}  {slot.remote_id or '-'}  {slot.name}")
+
+
+def jobs(
+    statuses: Annotated[list[str] | None, Option("--status", help="Only jobs with this status. Repeatable.")] = None,
+    batch: Annotated[str | None, Option(metavar="ID", help="One batch, with its refused files.")] = None,
+    limit: Annotated[int | None, Option(min=1, show_default=f"{_NEWEST}; all with --csv or --batch")] = None,
+    as_csv: Annotated[bool, Option("--csv", help="One row for each source and output, refused files too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    from docferry.batch import Row
+
+    with connected() as client:
+        rows: Iterable[Row]
+        if batch:
+            rows = client.batch(batch).rows()
+            rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
+        elif as_csv:
+            rows = client.rows(status=statuses)
+        else:
+            rows = map(Row.of_job, client.jobs(status=statuses, limit=limit or _NEWEST))
+        rows = islice(rows, limit)
+        if as_csv:
+            _write_csv(rows)
+        elif as_json:
+            say_json([row.job.to_dict() if row.job else row.to_dict() | {"status": row.outcome} for row in rows])
+        else:
+            say_table(["JOB", "STATUS", "PAGES", "SOURCE", "RESULT"], map(_cells, rows))
+
+
+def _cells(row: "Row") -> list[object]:
+    problem = row.error or (row.job and row.job.trouble)
+    state = row.job and ("paused" if row.job.record.paused and row.job.status == "queued" else row.job.status)
+    result = problem.code if problem else row.output and short(row.output)
+    return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
+
+
+def _write_csv(rows: "Iterable[Row]") -> None:
+    def cell(value: object) -> str:
+        text = printable("" if value is None else value)
+        # A spreadsheet would run these as formulas.
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    # With the mark, Excel reads the file as UTF-8.
+    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"])
+        for row in rows:
+            error = (row.error.code, row.error.message) if row.error else (None, None)
+            cells = (
+                row.source,
+                row.to,
+                row.translate,
+                row.pages,
+                row.outcome,
+                *error,
+                row.output,
+                row.job and row.job.id,
+            )
+            writer.writerow(map(cell, cells))
+
+
+def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:
+    """List batches, newest first."""
+    with connected() as client:
+        listed = [batch.to_dict() for batch in client.batches(limit=limit)]
+    if as_json:
+        return say_json(listed)
+    columns = ["id", "status", "total", "unfinished", "missing", "created_at"]
+    return say_table([name.upper() for name in columns], ([batch[name] for name in columns] for batch in listed))
+
+
+def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")], as_json: Json = False) -> None:
+    """Show a job with its timeline, or a batch with its rows."""
+    from docferry import Job
+
+    with connected() as client:
+        found = find(client, name)
+        if not isinstance(found, Job):
+            summary.report_batch(found, as_json, every_row=True)
+            return
+        details = found.to_dict() | {"observation": _observation(client, found), "timeline": found.timeline()}
+    if as_json:
+        say_json(details)
+        return
+    for field, value in details.items():
+        for index, item in enumerate(value if isinstance(value, list) else [value] if value else []):
+            say(f"{'' if index else field.replace('_', ' '):<16} {_plain(item)}")
+
+
+def _plain(value: Any) -> str:
+    if not isinstance(value, dict):
+        return "yes" if value is True else str(value)
+    if "message" in value and "code" in value:
+        return f"{value['message']} [{value['code']}]"
+    if "event" in value and "at" in value:
+        return f"{value['at']}  {value['event']}"
+    return ", ".join(f"{name}: {item}" for name, item in value.items())
+
+
+def _observation(client: "Client", job: "Job") -> Any:
+    from docferry.errors import DocferryError
+
+    try:
+        return client.observe(job.id)
+    except DocferryError as error:
+        note(f"No observation: {error}")
+        return None

@@ -1,0 +1,67 @@
+"""`worker` and `up`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from docferry.cli.common import Sandbox, connected
+from docferry.cli.output import note
+
+if TYPE_CHECKING:
+    from docferry import Client
+    from docferry.workers.crew import Crew
+
+
+class Pool(StrEnum):
+    CONTROL = "control"
+    TRANSFERS = "transfers"
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+LogLevel = Annotated[Level, Option(case_sensitive=False, help="How much to log.")]
+
+
+def worker(
+    sandbox: Sandbox = False,
+    only: Annotated[Pool | None, Option(help="Serve one kind of step. Some worker must serve the other.")] = None,
+    concurrency: Annotated[int | None, Option(min=1, max=256, help="Processes for each kind of step.")] = None,
+    log_level: LogLevel = Level.INFO,
+) -> None:
+    """Run a worker. Add more, here or on other machines, to scale."""
+    pools = [only] if only else list(Pool)
+    with _working(sandbox, pools=pools, concurrency=concurrency, log_level=log_level.upper()) as (_, crew):
+        _tend(crew)
+
+
+def up(sandbox: Sandbox = False, log_level: LogLevel = Level.INFO) -> None:
+    """Keep Redis and a worker running, for an application under development."""
+    with _working(sandbox, log_level=log_level.upper()) as (client, crew):
+        note(f"docferry is up, with Redis at {client.ledger.connection.address}. Ctrl-C stops it.")
+        _tend(crew)
+
+
+@contextmanager
+def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Crew"]]:
+    from docferry.workers.crew import Crew
+
+    with (
+        suppress(KeyboardInterrupt),
+        connected(sandbox=sandbox, with_sandbox=True) as client,
+        Crew(client.settings, **options) as crew,
+    ):
+        yield client, crew
+
+
+def _tend(crew: "Crew") -> None:
+    while True:
+        time.sleep(0.5)
+        crew.tend()

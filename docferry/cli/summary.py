@@ -1,0 +1,82 @@
+"""The report that ends a command: each output or error beside its source. Functions return the exit status."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from docferry.cli.output import say, say_json, short
+from docferry.text import counted
+
+if TYPE_CHECKING:
+    from docferry import Batch, Job
+    from docferry.batch import Row, Summary
+    from docferry.plan import Plan
+
+
+def rows_of(things: "Iterable[Job | Batch]") -> "list[Row]":
+    from docferry.batch import Batch, Row
+
+    return [row for each in things for row in (each.rows() if isinstance(each, Batch) else [Row.of_job(each)])]
+
+
+def row_line(row: "Row") -> str:
+    start = f"{row.outcome.replace('_', ' '):<13} {short(row.source)}"
+    if row.error:
+        wanted = " ".join(filter(None, [row.to, row.translate]))
+        return f"{start}{f' ({wanted})' if wanted else ''}: {row.error.message} [{row.error.code}]"
+    warnings = "".join(f" ({warning.message})" for warning in row.job.warnings) if row.job else ""
+    return f"{start} -> {short(row.output)}{warnings}" if row.output else start
+
+
+def totals(summary: "Summary") -> str:
+    parts = [f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in summary.counts.items()]
+    line = ", ".join(parts) or "Nothing to report"
+    if summary.passed_over:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(summary.passed_over.items()))
+        line += f"; passed over {sum(summary.passed_over.values()):,} ({reasons})"
+    return f"{line}."
+
+
+def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
+    from docferry.batch import Summary
+
+    rows = list(batch.reload().rows())
+    summary = Summary.of(rows, batch.record.get("passed_over", {}))
+    if as_json:
+        say_json(batch.to_dict() | {"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
+    else:
+        _say_rows(row for row in rows if every_row or row.error)
+        say(f"Batch {batch.id}: {totals(summary)}")
+    return 1 if summary.warnings else 0
+
+
+def report_rows(rows: "list[Row]", as_json: bool) -> int:
+    from docferry.batch import Summary
+
+    summary = Summary.of(rows, {})
+    if as_json:
+        say_json({"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
+    else:
+        _say_rows(rows)
+        say(totals(summary))
+    return 1 if summary.warnings else 0
+
+
+def _say_rows(rows: "Iterable[Row]") -> None:
+    # Errors last, where the eye lands.
+    for row in sorted(rows, key=lambda row: row.error is not None):
+        say(row_line(row))
+
+
+def report_plan(plan: "Plan", as_json: bool) -> int:
+    if as_json:
+        say_json(plan.to_dict())
+    else:
+        for row in plan.rows:
+            detail = row.reason or f"{counted(row.pages or 0, 'page')} -> {short(row.output)}"
+            say(f"{row.action:<8} {short(row.source)}: {detail}")
+        skipped = sum(row.action != "convert" for row in plan.rows)
+        say(
+            f"Would convert {counted(plan.documents, 'document')}, {counted(plan.pages, 'page')}; "
+            f"{skipped:,} skipped or refused, {plan.passed_over:,} passed over. Nothing was submitted."
+        )
+    return 1 if any(row.action == "refuse" for row in plan.rows) else 0

@@ -1,0 +1,235 @@
+"""The client that applications use. It talks to the ledger alone, and needs no API key."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from docferry.account import SANDBOX, Account
+from docferry.batch import Batch, Row, find_batch, standing_refusals
+from docferry.errors import InvalidRequest, NotFound
+from docferry.handle import Job, find_job
+from docferry.job import UNFINISHED, Status
+from docferry.ledger import Ledger
+from docferry.ledger.address import RedisAddress
+from docferry.settings import DEFAULT_ACCOUNT, Settings
+from docferry.standing import AccountStanding, read_standing
+
+if TYPE_CHECKING:
+    from docferry.plan import Plan
+    from docferry.submission import Options, Order, Path
+    from docferry.submitter import Content
+
+
+class Client:
+    """Safe to share between threads and across forks. Arguments that are left out come from the settings."""
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        account: str | None = None,
+        sandbox: bool | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self.settings = settings or Settings.load(redis_url=redis_url, account=account, sandbox=sandbox)
+        self.ledger = Ledger(RedisAddress.of(self.settings), self.settings.prefix)
+        #: Set by `docferry convert`, whose jobs only its own worker may launch.
+        self.owner: str | None = None
+        if self.settings.redis_url is None:
+            # The embedded Redis is never started here, or a missing setting would give each server its own ledger.
+            self.ledger.reports.now()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.ledger.connection.close()
+
+    def submit(
+        self,
+        source: "Path | Content",
+        *,
+        to: str,
+        out: "Path",
+        translate: str | None = None,
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        account: str | None = None,
+        **options: "Unpack[Options]",
+    ) -> Job:
+        """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
+        from docferry import submitter
+
+        order = self._order(account, to, out, translate, options)
+        if len(order.variants) > 1:
+            raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
+        if isinstance(source, str | os.PathLike):
+            outcome = submitter.submit_path(self.ledger, order, source, idempotency_key)
+        else:
+            store = self.settings.store_location
+            outcome = submitter.submit_content(self.ledger, order, source, name, idempotency_key, store)
+        if outcome.job is None:
+            raise outcome.error or AssertionError("The ledger gave neither a job nor an error.")
+        return Job(self.ledger, outcome.job, outcome.repeated)
+
+    def submit_many(
+        self,
+        sources: "Path | Iterable[Path]",
+        *,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None = None,
+        account: str | None = None,
+        **options: "Unpack[Options]",
+    ) -> Batch:
+        """Records a job for each document and output. Folders are walked. A refused file doesn't stop the rest."""
+        from docferry import submitter
+
+        batch_id = submitter.new_batch_id()
+        order = self._order(account, to, out, translate, options, batch=batch_id)
+        submitter.submit_batch(self.ledger, order, _paths(sources), {"id": batch_id, "webhook": options.get("webhook")})
+        return self.batch(batch_id)
+
+    def plan(
+        self,
+        sources: "Path | Iterable[Path]",
+        *,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None = None,
+        account: str | None = None,
+        **options: "Unpack[Options]",
+    ) -> "Plan":
+        """What `submit_many` would convert, skip and refuse."""
+        from docferry.plan import make_plan
+
+        order = self._order(account, to, out, translate, options)
+        return make_plan(order.entries(_paths(sources)), order.account.id, self.ledger)
+
+    def get(self, job_id: str) -> Job:
+        return Job(self.ledger, find_job(self.ledger, job_id))
+
+    def jobs(
+        self, *, status: str | Iterable[str] | None = None, limit: int | None = 100, after: str | None = None
+    ) -> list[Job]:
+        """Newest first. `after` is the id of the last job of the page before."""
+        return list(islice(self.iter_jobs(status=status, after=after, page=min(limit or 500, 500)), limit))
+
+    def iter_jobs(
+        self, *, status: str | Iterable[str] | None = None, after: str | None = None, page: int = 500
+    ) -> Iterator[Job]:
+        reports, statuses = self.ledger.reports, _statuses(status)
+        accounts = [account["id"] for account in reports.accounts()]
+        ids = reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
+        return (Job(self.ledger, record) for record in reports.each_job(ids, page) if record.status in statuses)
+
+    def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row]:
+        """One for each source and output, newest first, and then one for each file that is still refused."""
+        newest: dict[tuple[str, str | None, str | None], int] = {}
+        for job in self.iter_jobs(status=status):
+            row = Row.of_job(job)
+            newest.setdefault((row.source, row.to, row.translate), job.record.seq)
+            yield row
+        if not status:
+            yield from standing_refusals(self.ledger, newest)
+
+    def observe(self, job_id: str) -> Mapping[str, Any] | None:
+        """The service's own account of a running job's progress. This alone needs the API key."""
+        record = self.get(job_id).record
+        if record.status != Status.RUNNING or record.remote_id is None:
+            return None
+        from docferry import providers
+
+        return providers.observe(self.settings, record.account, record.remote_id)
+
+    def batch(self, batch_id: str) -> Batch:
+        return Batch(self.ledger, find_batch(self.ledger, batch_id))
+
+    def batches(self, *, limit: int = 100, after: str | None = None) -> list[Batch]:
+        """Newest first. `after` is the id of the last batch of the page before."""
+        ids = islice(self.ledger.reports.batch_ids(self.batch(after).record["seq"] if after else None), limit)
+        return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
+
+    def status(self) -> list[AccountStanding]:
+        return list(read_standing(self.ledger).values())
+
+    def pause(self, account: str | None = None) -> None:
+        """Stops create, upload and launch until `resume`. Paid results are still collected."""
+        self.ledger.jobs.pause_account(self.account(account), True)
+
+    def resume(self, account: str | None = None) -> None:
+        self.ledger.jobs.pause_account(self.account(account), False)
+
+    def cancel_all(self, account: str | None = None) -> list[Job]:
+        """Cancels the account's unlaunched jobs. Returns those that were unfinished, as they now stand."""
+        ids = list(self.ledger.reports.job_ids(UNFINISHED, [self.account(account).id]))
+        return [Job(self.ledger, outcome.job) for outcome in self.ledger.jobs.control("cancel", ids) if outcome.job]
+
+    def set_budget(self, name: str, pages: int) -> dict[str, Any]:
+        """Makes a budget, or changes its size. What is held and spent stays."""
+        if not re.fullmatch(r"[\w.@-]{1,64}", name):
+            raise InvalidRequest("A budget's name has 1 to 64 letters, digits or any of . _ @ -", field="name")
+        if type(pages) is not int or not 0 <= pages <= 10**12:
+            raise InvalidRequest("pages must be a whole number, 0 or more.", field="pages")
+        return _with_remainder(self.ledger.jobs.set_budget(name, pages))
+
+    def budgets(self) -> list[dict[str, Any]]:
+        """Each has `name`, `pages`, `held`, `spent` and `left`."""
+        return [_with_remainder(budget) for budget in self.ledger.reports.budgets()]
+
+    def budget(self, name: str) -> dict[str, Any]:
+        for budget in self.budgets():
+            if budget["name"] == name:
+                return budget
+        raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
+
+    def account(self, name: str | None = None) -> Account:
+        """The account that jobs go to. A client whose settings name no service uses the one that its workers do."""
+        settings = self.settings
+        own = settings.account_named(name)
+        if own.name != DEFAULT_ACCOUNT or own.api_key or settings.pdfcraft_base_url:
+            return own
+        embedded = settings.redis_url is None
+        records = [record for record in self.ledger.reports.accounts() if record["name"] == own.name]
+        if not embedded:
+            # Where the real service has ever been used, no rehearsal can divert a job from it.
+            records = [record for record in records if record["service"] != SANDBOX]
+            if any(record["id"] == own.id and "trusted" in record for record in records):
+                return own
+        served = [record for record in records if record["workers"] or (not embedded and "trusted" in record)]
+        return replace(own, service=served[0]["service"]) if len(served) == 1 else own
+
+    def _order(
+        self,
+        account: str | None,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None,
+        options: "Options",
+        batch: str | None = None,
+    ) -> "Order":
+        from docferry.submission import Order
+
+        return Order(self.account(account), to, out, translate, options, {"batch": batch, "owner": self.owner})
+
+
+def _paths(sources: "Path | Iterable[Path]") -> "Iterable[Path]":
+    return [sources] if isinstance(sources, str | os.PathLike) else sources
+
+
+def _statuses(status: str | Iterable[str] | None) -> list[Status]:
+    try:
+        return [Status(name.lower()) for name in ([status] if isinstance(status, str) else status or Status)]
+    except ValueError:
+        raise InvalidRequest(f"status must be one of: {', '.join(Status)}.", field="status") from None
+
+
+def _with_remainder(budget: dict[str, Any]) -> dict[str, Any]:
+    known = {name: budget[name] for name in ("name", "pages", "held", "spent")}
+    return known | {"left": budget["pages"] - budget["held"] - budget["spent"]}

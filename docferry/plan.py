@@ -1,0 +1,74 @@
+"""A dry run: what a submit would convert, skip and refuse. It creates nothing."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from docferry import storage
+from docferry.intake.walk import PassedOver
+from docferry.job import JobRecord, Status
+from docferry.ledger import Ledger
+from docferry.submission import Entry
+
+Action = Literal["convert", "skip", "refuse"]
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedRow:
+    source: str
+    action: Action
+    pages: int | None = None
+    output: str | None = None
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    rows: list[PlannedRow] = field(default_factory=list)
+    passed_over: int = 0
+
+    @property
+    def documents(self) -> int:
+        return sum(row.action == "convert" for row in self.rows)
+
+    @property
+    def pages(self) -> int:
+        return sum(row.pages or 0 for row in self.rows if row.action == "convert")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"documents": self.documents, "pages": self.pages, **asdict(self)}
+
+
+def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Ledger | None) -> Plan:
+    plan, planned = Plan(), set[str]()
+    for entry in entries:
+        if isinstance(entry, PassedOver):
+            plan.passed_over += 1
+        elif "error" in entry:
+            plan.rows.append(PlannedRow(entry["source"], "refuse", reason=entry["error"]["message"]))
+        else:
+            job = entry["job"]
+            earlier = ledger.reports.jobs([job["id"]])[0] if ledger else None
+            shared = job["conversion"] in planned or bool(
+                ledger and ledger.reports.is_paid(account_id, job["conversion"])
+            )
+            action, reason = _verdict(entry, earlier, shared)
+            if action == "convert":
+                planned.add(job["conversion"])
+            output = storage.join(job["out"], job["target"])
+            plan.rows.append(PlannedRow(job["source"], action, job["pages"], output, reason))
+    return plan
+
+
+def _verdict(entry: Entry, earlier: JobRecord | None, shared: bool) -> tuple[Action, str | None]:
+    if entry["found"] == "there":
+        return "skip", "already there"
+    if entry["conflict"] and not entry["job"]["overwrite"]:
+        return "refuse", entry["conflict"]["message"]
+    if earlier and earlier.status in (Status.FAILED, Status.CANCELLED) and not earlier.restarts_when_submitted:
+        return "refuse", f"It ended earlier as {earlier.status}. To try again: docferry retry {earlier.id} --pay"
+    if entry["found"] == "gone" or (earlier and earlier.status == Status.SUCCEEDED):
+        return "skip", "paid for earlier; fetched again if the service still has it"
+    if shared:
+        return "skip", "shares another job's conversion"
+    return "convert", None
