@@ -18,6 +18,7 @@ class Account:
     provider: str = "pdfcraft"
     base_url: str = ""
     api_key: str | None = field(default=None, repr=False)
+    auth_header: str | None = None
 
     @property
     def id(self) -> str:

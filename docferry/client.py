@@ -18,9 +18,12 @@ from docferry.settings import DEFAULT_ACCOUNT, Settings
 from docferry.standing import AccountStanding, read_standing
 
 if TYPE_CHECKING:
-    from docferry.plan import Plan
-    from docferry.submission import Options, Order, Path
-    from docferry.submitter import Content
+    # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
+    from docferry.submitting.entries import BatchSource, Content
+    from docferry.submitting.order import Handling, Options, Order, Path, Variant
+    from docferry.submitting.plan import Plan
+
+_SEARCHED_PER_CALL = 10_000
 
 
 class Client:
@@ -60,57 +63,72 @@ class Client:
         translate: str | None = None,
         name: str | None = None,
         idempotency_key: str | None = None,
-        account: str | None = None,
         **options: "Unpack[Options]",
     ) -> Job:
         """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
-        from docferry import submitter
+        from docferry.submitting import entries, recording
 
-        order = self._order(account, to, out, translate, options)
-        if len(order.variants) > 1:
+        order, (variant, *others) = self._order_documents(to, out, translate, options)
+        if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
         if isinstance(source, str | os.PathLike):
-            outcome = submitter.submit_path(self.ledger, order, source, idempotency_key)
-        else:
-            store = self.settings.store_location
-            outcome = submitter.submit_content(self.ledger, order, source, name, idempotency_key, store)
-        if outcome.job is None:
-            raise outcome.error or AssertionError("The ledger gave neither a job nor an error.")
-        return Job(self.ledger, outcome.job, outcome.repeated)
+            return recording.record_job(order, entries.of_path(order, source, variant, idempotency_key))
+        return recording.record_job(order, entries.of_upload(order, source, name, variant, idempotency_key))
 
     def submit_many(
         self,
-        sources: "Path | Iterable[Path]",
+        sources: "Path | Iterable[BatchSource]",
         *,
         to: str | Sequence[str],
         out: "Path",
         translate: str | Sequence[str] | None = None,
-        account: str | None = None,
         **options: "Unpack[Options]",
     ) -> Batch:
-        """Records a job for each document and output. Folders are walked. A refused file doesn't stop the rest."""
-        from docferry import submitter
+        """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
+        from docferry.submitting import entries, recording
 
-        batch_id = submitter.new_batch_id()
-        order = self._order(account, to, out, translate, options, batch=batch_id)
-        submitter.submit_batch(self.ledger, order, _paths(sources), {"id": batch_id, "webhook": options.get("webhook")})
-        return self.batch(batch_id)
+        batch = {"id": f"b{os.urandom(5).hex()}", "webhook": options.get("webhook") or None}
+        order, variants = self._order_documents(to, out, translate, options, batch["id"])
+        named = [sources] if isinstance(sources, str | os.PathLike) else sources
+        recording.record_batch(order, entries.of_batch(order, named, variants), batch)
+        return self.batch(str(batch["id"]))
 
     def plan(
         self,
-        sources: "Path | Iterable[Path]",
+        sources: "Path | Iterable[BatchSource]",
         *,
         to: str | Sequence[str],
         out: "Path",
         translate: str | Sequence[str] | None = None,
-        account: str | None = None,
         **options: "Unpack[Options]",
     ) -> "Plan":
-        """What `submit_many` would convert, skip and refuse."""
-        from docferry.plan import make_plan
+        """What `submit_many` would convert, skip and refuse. It creates nothing."""
+        from docferry.submitting import entries, plan
 
-        order = self._order(account, to, out, translate, options)
-        return make_plan(order.entries(_paths(sources)), order.account.id, self.ledger)
+        order, variants = self._order_documents(to, out, translate, options | {"on_done": None})
+        order.store = None
+        named = [sources] if isinstance(sources, str | os.PathLike) else sources
+        return plan.make_plan(entries.of_batch(order, named, variants), order.account.id, self.ledger)
+
+    def submit_task(
+        self,
+        path: str,
+        input: Any,  # noqa: A002
+        *,
+        out: "Path",
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        **options: "Unpack[Handling]",
+    ) -> Job:
+        """Records a task for an account on a job API, such as Refabric's. Its result is saved as NAME.json."""
+        from docferry.submitting import entries, recording
+        from docferry.submitting.order import Handling, Order, refuse_unknown
+
+        refuse_unknown(options, Handling)
+        order = Order(self.ledger, self.settings, self.account(options.get("account")), out, options, owner=self.owner)
+        if order.account.provider == "pdfcraft":
+            raise InvalidRequest(f"Account {order.account.name} takes documents, not tasks.", field="account")
+        return recording.record_job(order, entries.of_task(order, path, input, name, idempotency_key))
 
     def get(self, job_id: str) -> Job:
         return Job(self.ledger, find_job(self.ledger, job_id))
@@ -124,10 +142,28 @@ class Client:
     def iter_jobs(
         self, *, status: str | Iterable[str] | None = None, after: str | None = None, page: int = 500
     ) -> Iterator[Job]:
-        reports, statuses = self.ledger.reports, _statuses(status)
-        accounts = [account["id"] for account in reports.accounts()]
-        ids = reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
-        return (Job(self.ledger, record) for record in reports.each_job(ids, page) if record.status in statuses)
+        statuses = _statuses(status)
+        records = self.ledger.reports.each_job(self._job_ids(statuses, after, page), page)
+        return (Job(self.ledger, record) for record in records if record.status in statuses)
+
+    def search(
+        self, text: str, *, status: str | Iterable[str] | None = None, limit: int = 50, after: str | None = None
+    ) -> tuple[list[Job], str | None]:
+        """Jobs whose id, remote id, batch, key or source holds `text`, newest first, and the `after` to go on from.
+
+        One call looks at 10,000 jobs at most, so it can find nothing and still have more to look at.
+        """
+        reports, ids, found = self.ledger.reports, self._job_ids(_statuses(status), after, 500), list[Job]()
+        if after is None and (exact := reports.jobs([text.strip()])[0]) and exact.status in _statuses(status):
+            return [Job(self.ledger, exact)], None
+        for _ in range(_SEARCHED_PER_CALL // 500):
+            chunk = list(islice(ids, 500))
+            found += [Job(self.ledger, record) for record in reports.search(chunk, text.strip())]
+            if len(found) > limit:
+                return found[:limit], found[limit - 1].id
+            if len(chunk) < 500:
+                return found, None
+        return found, chunk[-1]
 
     def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row]:
         """One for each source and output, newest first, and then one for each file that is still refused."""
@@ -155,6 +191,25 @@ class Client:
         """Newest first. `after` is the id of the last batch of the page before."""
         ids = islice(self.ledger.reports.batch_ids(self.batch(after).record["seq"] if after else None), limit)
         return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
+
+    def deliveries(self, job_or_batch_id: str) -> list[dict[str, Any]]:
+        """The webhooks that a job's or a batch's end has caused, each with its log of attempts."""
+        job = self.ledger.reports.jobs([job_or_batch_id])[0]
+        batches = [] if job else self.ledger.reports.batches([job_or_batch_id])
+        if not job and not batches:
+            raise NotFound(f"There is no job or batch {job_or_batch_id[:40]!r}.")
+        from docferry import notify
+
+        ids = job.deliveries if job else batches[0].get("deliveries", ())
+        return [notify.describe(errand) for errand in self.ledger.errands.get(ids)]
+
+    def redeliver(self, delivery_id: str) -> dict[str, Any]:
+        """Sends a webhook again, under the same id."""
+        from docferry import notify
+
+        if errand := self.ledger.errands.redeliver(delivery_id):
+            return notify.describe(errand)
+        raise NotFound(f"There is no delivery {delivery_id[:40]!r}.")
 
     def status(self) -> list[AccountStanding]:
         return list(read_standing(self.ledger).values())
@@ -205,22 +260,24 @@ class Client:
         served = [record for record in records if record["workers"] or (not embedded and "trusted" in record)]
         return replace(own, service=served[0]["service"]) if len(served) == 1 else own
 
-    def _order(
+    def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
+        accounts = [account["id"] for account in self.ledger.reports.accounts()]
+        return self.ledger.reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
+
+    def _order_documents(
         self,
-        account: str | None,
         to: str | Sequence[str],
         out: "Path",
         translate: str | Sequence[str] | None,
         options: "Options",
         batch: str | None = None,
-    ) -> "Order":
-        from docferry.submission import Order
+    ) -> "tuple[Order, list[Variant]]":
+        from docferry.submitting.order import Options, Order, refuse_unknown, variants
 
-        return Order(self.account(account), to, out, translate, options, {"batch": batch, "owner": self.owner})
-
-
-def _paths(sources: "Path | Iterable[Path]") -> "Iterable[Path]":
-    return [sources] if isinstance(sources, str | os.PathLike) else sources
+        refuse_unknown(options, Options)
+        wanted = variants(to, translate, options)
+        shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
+        return Order(self.ledger, self.settings, self.account(options.get("account")), out, options, **shared), wanted
 
 
 def _statuses(status: str | Iterable[str] | None) -> list[Status]:

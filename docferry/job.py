@@ -46,7 +46,7 @@ class JobRecord:
     created: int
     name: str
     source: str
-    format: InputFormat
+    format: InputFormat | Literal["json"]
     sha256: str
     size: int
     pages: int
@@ -59,6 +59,10 @@ class JobRecord:
     priority: int
     # The source's filesystem. Absent when the submitter put the source in the store.
     device: int | None = None
+    # In place of a document: the `path` of a task on a job API, and its `input` as JSON text.
+    task: Mapping[str, str] | None = None
+    # The folder that goes when the records of its jobs do.
+    temporary_out: str | None = None
     zip: bool = False
     overwrite: bool = False
     key: str | None = None

@@ -34,7 +34,8 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 class Parameters:
     """Build one with `parse`, which checks the service's launch rules. The constructor checks nothing."""
 
-    to: OutputFormat
+    # "json" is the result of a task on a job API, which takes none of the other parameters.
+    to: OutputFormat | Literal["json"]
     translate: str | None = None
     rendering: Rendering = "source"
     prompt: str | None = None

@@ -5,7 +5,16 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from docferry import storage
@@ -42,8 +51,16 @@ class AccountSettings(BaseModel):
 
     provider: str = "pdfcraft"
     api_key: Secret | None = None
+    # For a provider that has no known scheme: the header whose whole value is `api_key`.
+    auth_header: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]+$")] | None = None
     base_url: BaseUrl | None = None
     slots: Slots | None = None
+
+    @model_validator(mode="after")
+    def _require_base_url(self) -> Self:
+        if self.provider != "pdfcraft" and self.base_url is None:
+            raise ValueError(f"provider {self.provider} has no default base URL, so set this account's __BASE_URL")
+        return self
 
 
 class Settings(BaseSettings):
@@ -76,6 +93,10 @@ class Settings(BaseSettings):
     stall_seconds: Annotated[float, Field(gt=0)] = 30
     webhook_secret: Secret | None = None
     allow_private_urls: bool = False
+    api_token: Secret | None = None
+    max_upload_mb: Annotated[int, Field(ge=1, le=4096)] = 512
+    inbound_secret: Secret | None = None
+    flower_password: Secret | None = None
     log_format: Literal["text", "json"] = "text"
 
     @classmethod
@@ -110,10 +131,12 @@ class Settings(BaseSettings):
         own = own or AccountSettings()
         slots = own.slots or self.slots
         if self.sandbox:
+            if own.provider != "pdfcraft":
+                raise InvalidRequest("--sandbox stands in for PDF Craft. Point this account at `docferry sandbox`.")
             return Account(name, SANDBOX, slots, own.provider, self.sandbox_url or "", SANDBOX)
         key = own.api_key or (self.pdfcraft_api_key if name == DEFAULT_ACCOUNT else None)
         url = own.base_url or self.pdfcraft_base_url or PDFCRAFT_URL
-        return Account(name, url, slots, own.provider, url, key.get_secret_value() if key else None)
+        return Account(name, url, slots, own.provider, url, key.get_secret_value() if key else None, own.auth_header)
 
     def accounts_with_keys(self) -> list[Account]:
         """The accounts that a worker with these settings serves."""

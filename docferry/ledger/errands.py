@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 from docferry.ledger.connection import Connection
+from docferry.text import digest
 
 ErrandState = Literal["pending", "delivered", "failed"]
 
@@ -25,6 +26,8 @@ class Errand:
     event: Literal["job", "batch"] | None = None
     # For a webhook: the subject's stored record, as JSON, at the moment that it ended.
     snapshot: str | None = None
+    # For a deletion: the target is a folder.
+    tree: bool = False
     leased: int | None = None
     log: Sequence[Mapping[str, Any]] = ()
 
@@ -65,6 +68,17 @@ class Errands:
     def redeliver(self, errand_id: str) -> Errand | None:
         stored = self._connection.run("redeliver", id=errand_id)
         return Errand.from_stored(stored) if stored else None
+
+    def keep_secret(self, text: str) -> str:
+        """Stores what an errand needs but no record or report may show. Returns a reference to it."""
+        reference = digest("secret", text, length=32)
+        with self._connection.redis() as client:
+            client.hset(f"{self._connection.prefix}secrets", reference, text)
+        return reference
+
+    def secret(self, reference: str) -> str | None:
+        with self._connection.redis() as client:
+            return client.hget(f"{self._connection.prefix}secrets", reference)  # type: ignore[no-any-return]
 
     def untried(self, lines: Iterable[str]) -> bool:
         """Whether any errand that is due or under way has yet to be tried once."""

@@ -52,6 +52,9 @@ class Jobs:
     def pause_account(self, account: Account, paused: bool) -> None:
         self._connection.run("pause_account", account=account.to_stored(), paused=paused)
 
+    def prompt_poll(self, account_id: str, event_id: str, remote_id: str) -> bool:
+        return bool(self._connection.run("prompt_poll", account=account_id, event=event_id, remote_id=remote_id))
+
     def set_budget(self, name: str, pages: int) -> dict[str, Any]:
         return dict(self._connection.run("set_budget", name=name, pages=pages))
 

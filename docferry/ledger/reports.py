@@ -39,6 +39,15 @@ class Reports:
         while chunk := list(islice(remaining, page)):
             yield from filter(None, self.jobs(chunk))
 
+    def search(self, ids: Sequence[str], text: str) -> list[JobRecord]:
+        """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case."""
+        wanted, fields = text.casefold(), ("id", "remote_id", "batch", "key", "name", "source")
+        return [
+            JobRecord.from_stored(job)
+            for job in self._connection.records("job", list(ids))
+            if job and any(wanted in job.get(field, "").casefold() for field in fields)
+        ]
+
     def accounts(self) -> list[dict[str, Any]]:
         return [account for account in self._connection.records("account", self._members("accounts")) if account]
 

@@ -42,14 +42,8 @@ end
 
 for id, task in pairs(Watch.tasks(account)) do
   local job = not args.running[task.remote_id] and task.since <= duty.at and Jobs.get(id)
-  if job and not job.turn and not job.trouble then
-    local due = now + (job.early_polls and backoff(job.early_polls, 250, 10000) or 0)
-    if due < tonumber(call('ZSCORE', under(account.id, 'due'), id)) then
-      Turns.schedule(job, 'poll', due - now)
-      if duty.kind == 'watch' and not job.early_polls then
-        Watch.learn(account, task, (math.max(account.watched_at, task.since) + duty.at) / 2)
-      end
-    end
+  if job and Watch.poll_soon(job) and duty.kind == 'watch' and not job.early_polls then
+    Watch.learn(account, task, (math.max(account.watched_at, task.since) + duty.at) / 2)
   end
 end
 account.watched_at, account.replan = duty.at, true

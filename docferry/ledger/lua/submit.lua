@@ -13,12 +13,12 @@ local function record(job, entry)
   if entry.found == 'there' then
     job.already_there, job.output, job.asked = true, job.out .. '/' .. job.target, now
     job.remote_id, job.receipt = job.receipt.remote_id, nil
-    return Jobs.finish(Records.put('job:' .. job.id, job), 'succeeded')
+    return Jobs.finish(Jobs.add(job), 'succeeded')
   end
   job.may_pay = entry.found ~= 'gone' or nil
   local refusal = Jobs.refusal(job, job.may_pay)
   if refusal then return refusal end
-  Jobs.begin(Records.put('job:' .. job.id, job))
+  Jobs.begin(Jobs.add(job))
 end
 
 local function take_source(job, again)
@@ -97,7 +97,7 @@ local function open_batch(plan)
 end
 
 local batch = args.batch and open_batch(args.batch)
-if batch and call('LLEN', part(batch.id, 'entries')) > args.batch.offset then return {} end
+if batch and args.batch.offset and call('LLEN', part(batch.id, 'entries')) > args.batch.offset then return {} end
 
 local outcomes = {}
 for index, entry in ipairs(args.entries) do
@@ -107,7 +107,7 @@ for index, entry in ipairs(args.entries) do
     local refusal = entry.job or entry
     batch.refused = batch.refused + 1
     call('RPUSH', part(batch.id, 'entries'), cjson.encode({
-      source = refusal.source, parameters = refusal.parameters, pages = refusal.pages,
+      source = refusal.stored and refusal.name or refusal.source, parameters = refusal.parameters, pages = refusal.pages,
       error = outcome.error,
     }))
   elseif batch then

@@ -40,6 +40,7 @@ for _, name in ipairs(expired) do
   if name:find('^job:') then
     call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
     Errands.delete_source(record)
+    Errands.delete_temporary_out(record)
     drop(name, record)
   elseif name:find('^batch:') then
     drop_batch(record)

@@ -45,3 +45,11 @@ function Errands.delete_source(job)
   add('delete', {subject = job.id, target = job.source})
   job.stored = nil
 end
+
+function Errands.delete_temporary_out(job)
+  if not job.temporary_out then return end
+  add('delete', {subject = job.id, target = job.temporary_receipt})
+  if call('HINCRBY', 'temporary', job.temporary_out, -1) > 0 then return end
+  call('HDEL', 'temporary', job.temporary_out)
+  add('delete', {subject = job.id, target = job.temporary_out, tree = true})
+end

@@ -8,6 +8,11 @@ function Jobs.get(id)
   return Records.get('job:' .. id)
 end
 
+function Jobs.add(job)
+  if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
+  return Records.put('job:' .. job.id, job)
+end
+
 function Jobs.owner(job)
   return job.owner or ANYONE
 end

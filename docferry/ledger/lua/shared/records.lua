@@ -15,6 +15,8 @@
 --   budgets, budget:NAME   set of names; record
 --   errand:ID              record: a webhook, callback, refund or deletion that is owed
 --   errands:LINE           zset of errand ids, by due time
+--   secrets                hash, reference -> an application's broker settings, kept out of every record
+--   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use
 --   metrics                hash of counters
 --   broker:QUEUE           Celery's message lists, which the scripts only look at
@@ -40,6 +42,7 @@
 --   troubled               zset of job ids, by when their present trouble began
 --   passed                 hash, queue -> when its most recently claimed message was sent
 --   samples                list: milliseconds a page of recent conversions
+--   events                 zset: ids of the service's recent webhooks
 --   history                list: slot use, sampled for the last hour
 --
 -- Times are milliseconds on Redis's clock. redis-py may run a script twice, so each is idempotent.

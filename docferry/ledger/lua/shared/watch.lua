@@ -17,6 +17,15 @@ function Watch.tasks(account)
   return tasks
 end
 
+-- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.
+function Watch.poll_soon(job)
+  if job.turn or job.trouble then return false end
+  local delay = job.early_polls and backoff(job.early_polls, 250, 10000) or 0
+  if now + delay >= tonumber(call('ZSCORE', under(job.account, 'due'), job.id)) then return false end
+  Turns.schedule(job, 'poll', delay)
+  return true
+end
+
 function Watch.learn(account, task, ended)
   call('LPUSH', under(account.id, 'samples'), math.max(ended - task.since, 0) / math.max(task.pages, 1))
   call('LTRIM', under(account.id, 'samples'), 0, SAMPLES - 1)

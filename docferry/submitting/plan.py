@@ -8,7 +8,7 @@ from docferry import storage
 from docferry.intake.walk import PassedOver
 from docferry.job import JobRecord, Status
 from docferry.ledger import Ledger
-from docferry.submission import Entry
+from docferry.submitting.order import Entry
 
 Action = Literal["convert", "skip", "refuse"]
 

@@ -1,0 +1,178 @@
+"""Makes the ledger's entries from files, folders, uploads and tasks."""
+
+import hashlib
+import io
+import json
+import os
+import posixpath
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from docferry import sources, storage
+from docferry.errors import DocferryError, InvalidRequest, OutputConflict
+from docferry.intake.documents import Document, inspect, inspect_location
+from docferry.intake.listing import is_within, real_location
+from docferry.intake.names import output_name
+from docferry.intake.spelling import safe_stem
+from docferry.intake.walk import PassedOver, Source, Unusable, walk
+from docferry.request import Parameters
+from docferry.results.folder import Finding, Receipt
+from docferry.submitting.order import Entry, Order, Path, Variant
+from docferry.text import digest
+
+Content = bytes | bytearray | memoryview | BinaryIO
+# A file, a folder, or an upload with its name.
+BatchSource = Path | tuple[str, Content]
+
+MAX_TASK_INPUT = 2**20
+_TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
+
+
+def of_path(order: Order, path: Path, variant: Variant, key: str | None) -> Entry:
+    source = Source(storage.locate(path))
+    return _of_document(order, source, inspect_location(source.location), variant, key)
+
+
+def of_upload(
+    order: Order, content: Content, name: object, variant: Variant, key: str | None, *, namesakes: bool = False
+) -> Entry:
+    """Puts the bytes in the store. Whoever records the entry deletes them if the job doesn't take them."""
+    # Flask's and FastAPI's uploads call it `filename`; Django's and open files call it `name`.
+    name = name or getattr(content, "filename", None) or getattr(content, "name", None)
+    with _seekable(content) as file:
+        document = inspect(file, Source.named(name).name if isinstance(name, str) else "The document")
+        source = Source.named(name if isinstance(name, str) else f"{document.sha256[:12]}.{document.format}")
+        entry = _of_document(order, replace(source, origin=document.sha256), document, variant, key, namesakes)
+        if order.store:
+            entry["job"] |= {"source": sources.put_in_store(order.store, file), "stored": True}
+    return entry
+
+
+def of_batch(order: Order, named: Iterable[BatchSource], variants: Sequence[Variant]) -> Iterator[Entry | PassedOver]:
+    """A source that is refused becomes an entry too, and never stops the rest."""
+    paths: list[Path] = []
+    uploads: list[tuple[str, Content]] = []
+    for each in named:
+        if isinstance(each, tuple):
+            uploads.append(each)
+        elif isinstance(each, str | os.PathLike):
+            paths.append(each)
+        else:
+            raise InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
+    for found in walk(paths, order.folder.location, order.folder.is_result):
+        if isinstance(found, PassedOver):
+            yield found
+        elif isinstance(found, Unusable):
+            yield {"source": found.location, "error": found.error.to_dict()}
+        else:
+            yield from _of_source(order, found, variants)
+    stems = Counter(_stem(name) for name, _ in uploads)
+    for name, content in uploads:
+        with _seekable(content) as file:
+            for variant in variants:
+                try:
+                    yield of_upload(order, file, name, variant, None, namesakes=stems[_stem(name)] > 1)
+                except DocferryError as error:
+                    yield _refusal(Source.named(name).name, variant, None, error)
+
+
+def of_task(order: Order, path: str, task_input: Any, name: str | None, key: str | None) -> Entry:
+    if not isinstance(path, str) or len(path) > 500 or not _TASK_PATH.fullmatch(path):
+        raise InvalidRequest("path must be the task's path under the base URL, such as /v1/tasks/draw.", field="path")
+    try:
+        text = json.dumps(task_input, sort_keys=True, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"input can't be written as JSON: {error}.", field="input") from None
+    if len(text) > MAX_TASK_INPUT:
+        raise InvalidRequest(f"input may have at most {MAX_TASK_INPUT:,} bytes of JSON.", field="input")
+    sha256, variant = hashlib.sha256(f"{path} {text}".encode()).hexdigest(), Variant.of(Parameters("json"))
+    stem = (
+        Source.named(name).name
+        if name
+        else f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
+    )
+    target = posixpath.join(order.subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
+    finding = order.folder.look(target, False, Receipt(order.account.service, sha256, variant.identity))
+    fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
+    entry = order.entry(sha256, variant, target, finding, key, task={"path": path, "input": text}, **fields)
+    # The same input may be meant to give a new result each time, so tasks never share a conversion.
+    entry["job"]["conversion"] = digest("task", entry["job"]["id"], length=24)
+    return entry
+
+
+def _stem(name: str) -> str:
+    return safe_stem(Source.named(name).name).casefold()
+
+
+def _of_source(order: Order, source: Source, variants: Sequence[Variant]) -> Iterator[Entry]:
+    document = None
+    for variant in variants:
+        try:
+            document = document or inspect_location(source.location)
+            yield _of_document(order, source, document, variant, None)
+        except DocferryError as error:
+            yield _refusal(source.location, variant, document, error)
+
+
+def _refusal(source: str, variant: Variant, document: Document | None, error: DocferryError) -> Entry:
+    parameters, pages = variant.parameters.to_dict(), document and document.pages
+    return {"source": source, "parameters": parameters, "pages": pages, "error": error.to_dict()}
+
+
+def _of_document(
+    order: Order, source: Source, document: Document, variant: Variant, key: str | None, namesakes: bool = False
+) -> Entry:
+    if order.account.provider == "refabric":
+        raise InvalidRequest(f"Account {order.account.name} takes tasks, not documents.", field="account")
+    variant.parameters.check_input(document.format)
+    target, finding = _destination(order, source, document, variant, namesakes)
+    with storage.reaching(source.location):
+        device = os.stat(source.location).st_dev if storage.is_local(source.location) else None
+    fields = {"format": document.format, "size": document.size, "pages": document.pages, "device": device}
+    return order.entry(
+        document.sha256, variant, target, finding, key, name=source.name, source=source.location, **fields
+    )
+
+
+def _destination(
+    order: Order, source: Source, document: Document, variant: Variant, namesakes: bool
+) -> tuple[str, Finding]:
+    names = output_name(source, variant.parameters, variant.zip)
+    wanted = Receipt(order.account.service, document.sha256, variant.identity)
+    is_folder = variant.parameters.to == "markdown" and not variant.zip
+    contested = names.contested or namesakes
+    plain, distinct = (posixpath.join(order.subfolder, each) for each in (names.plain, names.distinct))
+    name, other = (distinct, plain) if contested else (plain, distinct)
+    finding = order.folder.look(name, is_folder, wanted)
+    # A namesake may have come or gone since this source was converted. Its result keeps the name that it got.
+    if finding.receipt is None and order.folder.has_receipt(other):
+        earlier = order.folder.look(other, is_folder, wanted)
+        if earlier.receipt or not contested:
+            name, finding = other, earlier
+    place = storage.join(order.real_out, name)
+    if finding.conflict and order.overwrite and is_within(real_location(source.location), place):
+        raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
+    return name, finding
+
+
+@contextmanager
+def _seekable(content: Any) -> Iterator[BinaryIO]:
+    if isinstance(content, bytes | bytearray | memoryview):
+        yield io.BytesIO(content)
+        return
+    # FastAPI's upload has asynchronous methods, and the plain file behind them.
+    file = content.file if hasattr(content, "filename") and hasattr(content, "file") else content
+    if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
+        raise InvalidRequest("source must be a path, bytes, or a file that is open in binary mode.", field="source")
+    if hasattr(file, "seekable") and file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        shutil.copyfileobj(file, spool)
+        yield spool

@@ -1,0 +1,162 @@
+"""Everything about a submit but its sources, checked once."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self, TypedDict
+
+from docferry import storage
+from docferry.account import Account
+from docferry.errors import InvalidRequest
+from docferry.intake.listing import is_within, real_location
+from docferry.intake.spelling import folded
+from docferry.job import PRIORITIES, Priority
+from docferry.ledger import Ledger
+from docferry.request import Parameters
+from docferry.results.folder import Finding, OutputFolder, host_marker, receipt_name
+from docferry.settings import Settings
+from docferry.text import digest
+
+Path = str | os.PathLike[str]
+# What submit.lua takes for one source and output: a job with what is at its destination, or a refusal.
+Entry = dict[str, Any]
+
+MAX_KEY_LENGTH = 255
+MAX_START_TIMEOUT = 365 * 86400
+
+
+class Handling(TypedDict, total=False):
+    """Options of any job."""
+
+    account: str | None
+    overwrite: bool
+    priority: Priority
+    start_timeout: float | None
+    webhook: str | None
+    on_done: Any
+    # `out` lies in DOCFERRY_STORE, and is deleted when its last job's record is dropped.
+    temporary_out: bool
+
+
+class Options(Handling, total=False):
+    """Options of a document's job."""
+
+    rendering: str | None
+    prompt: str | None
+    footnotes: bool
+    email: str | None
+    email_language: str | None
+    zip: bool
+    budget: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """One output that is wanted of each source."""
+
+    parameters: Parameters
+    zip: bool
+    identity: dict[str, Any]
+    identity_text: str
+
+    @classmethod
+    def of(cls, parameters: Parameters, keep_zip: bool = False) -> Self:
+        identity = parameters.identity()
+        return cls(parameters, keep_zip and parameters.to == "markdown", identity, json.dumps(identity, sort_keys=True))
+
+
+def variants(to: str | Sequence[str], translate: str | Sequence[str] | None, options: Options) -> list[Variant]:
+    def several(value: Any) -> list[Any]:
+        return list(value) or [None] if isinstance(value, list | tuple) else [value]
+
+    launch = {name: value for name, value in options.items() if name in Parameters.__dataclass_fields__}
+    wanted = dict.fromkeys(Parameters.parse(*pair, **launch) for pair in product(several(to), several(translate)))
+    return [Variant.of(parameters, bool(options.get("zip"))) for parameters in wanted]
+
+
+def refuse_unknown(options: Handling, known: type) -> None:
+    """A misspelled `budget` must not pass for no budget."""
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+class Order:
+    def __init__(
+        self, ledger: Ledger, settings: Settings, account: Account, out: Path, options: Handling, **shared: Any
+    ) -> None:
+        if not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out):
+            raise InvalidRequest("out must name the folder that results go to.", field="out")
+        self.ledger, self.account = ledger, account
+        #: Where uploads wait. None in a dry run.
+        self.store: str | None = settings.store_location
+        location, self.subfolder = storage.locate(out), ""
+        if options.get("temporary_out"):
+            location, _, self.subfolder = location.rpartition("/")
+            if not is_within(location, settings.store_location) or self.subfolder == "sources":
+                raise InvalidRequest("A temporary output folder must lie in DOCFERRY_STORE.", field="temporary_out")
+        # Temporary folders come one for each request, so their parent counts as the destination.
+        self.folder = OutputFolder(location)
+        self.real_out = real_location(self.folder.location)
+        self.overwrite = bool(options.get("overwrite"))
+        self._shared = {
+            "out": self.folder.location,
+            "out_id": digest(self.real_out, length=8),
+            "temporary_out": storage.join(location, self.subfolder) if self.subfolder else None,
+            "marker": host_marker(),
+            "overwrite": self.overwrite or None,
+            "priority": _priority(options.get("priority", "normal")),
+            "start_timeout": _start_timeout(options.get("start_timeout")),
+            **shared,
+        }
+        if options.get("webhook") or options.get("on_done") is not None:
+            from docferry import notify
+
+            self._shared |= notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done"))
+
+    def entry(self, sha256: str, variant: Variant, target: str, finding: Finding, key: str | None, **job: Any) -> Entry:
+        place = storage.join(self.real_out, target)
+        request = digest(sha256, variant.identity_text, place, length=16)
+        job |= {
+            # The id follows from the key, so the same submit is the same job even after Redis has lost everything.
+            "id": digest(self.account.id, *(("key", _key(key)) if key is not None else (request,)), length=16),
+            "key": key,
+            "request": request if key else None,
+            # Tells a script that runs twice from a caller who submits twice.
+            "submission": os.urandom(4).hex(),
+            "conversion": digest(sha256, variant.identity_text, length=24),
+            "sha256": sha256,
+            "parameters": variant.parameters.to_dict(),
+            "zip": variant.zip or None,
+            "target": target,
+            "place": digest(folded(place), length=16),
+            **self._shared,
+        }
+        if self.subfolder:
+            job["temporary_receipt"] = storage.join(self.folder.location, receipt_name(target))
+        if finding.receipt:
+            job["receipt"] = {"remote_id": finding.receipt.remote_id, "generation": finding.receipt.generation}
+        return {"job": job, "found": finding.state, "conflict": finding.conflict and finding.conflict.to_dict()}
+
+
+def _priority(priority: object) -> int:
+    if priority not in PRIORITIES:
+        raise InvalidRequest(f"priority must be one of: {', '.join(PRIORITIES)}.", field="priority")
+    return PRIORITIES.index(priority)
+
+
+def _start_timeout(seconds: object) -> int | None:
+    if seconds is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= MAX_START_TIMEOUT:
+        raise InvalidRequest("start_timeout must be a number of seconds above 0, up to a year.", field="start_timeout")
+    return max(int(seconds * 1000), 1)
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
+        raise InvalidRequest(
+            f"idempotency_key must be 1 to {MAX_KEY_LENGTH} printable characters.", field="idempotency_key"
+        )
+    return key

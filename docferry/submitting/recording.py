@@ -1,0 +1,63 @@
+"""Records entries in the ledger: one at a time, or a batch in chunks so that work starts at once."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from docferry import sources
+from docferry.handle import Job
+from docferry.intake.walk import PassedOver
+from docferry.ledger.jobs import CHUNK, Outcome
+from docferry.submitting.order import Entry, Order
+
+_CHUNK_SECONDS = 0.1
+
+
+def record_job(order: Order, entry: Entry) -> Job:
+    (outcome,) = _record(order, [entry])
+    if outcome.error:
+        raise outcome.error
+    assert outcome.job
+    return Job(order.ledger, outcome.job, outcome.repeated)
+
+
+def record_batch(order: Order, entries: Iterable[Entry | PassedOver], batch: dict[str, Any]) -> None:
+    passed_over: Counter[str] = Counter()
+    chunk: list[Entry] = []
+    offset, flushed = 0, time.monotonic()
+    try:
+        for entry in entries:
+            if isinstance(entry, PassedOver):
+                passed_over[entry.reason] += 1
+                continue
+            chunk.append(entry)
+            if len(chunk) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:
+                _record(order, chunk, batch | {"offset": offset})
+                chunk, offset, flushed = [], offset + len(chunk), time.monotonic()
+    except BaseException:
+        if offset:
+            # What is recorded goes ahead, so its batch must be able to end.
+            _record(order, [], batch | {"sealed": True})
+        raise
+    _record(order, chunk, batch | {"offset": offset, "sealed": True, "passed_over": dict(passed_over)})
+
+
+def _record(order: Order, entries: list[Entry], batch: dict[str, Any] | None = None) -> list[Outcome]:
+    stored = {entry["job"]["source"] for entry in entries if entry.get("job", {}).get("stored")}
+    try:
+        if any("job" in entry for entry in entries):
+            order.folder.prepare()
+    except BaseException:
+        _delete(stored)
+        raise
+    # If Redis doesn't answer, the jobs may be recorded all the same, so their files stay.
+    outcomes = order.ledger.jobs.submit(order.account, entries, batch)
+    if outcomes:
+        _delete(stored - {outcome.stored_source or "" for outcome in outcomes})
+    return outcomes
+
+
+def _delete(locations: Iterable[str]) -> None:
+    for location in locations:
+        sources.delete(location)
