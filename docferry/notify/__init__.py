@@ -1,0 +1,41 @@
+"""Telling callers that a job or a batch has ended: signed webhooks, and their own Celery tasks.
+
+This module is the client's side, and loads neither Celery nor httpx. Workers use `webhooks` and `callbacks`.
+"""
+
+from typing import Any
+
+from docferry.handle import timestamp
+from docferry.ledger import Ledger
+from docferry.ledger.errands import Errand
+from docferry.notify import events, targets
+from docferry.settings import Settings
+
+
+def subscriptions(ledger: Ledger, settings: Settings, webhook: str | None, on_done: Any) -> dict[str, list[str] | None]:
+    """The fields of a job's record that say whom to tell."""
+    webhooks = callbacks = None
+    if webhook is not None:
+        webhooks = [targets.check_url(webhook, settings.allow_private_urls)]
+    if on_done is not None:
+        from docferry.notify.signatures import pack
+
+        callbacks = [pack(ledger, on_done)]
+    return {"webhooks": webhooks, "callbacks": callbacks}
+
+
+def describe(errand: Errand) -> dict[str, Any]:
+    """A webhook's delivery, for reports."""
+    return {
+        "id": errand.id,
+        "type": events.event_type(errand),
+        "subject": errand.subject,
+        "url": targets.shown(errand.target),
+        "state": errand.state,
+        "attempts": errand.attempts,
+        "created_at": timestamp(errand.created),
+        "log": [
+            {"at": timestamp(entry["at"])} | {name: entry.get(name) for name in ("state", "http_status", "detail")}
+            for entry in errand.log
+        ],
+    }

@@ -1,0 +1,90 @@
+"""Sends an application's own Celery task to the application's own broker."""
+
+import json
+import uuid
+from typing import Any
+
+from celery import Celery
+from celery.backends.base import DisabledBackend
+from kombu import Connection, Exchange, Queue, binding
+from kombu.utils import json as typed_json
+
+from docferry.ledger import Ledger
+from docferry.ledger.errands import Attempt, Errand
+from docferry.notify.backoff import backoff
+
+LONGEST_WAIT = 60
+JOB_HEADER = "docferry_job"
+
+_PATIENCE = 10
+# kombu would wait for ever on Redis and on AMQP, and wouldn't ask AMQP whether the message arrived.
+_TRANSPORT_DEFAULTS = {
+    **dict.fromkeys(("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"), _PATIENCE),
+    "confirm_publish": True,
+}
+
+
+class _Sender(Celery):
+    """Stands in for the application's app. This process's CELERY_* variables don't reach it."""
+
+    def __init__(self, connection: Connection, settings: dict[str, Any]) -> None:
+        super().__init__("docferry-callback", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader")
+        self._own_connection = connection
+        self.config_from_object(settings | {"task_publish_retry": False}, force=True)
+
+    def _get_backend(self) -> DisabledBackend:
+        return DisabledBackend(self)
+
+    def connection_for_write(self, url: str | None = None, **kwargs: Any) -> Connection:
+        return self._own_connection.clone()
+
+
+def send(ledger: Ledger, errand: Errand) -> Attempt:
+    """Never gives up on a broker."""
+    callback = json.loads(errand.target)
+    broker = ledger.errands.secret(callback["broker"])
+    if broker is None:
+        return Attempt("failed", f"The ledger no longer has the broker's address for {callback['task']}.")
+    try:
+        _publish(errand, callback, json.loads(broker))
+    except Exception as error:
+        # Each transport has errors of its own, and their messages can quote the broker's URL.
+        detail = f"{callback['task']} couldn't be sent to its broker ({type(error.__cause__ or error).__name__})."
+        return Attempt("pending", detail, retry_in=backoff(errand, LONGEST_WAIT))
+    return Attempt("delivered", f"{callback['task']} was sent.")
+
+
+def _publish(errand: Errand, callback: dict[str, Any], broker: dict[str, Any]) -> None:
+    options = _typed(callback["options"])
+    args, kwargs = callback["args"], callback["kwargs"]
+    # As JSON they stay as the application wrote them, with any types that only it has registered.
+    if options.get("serializer", callback["settings"]["task_serializer"]) != "json":
+        args, kwargs = _typed([args, kwargs])
+    options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, errand.id)))
+    options |= {"headers": options.get("headers", {}) | {JOB_HEADER: errand.subject}, "retry": False}
+    broker["transport_options"] = _TRANSPORT_DEFAULTS | broker.get("transport_options", {})
+    with Connection(**broker, connect_timeout=_PATIENCE) as connection:
+        connection.ensure_connection(max_retries=len(connection.alt), interval_start=0, interval_step=0)
+        with _Sender(connection, callback["settings"]) as app:
+            app.send_task(
+                callback["task"],
+                args if callback["immutable"] else [errand.subject, *args],
+                kwargs,
+                connection=connection,
+                queue=_queue(callback["queue"]),
+                **options,
+            )
+
+
+def _typed(value: Any) -> Any:
+    return typed_json.loads(json.dumps(value))
+
+
+def _queue(stored: dict[str, Any]) -> Queue:
+    """Whole, because AMQP refuses a declaration that differs from the application's."""
+
+    def with_exchange(entity: dict[str, Any]) -> dict[str, Any]:
+        return entity | {"exchange": entity["exchange"] and Exchange(**entity["exchange"])}
+
+    bindings = [binding(**with_exchange(each)) for each in stored["bindings"] or ()]
+    return Queue(**with_exchange(stored) | {"bindings": bindings})

@@ -1,0 +1,104 @@
+"""Resolves an application's Celery signature in the application, so that a worker can send it without its code."""
+
+from typing import Any
+
+from celery import Celery
+from celery.canvas import Signature
+from celery.exceptions import QueueNotFound
+from kombu import Exchange
+from kombu.common import Broadcast
+from kombu.utils import json
+
+from docferry.errors import InvalidRequest
+from docferry.ledger import Ledger
+
+# Any other would have to be registered in the workers.
+_SERIALIZERS = ("json", "pickle", "yaml", "msgpack")
+_SETTINGS = (
+    "task_protocol",
+    "task_serializer",
+    "task_compression",
+    "task_default_delivery_mode",
+    "task_default_exchange",
+    "task_default_routing_key",
+)
+# kombu's name for each part of a connection, and Celery's.
+_BROKER = {
+    "hostname": "broker_write_url",
+    "userid": "broker_user",
+    "password": "broker_password",
+    "virtual_host": "broker_vhost",
+    "port": "broker_port",
+    "transport": "broker_transport",
+    "ssl": "broker_use_ssl",
+    "login_method": "broker_login_method",
+    "transport_options": "broker_transport_options",
+}
+
+
+def pack(ledger: Ledger, signature: Any) -> str:
+    """Equal signatures give equal text. The broker's address is stored apart, as a secret."""
+    if not isinstance(signature, Signature) or signature.subtask_type:
+        raise _refusal("must be the signature of one Celery task, such as my_task.s(). Use .set(link=...) for more")
+    app = signature.app
+    callback = {
+        "task": signature.task,
+        "args": signature.args,
+        "kwargs": signature.kwargs,
+        "immutable": signature.immutable,
+        "settings": {name: app.conf[name] for name in _SETTINGS},
+        **_routing(signature),
+    }
+    if (callback["options"].get("serializer") or app.conf.task_serializer) not in _SERIALIZERS:
+        raise _refusal(f"must use one of Celery's own serializers: {', '.join(_SERIALIZERS)}")
+    broker = _as_json(_broker(app), "belongs to an app whose broker options can't be written as JSON")
+    complaint = "has arguments or options that can't be written as JSON"
+    _as_json(callback, complaint)
+    return _as_json(callback | {"broker": ledger.errands.keep_secret(broker)}, complaint)
+
+
+def _routing(signature: Any) -> dict[str, Any]:
+    """What `apply_async` would work out: the task's own options, then the signature's, then the app's routes."""
+    app, options = signature.app, dict(signature.options)
+    args = tuple(signature.args) if signature.immutable else ("", *signature.args)
+    if task := app.tasks.get(signature.task):
+        _check_arguments(task, args, signature.kwargs)
+        options = {"ignore_result": task.ignore_result} | task._get_exec_options() | options
+    try:
+        options = app.amqp.router.route(options, signature.task, args, signature.kwargs, task)
+    except QueueNotFound:
+        raise _refusal("names a queue that its app's task_queues doesn't have") from None
+    queue = options.pop("queue", None) or app.amqp.default_queue
+    if isinstance(exchange := options.get("exchange"), Exchange):
+        options["exchange"] = exchange.name
+    if isinstance(queue, Broadcast):
+        options["declare"] = []
+    options = {name: value for name, value in options.items() if value is not None}
+    return {"queue": queue.as_dict(recurse=True), "options": options}
+
+
+def _check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if task.typing and hasattr(task, "__header__"):
+        try:
+            task.__header__(*args, **kwargs)
+        except TypeError as error:
+            raise _refusal(f"can't be called: {error}. It gets the job's id first, unless made with .si()") from None
+
+
+def _broker(app: Celery) -> dict[str, Any]:
+    broker = {ours: value for ours, theirs in _BROKER.items() if (value := getattr(app.conf, theirs))}
+    address = str(broker.get("transport") or broker.get("hostname") or "")
+    if not address or address.partition(":")[0] == "memory":
+        raise _refusal("belongs to a Celery app with no broker that another process can reach")
+    return broker
+
+
+def _as_json(value: Any, complaint: str) -> str:
+    try:
+        return str(json.dumps(value))
+    except (TypeError, ValueError, RecursionError):
+        raise _refusal(complaint) from None
+
+
+def _refusal(complaint: str) -> InvalidRequest:
+    return InvalidRequest(f"on_done {complaint}.", field="on_done")
