@@ -1,8 +1,10 @@
 """Where Redis is: one reading of the URL, for the ledger and for Celery's broker alike."""
 
 import os
+import socket as sockets
 import ssl
 import stat
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import redis
 from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
+from redis.sentinel import SentinelConnectionPool
 
 from docferry.errors import ConfigurationError
 from docferry.settings import Settings
@@ -19,15 +22,21 @@ from docferry.text import digest
 TIMEOUT = 10
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _FORMS = (
-    "redis://[:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH, or "
-    "sentinel://[:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB]"
+    "redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH, "
+    "sentinel://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB] or sentinels://..."
 )
+# A worker waits for messages with no timeout. By default, the system takes two hours to notice that a host is gone.
+_KEEPALIVE = {
+    sockets.TCP_KEEPALIVE if sys.platform == "darwin" else sockets.TCP_KEEPIDLE: TIMEOUT,
+    sockets.TCP_KEEPINTVL: 3,
+    sockets.TCP_KEEPCNT: 3,
+}
 
 
 def embedded_socket(home: Path) -> str:
-    """Socket paths hold about 100 bytes, so a deep home is reached through a link in a private folder."""
+    """Socket paths hold about 100 bytes, and kombu wants UTF-8. Other homes are reached through a private link."""
     socket = home / "redis" / "socket"
-    if len(os.fsencode(socket)) < 100:
+    if len(os.fsencode(socket)) < 100 and str(socket).isprintable():
         return str(socket)
     private = Path(f"/tmp/docferry-{os.getuid()}")
     private.mkdir(mode=0o700, exist_ok=True)
@@ -42,6 +51,18 @@ def embedded_socket(home: Path) -> str:
     return str(link / socket.name)
 
 
+class _MasterPool(SentinelConnectionPool):
+    """Asks Sentinel before every command.
+
+    After a planned failover the old master accepts writes for several seconds more. Workers that kept their
+    connections would go on launching from it, while others paid for the same jobs from the new one.
+    """
+
+    def get_connection(self, *arguments: Any, **options: Any) -> Any:
+        self.get_master_address()  # type: ignore[no-untyped-call]
+        return super().get_connection(*arguments, **options)
+
+
 @dataclass(frozen=True, slots=True)
 class RedisAddress:
     hosts: tuple[tuple[str, int], ...] = ()
@@ -50,6 +71,7 @@ class RedisAddress:
     db: int = 0
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    sentinel_username: str | None = None
     sentinel_password: str | None = field(default=None, repr=False)
     tls: dict[str, Any] | None = None
     embedded: bool = False
@@ -64,28 +86,32 @@ class RedisAddress:
             # The parser's own message could quote a password.
             raise ConfigurationError(
                 f"DOCFERRY_REDIS_URL must look like {_FORMS}. Percent-encode a password's special characters. The "
-                f"options are {', '.join(_TLS_FILES)}, sentinel_password and db; certificates are always checked.",
+                f"options are {', '.join(_TLS_FILES)}, sentinel_username, sentinel_password and db. "
+                "Certificates are always checked.",
                 field="DOCFERRY_REDIS_URL",
             ) from None
 
     @classmethod
     def _parse(cls, url: str) -> Self:
         parts = urlsplit(url)
-        options = dict(parse_qsl(parts.query))
+        # These are signs of a bare #, ? or / in a password, whose first part would pass for the host and port.
+        if "#" in url or "@" in parts.query or (parts.scheme != "unix" and "@" in parts.path):
+            raise ValueError
+        options = dict(parse_qsl(parts.query.replace("+", "%2B"), strict_parsing=True))
         if options.get("ssl_cert_reqs", "").lower() in ("required", "cert_required"):
             del options["ssl_cert_reqs"]
         path = [unquote(part) for part in parts.path.split("/") if part]
         servers = [urlsplit(f"//{server}") for server in parts.netloc.rpartition("@")[2].split(",")]
         socket = master = None
         tls: dict[str, Any] | None = None
-        if parts.scheme == "unix":
+        if parts.scheme == "unix" and path and not parts.hostname:
             socket, path, servers = unquote(parts.path), [], []
         elif parts.scheme in ("sentinel", "sentinels") and path:
             master = path.pop(0)
         elif parts.scheme not in ("redis", "rediss") or len(servers) > 1:
             raise ValueError
         if parts.scheme in ("rediss", "sentinels"):
-            tls = {name: options.pop(name) for name in _TLS_FILES if name in options}
+            tls = {name: _readable(name, options.pop(name)) for name in _TLS_FILES if name in options}
             tls |= {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
         address = cls(
             hosts=tuple((each.hostname or "localhost", each.port or (26379 if master else 6379)) for each in servers),
@@ -94,10 +120,11 @@ class RedisAddress:
             db=int(path.pop() if path else options.pop("db", 0)),
             username=unquote(parts.username or "") or None,
             password=unquote(parts.password or "") or None,
-            sentinel_password=options.pop("sentinel_password", None),
+            sentinel_username=options.pop("sentinel_username", None) if master else None,
+            sentinel_password=options.pop("sentinel_password", None) if master else None,
             tls=tls,
         )
-        if path or options:
+        if path or options or address.db < 0:
             raise ValueError
         return address
 
@@ -114,25 +141,27 @@ class RedisAddress:
             "encoding_errors": "surrogateescape",
             "protocol": 2,
             "retry": Retry(ExponentialBackoff(cap=0.4, base=0.05), 3),
+            # The default limit would refuse a server's 101st thread.
+            "max_connections": 10_000,
             **self._transport(),
         }
         if self.master:
             sentinel = redis.Sentinel(self.hosts, sentinel_kwargs=self._sentinel_options())
-            master: redis.Redis = sentinel.master_for(self.master, **options)
+            master: redis.Redis = sentinel.master_for(self.master, connection_pool_class=_MasterPool, **options)
             return master
-        # The default limit would refuse a server's 101st thread.
-        options["max_connections"] = 10_000
         if self.socket:
             return redis.Redis(unix_socket_path=self.socket, **options)
         return redis.Redis(*self.hosts[0], **options)
 
     def broker(self) -> tuple[str, dict[str, Any], dict[str, Any] | None]:
         """Kombu's URL, transport options and TLS options."""
-        login = f"{quote(self.username or '', safe='')}:{quote(self.password, safe='')}@" if self.password else ""
+        user, password = (quote(part or "", safe="") for part in (self.username, self.password))
+        login = f"{user}:{password}@" if user or password else ""
         options: dict[str, Any] = {"socket_timeout": TIMEOUT}
         if self.socket:
             return f"redis+socket://{login}{quote(self.socket)}?virtual_host={self.db}", options, None
         options |= {"socket_connect_timeout": TIMEOUT / 2, "socket_keepalive": True}
+        options["socket_keepalive_options"] = _KEEPALIVE
         if self.master:
             options |= {"master_name": self.master, "sentinel_kwargs": self._sentinel_options()}
         scheme = "sentinel" if self.master else "redis"
@@ -144,4 +173,12 @@ class RedisAddress:
         return {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT / 2, **tls}
 
     def _sentinel_options(self) -> dict[str, Any]:
-        return {**self._transport(), "password": self.sentinel_password, "socket_timeout": 2, "retry": None}
+        login = {"username": self.sentinel_username, "password": self.sentinel_password}
+        return {**self._transport(), **login, "socket_timeout": 2, "socket_connect_timeout": 2}
+
+
+def _readable(option: str, path: str) -> str:
+    # redis-py would report a missing file as a failure to connect.
+    if not os.access(path, os.R_OK):
+        raise ConfigurationError(f"DOCFERRY_REDIS_URL's {option} can't be read: {path}", field="DOCFERRY_REDIS_URL")
+    return path

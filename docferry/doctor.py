@@ -1,0 +1,188 @@
+"""The checks behind `docferry doctor`: Redis, the workers, the keys and the store."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from socket import gethostname
+from typing import Any
+
+from kombu.exceptions import OperationalError
+
+from docferry.account import SANDBOX
+from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.finding import Finding
+from docferry.ledger import Ledger, fitness
+from docferry.ledger.address import RedisAddress
+from docferry.settings import DEFAULT_ACCOUNT, Settings
+from docferry.standing import AccountStanding, read_standing
+from docferry.text import counted
+from docferry.workers import embedded, inspection
+from docferry.workers.celery_app import App
+
+Reply = Mapping[str, Any]
+
+_RESTART = "Read its log, and restart it."
+_SHARE = "Set DOCFERRY_STORE to an s3:// location, or to a folder at the same path on every host, that all may write."
+
+
+def examine(settings: Settings, patience: float) -> list[Finding]:
+    """Every check. `patience` is how many seconds the workers have to answer."""
+    findings: list[Finding] = []
+    replies: list[Reply] = []
+    with ExitStack() as stack:
+        question: dict[str, str] = {"store": settings.store_location, "probe": "0" * 16}
+        store_finding = None
+        try:
+            question["probe"] = stack.enter_context(inspection.probe_in(settings.store_location))
+        except DocferryError as error:
+            store_finding = Finding("store", "failed", error.message, _SHARE)
+        try:
+            stack.enter_context(embedded.services(settings))
+            ledger = _open_ledger(settings, stack)
+            with ledger.connection.redis() as client:
+                findings += fitness.judge(client.info())
+            if not any(finding.check == "redis" for finding in findings):
+                standings = list(read_standing(ledger).values())
+                known = {(worker["host"], worker["pid"]) for each in standings for worker in each.workers}
+                replies = _ask(settings, question, known, patience)
+                findings += _workers(settings, standings, replies)
+                findings += _silent(known, replies, checked=True)
+        except DocferryError as error:
+            findings.append(_no_redis(error))
+    return [*findings, *_keys(settings, replies), *([store_finding] if store_finding else _store(settings, replies))]
+
+
+def examine_host(settings: Settings, patience: float) -> list[Finding]:
+    """A container's health. It starts nothing, and asks neither the service nor the store."""
+    host = gethostname()
+    try:
+        with ExitStack() as stack:
+            ledger = _open_ledger(settings, stack)
+            workers = [worker for each in read_standing(ledger).values() for worker in each.workers]
+            known = {(host, worker["pid"]) for worker in workers if worker["host"] == host}
+            replies = _ask(settings, {}, known, patience, host)
+    except DocferryError as error:
+        return [_no_redis(error)]
+    faults = list(_silent(known, replies, checked=False))
+    if not replies and not faults:
+        faults.append(Finding("workers", "failed", f"No worker is alive on {host}.", "Run `docferry worker`."))
+    if not known and any(queue.endswith(".control") for reply in replies for queue in reply["queues"]):
+        faults.append(Finding("workers", "failed", f"The worker on {host} takes no jobs from the ledger.", _RESTART))
+    answers = Finding("redis", "ok", f"Redis at {ledger.connection.address} answers.")
+    return [answers, *(faults or [Finding("workers", "ok", f"The worker on {host} is alive.")])]
+
+
+def _open_ledger(settings: Settings, stack: ExitStack) -> Ledger:
+    ledger = Ledger(RedisAddress.of(settings), settings.prefix)
+    stack.enter_context(closing(ledger.connection))
+    return ledger
+
+
+def _no_redis(error: DocferryError) -> Finding:
+    return Finding("redis", "failed", error.message, "Check DOCFERRY_REDIS_URL, and that Redis is running.")
+
+
+def _ask(
+    settings: Settings, question: dict[str, str], known: set[tuple[str, int]], patience: float, host: str | None = None
+) -> list[Reply]:
+    """Asks again and again, until every worker that is known of has answered in full."""
+    replies: dict[tuple[str, int], Reply] = {}
+    deadline = time.monotonic() + patience
+    with App(settings) as app, app.connection_for_write() as broker:
+        while True:
+            try:
+                broker.ensure_connection(max_retries=0)
+                answers = app.control.broadcast(
+                    inspection.COMMAND, question, connection=broker, reply=True, timeout=0.5
+                )
+            except (OperationalError, *broker.connection_errors, *broker.channel_errors) as error:
+                raise LedgerUnavailable(f"Celery can't use Redis: {error}") from None
+            for reply in (reply for answer in answers or [] for reply in answer.values()):
+                # An older worker answers with an error, and so counts as silent.
+                if "host" in reply and host in (None, reply["host"]):
+                    replies[reply["host"], reply["pid"]] = reply
+            if time.monotonic() > deadline or not any(_silent(known, list(replies.values()), bool(question))):
+                return list(replies.values())
+
+
+def _silent(known: set[tuple[str, int]], replies: list[Reply], checked: bool) -> Iterator[Finding]:
+    """Only a worker's control half is in the ledger, so each half also says how many there should be."""
+    hosts = {host for host, _ in known - {(reply["host"], reply["pid"]) for reply in replies}}
+    crews = Counter((reply["host"], reply["crew"], reply["crew_size"]) for reply in replies)
+    hosts |= {host for (host, _, size), answered in crews.items() if answered < size}
+    for host in sorted(hosts):
+        yield Finding("workers", "failed", f"A worker on {host} doesn't answer.", _RESTART)
+    for host in sorted({reply["host"] for reply in replies if checked and not reply["checks"]}):
+        message = f"A worker on {host} is still waiting for the service or the store."
+        yield Finding("workers", "failed", message, "Check its network and its mounts, or give a longer --timeout.")
+
+
+def _workers(settings: Settings, standings: list[AccountStanding], replies: list[Reply]) -> Iterator[Finding]:
+    kinds: dict[tuple[str, str], set[str]] = defaultdict(set)
+    crews: dict[str, set[tuple[str, int]]] = defaultdict(set)
+    for reply in replies:
+        for account, key, kind in (queue.rsplit(".", 2) for queue in reply["queues"]):
+            kinds[account, key].add(kind)
+            crews[account].add((reply["host"], reply["crew"]))
+    for (account, _), served in sorted(kinds.items()):
+        for kind, pool in (("control", "control"), ("download", "transfers")):
+            if kind not in served:
+                message = f"No worker serves {pool} for account {account}."
+                yield Finding("workers", "failed", message, f"Run `docferry worker --only {pool}` with the same key.")
+    for account, serving in sorted(crews.items()):
+        hosts = _listed(host for host, _ in serving)
+        yield Finding("workers", "ok", f"Account {account} has {counted(len(serving), 'worker')}, on {hosts}.")
+    waiting = [each for each in standings if each.unfinished and each.id not in crews and not each.workers]
+    for each in waiting:
+        message = f"Account {each.id} has {counted(each.unfinished, 'unfinished job')} and no worker."
+        fix = "Run `docferry worker --sandbox`." if each.service == SANDBOX else "Run `docferry worker` with its key."
+        yield Finding("workers", "failed", message, fix)
+    if replies or waiting or any(each.workers for each in standings):
+        return
+    if settings.redis_url is None:
+        yield Finding("workers", "warning", "No worker is alive.", "Run `docferry up`; `convert` brings its own.")
+    else:
+        fix = f"Run `docferry worker` with this Redis and the prefix {settings.prefix}."
+        yield Finding("workers", "failed", "No worker is alive.", fix)
+
+
+def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Finding]:
+    own = [account for account in settings.accounts_with_keys() if account.base_url]
+    tried = [(account.id, gethostname(), inspection.key_trouble(account)) for account in own]
+    for reply in replies:
+        keys = reply["checks"]["keys"] if reply["checks"] else {}
+        tried += [(account, f"a worker on {reply['host']}", trouble) for account, trouble in keys.items()]
+    if not tried and not replies and not settings.sandbox:
+        message = "There is no API key here, and no worker that has one."
+        yield Finding("key", "failed", message, "Set PDFCRAFT_API_KEY where workers run.")
+    for account in sorted({account for account, _, _ in tried}):
+        if places := [place for each, place, trouble in tried if each == account and not trouble]:
+            yield Finding("key", "ok", f"The service accepts account {account}'s key from {_listed(places)}.")
+    yield from dict.fromkeys(_key_fault(account, place, trouble) for account, place, trouble in tried if trouble)
+
+
+def _key_fault(account: str, place: str, trouble: Mapping[str, Any]) -> Finding:
+    name = account.partition("@")[0]
+    stem = "PDFCRAFT_" if name == DEFAULT_ACCOUNT else f"DOCFERRY_ACCOUNTS__{name.upper()}__"
+    fixes = {"key": f"Mend {stem}API_KEY there.", "credit": "Top the account up."}
+    said = f"{trouble['error']['message'].rstrip('.')} ({trouble['error']['code']})"
+    message = f"Account {account}'s free request from {place} failed: {said}."
+    return Finding(
+        "key", "failed", message, fixes.get(trouble["scope"], f"Check {stem}BASE_URL and the network there.")
+    )
+
+
+def _store(settings: Settings, replies: list[Reply]) -> list[Finding]:
+    checked = [reply for reply in replies if reply["checks"]]
+    if troubles := sorted({reply["checks"]["store"] for reply in checked} - {None}):
+        return [Finding("store", "failed", trouble, _SHARE) for trouble in troubles]
+    if not checked:
+        message = f"{settings.store_location} can be written from here, but no worker has tried it."
+        return [Finding("store", "warning", message, "Run this again while the workers are alive.")]
+    hosts = _listed(reply["host"] for reply in checked)
+    return [Finding("store", "ok", f"The workers on {hosts} read and write {settings.store_location}.")]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(set(names)))
