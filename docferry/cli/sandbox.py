@@ -24,6 +24,9 @@ def sandbox(
     any_key: Annotated[bool, Option("--any-key", help="Accept other keys too, each as a user of its own.")] = False,
     slots: Annotated[int, Option(min=0, help="Tasks that a user can run at once.")] = 3,
     credit: Annotated[int | None, Option(min=0, help="Launches until the credit runs out.")] = None,
+    refabric: Annotated[
+        str | None, Option(metavar="ACCOUNT", help="Print the settings of an account on the Refabric stand-in too.")
+    ] = None,
     echo: Annotated[bool, Option("--echo", help="Convert nothing: results hold the source's SHA-256.")] = False,
     fake_translation: Annotated[bool, Option("--fake-translation", help="Pretend to translate, visibly.")] = False,
     latency: Annotated[float, Option(min=0, help="Seconds added to API requests.", rich_help_panel=_TIMING)] = 0,
@@ -71,7 +74,7 @@ def sandbox(
         except ConfigurationError as error:
             typer.echo(error.message, err=True)
             raise typer.Exit(1) from error
-        for name, value in server.env.items():
+        for name, value in (server.env | (server.refabric_env(refabric) if refabric else {})).items():
             typer.echo(f"export {name}={shlex.quote(value)}")
         typer.echo("The sandbox is running. Ctrl-C stops it.", err=True)
         server.wait()

@@ -1,6 +1,7 @@
 """The remote services. This is the only code that knows their wire formats."""
 
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 from docferry.account import Account
@@ -9,16 +10,28 @@ from docferry.errors import ConfigurationError, DocferryError
 from docferry.providers.base import Provider
 from docferry.providers.http import Http
 from docferry.providers.pdfcraft import PdfCraft
+from docferry.providers.refabric import Refabric
 from docferry.settings import Settings
 
-PROVIDERS: dict[str, Callable[[Account, Http], Provider]] = {"pdfcraft": PdfCraft}
+PROVIDERS: dict[str, Callable[[Account, Http], Provider]] = {"pdfcraft": PdfCraft, "refabric": Refabric}
 
 
 def connect(account: Account, stall_seconds: float, on_answer: Callable[[str], None] = lambda status: None) -> Provider:
     """Connections don't survive a fork, so call this in the process that will use the provider."""
-    if account.provider not in PROVIDERS:
-        raise ConfigurationError(f"Account {account.name}'s provider must be one of: {', '.join(PROVIDERS)}.")
-    return PROVIDERS[account.provider](account, Http(account, stall_seconds, on_answer))
+    return _provider_class(account)(account, Http(account, stall_seconds, on_answer))
+
+
+def _provider_class(account: Account) -> Callable[[Account, Http], Provider]:
+    if account.provider in PROVIDERS:
+        return PROVIDERS[account.provider]
+    choices = f"Account {account.name}'s provider must be {', '.join(PROVIDERS)}, or your own as module:Class"
+    if ":" not in account.provider:
+        raise ConfigurationError(f"{choices}.")
+    try:
+        own: Callable[[Account, Http], Provider] = resolve_name(account.provider)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigurationError(f"{choices}: {error}.") from None
+    return own
 
 
 def observe(settings: Settings, account_id: str, remote_id: str) -> Mapping[str, Any]:

@@ -41,3 +41,35 @@ class Provider(Protocol):
 
     def observe(self, remote_id: str) -> Mapping[str, Any]:
         """The service's own account of a running task's progress, for people to read."""
+
+
+class DirectProvider(Provider):
+    """For a service that takes a whole job in one request with an idempotency key. Add launch, read and download."""
+
+    def create(self, job: JobRecord, conversion: Conversion) -> None:
+        return None
+
+    def find(self, conversion: Conversion) -> None:
+        return None
+
+    def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
+        return None
+
+    def running(self, ours: Sequence[str]) -> Mapping[str, str]:
+        """Leaves each task to its own polls, which slow down for as long as they find it running."""
+        return {}
+
+    def survey(self) -> tuple[Mapping[str, tuple[int, RemoteTask]], Mapping[str, str]]:
+        """Nothing needs finding: the same launch again brings a forgotten task back."""
+        return {}, self.running(())
+
+    def refund(self, remote_id: str) -> None:
+        return None
+
+    def observe(self, remote_id: str) -> Mapping[str, Any]:
+        return {}
+
+
+def idempotency_key(conversion: Conversion) -> str:
+    """The same for every resend, even after Redis was wiped. It changes only when a new payment is meant."""
+    return f"docferry-{conversion.id}-{conversion.generation}"

@@ -3,6 +3,7 @@
 import re
 import ssl
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from importlib.metadata import version
@@ -20,13 +21,17 @@ T = TypeVar("T")
 
 _LONGEST_RETRY_AFTER = 3600
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_URL_QUERY = re.compile(r"(https?://[^\s?]*)\?\S*")
+_URL_QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s"'<>)]*""", re.IGNORECASE)
+# Hiding a shorter key, such as "sandbox" or "test", would only garble the service's words and codes.
+_SHORTEST_SECRET = 8
 
 
 class Refusal(Trouble):
     """An answer that wasn't a 2xx."""
 
     status: int
+    #: Whether it held an error object that says if a retry can help.
+    explained: bool
 
 
 @cache
@@ -48,13 +53,13 @@ def quick_tries(attempt: Callable[[], T]) -> T:
 def retry_after(response: httpx.Response) -> float | None:
     text = response.headers.get("Retry-After", "").strip()
     try:
-        # A date is measured against the server's own clock, which may differ from this one.
-        seconds = (
-            float(text)
-            if text[:1].isdigit()
-            else (parsedate_to_datetime(text) - parsedate_to_datetime(response.headers["Date"])).total_seconds()
-        )
-    except (KeyError, TypeError, ValueError):
+        if text[:1].isdigit():
+            seconds = float(text)
+        else:
+            # A date is measured against the server's own clock, which may differ from this one.
+            now = parsedate_to_datetime(response.headers["Date"]) if "Date" in response.headers else datetime.now(UTC)
+            seconds = (parsedate_to_datetime(text) - now).total_seconds()
+    except (TypeError, ValueError):
         return 1 if response.status_code == 429 else None
     return min(max(seconds, 0.1), _LONGEST_RETRY_AFTER)
 
@@ -99,10 +104,11 @@ class Http:
         body: Any = None,
         query: Mapping[str, Any] | None = None,
     ) -> httpx.Response:
-        """One try. Redirects aren't followed, so the key goes to the API's host alone."""
+        """One try. `body` is bytes, or sent as JSON. No redirect is followed: the key goes to the API's host alone."""
+        content, as_json = (body, None) if isinstance(body, bytes) else (None, body)
         try:
             response = self._api.request(
-                method, self._account.base_url + path, headers=headers, json=body, params=query
+                method, self._account.base_url + path, headers=headers, content=content, json=as_json, params=query
             )
         except httpx.HTTPError as error:
             self._on_answer("none")
@@ -113,9 +119,22 @@ class Http:
         return response
 
     def scrub(self, text: object) -> str:
-        """The service's own words, without the key or a link's signature."""
-        plain = _URL_QUERY.sub(r"\1", str(text)).replace(self._account.api_key or "\0", "[key]")
-        return plain[:1000].encode(errors="replace").decode()
+        """The service's own words, short and without secrets."""
+        return str(self.redact(str(text))[:1000])
+
+    def redact(self, value: Any) -> Any:
+        """A JSON value without the key or any link's signature."""
+        if isinstance(value, dict):
+            return {name: self.redact(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self.redact(each) for each in value]
+        if not isinstance(value, str):
+            return value
+        # A key that is a header's whole value may come back without its scheme.
+        for word in (self._account.api_key or "").split():
+            if len(word) >= _SHORTEST_SECRET:
+                value = value.replace(word, "[key]")
+        return _URL_QUERY.sub(r"\1", value).encode(errors="replace").decode()
 
     def _refusal(self, response: httpx.Response) -> Refusal:
         status, said = response.status_code, _error_object(response)
@@ -141,15 +160,24 @@ class Http:
             refused=400 <= status < 500 and status != 408,
             retry_after=retry_after(response) if scope == "service" else None,
         )
-        refusal.status = status
+        refusal.status, refusal.explained = status, isinstance(said.get("retryable"), bool)
         return refusal
 
 
-def json_object(response: httpx.Response) -> dict[str, Any]:
+def concerns_account(trouble: Trouble) -> bool:
+    """Whether the ledger must hear of it, even if it struck a request that was only made on the side."""
+    return trouble.scope == "key" or trouble.retry_after is not None
+
+
+def json_value(response: httpx.Response) -> Any:
     try:
-        body = response.json()
-    except ValueError:
-        body = None
+        return response.json()
+    except (ValueError, RecursionError):
+        raise unexpected_answer("JSON") from None
+
+
+def json_object(response: httpx.Response) -> dict[str, Any]:
+    body = json_value(response)
     if not isinstance(body, dict):
         raise unexpected_answer("a JSON object")
     return body

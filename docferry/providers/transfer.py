@@ -1,5 +1,6 @@
 """Files to and from signed links. The links are secrets, and no message here holds one."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
@@ -10,9 +11,11 @@ from docferry.errors import DocferryError
 from docferry.providers.http import network_trouble, retry_after, unexpected_answer
 
 _STORAGE = "the service's file storage"
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 
 
-def put(client: httpx.Client, url: str, headers: Mapping[str, str], size: int, chunks: Iterator[bytes]) -> None:
+def put(client: httpx.Client, url: str, headers: Mapping[str, str], size: int, chunks: Iterator[bytes]) -> bool:
+    """Returns whether the answer proves that the file was stored. A proxy can say 200 too, but gives no ETag."""
     # Without a length httpx would send chunks, which object stores refuse.
     sized = httpx.Headers(headers)
     sized.setdefault("Content-Length", str(size))
@@ -25,6 +28,7 @@ def put(client: httpx.Client, url: str, headers: Mapping[str, str], size: int, c
     if response.status_code == 413:
         raise Trouble(DocferryError("The service refused the file as too large.", code="source_too_large"), "final")
     _check(response)
+    return "ETag" in response.headers and not response.content
 
 
 def get(client: httpx.Client, url: str, file: BinaryIO) -> None:
@@ -33,10 +37,9 @@ def get(client: httpx.Client, url: str, file: BinaryIO) -> None:
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     try:
         with client.stream("GET", url, headers=headers, follow_redirects=True) as response:
-            resumed = response.status_code == 206 and response.headers.get("Content-Range", "").startswith(
-                f"bytes {have}-"
-            )
-            if not resumed and response.status_code in (200, 206, 416):
+            part = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+            resumed = response.status_code == 206 and part is not None and int(part[1]) == have
+            if not resumed and (response.is_success or response.status_code == 416):
                 file.seek(0)
                 file.truncate()
             if response.status_code == 206 and not resumed:
@@ -48,11 +51,16 @@ def get(client: httpx.Client, url: str, file: BinaryIO) -> None:
         raise unexpected_answer("a usable link") from None
     except httpx.HTTPError as error:
         raise network_trouble(_STORAGE, error, "job") from None
+    if resumed and part and part[2] not in ("*", str(file.tell())):
+        raise failure("sent only a part of the result")
+
+
+def failure(what: str, retry_after: float | None = None) -> Trouble:
+    error = DocferryError(f"The service's file storage {what}.", code="transfer_failed", retryable=True)
+    return Trouble(error, "job", retry_after=retry_after)
 
 
 def _check(response: httpx.Response) -> None:
     # Storage never sees the key, so even a 403 only calls for a fresh link.
     if not response.is_success:
-        message = f"The service's file storage answered {response.status_code} {response.reason_phrase}."
-        error = DocferryError(message, code="transfer_failed", retryable=True)
-        raise Trouble(error, "job", retry_after=retry_after(response))
+        raise failure(f"answered {response.status_code}", retry_after(response))

@@ -4,6 +4,6 @@ from docferry.sandbox.faults import Fault
 from docferry.sandbox.handle import Sandbox
 from docferry.sandbox.options import Options
 from docferry.sandbox.remote import Remote
-from docferry.sandbox.reports import LoggedRequest, Stats, TaskReport
+from docferry.sandbox.reports import LoggedRequest, RefabricJob, Stats, TaskReport
 
-__all__ = ["Fault", "LoggedRequest", "Options", "Remote", "Sandbox", "Stats", "TaskReport"]
+__all__ = ["Fault", "LoggedRequest", "Options", "RefabricJob", "Remote", "Sandbox", "Stats", "TaskReport"]

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urljoin
 
 from docferry.errors import ConfigurationError
 from docferry.sandbox.options import Options
@@ -44,6 +45,12 @@ class Sandbox(Remote):
     def env(self) -> dict[str, str]:
         """The settings that point docferry at this sandbox."""
         return {"PDFCRAFT_BASE_URL": self.base_url, "PDFCRAFT_API_KEY": self.api_key}
+
+    def refabric_env(self, account: str = "refabric") -> dict[str, str]:
+        """The settings of a named account on the Refabric stand-in."""
+        url = urljoin(self.base_url, "/refabric")
+        settings = {"PROVIDER": "refabric", "BASE_URL": url, "AUTH_HEADER": "X-Sandbox-Key", "API_KEY": self.api_key}
+        return {f"DOCFERRY_ACCOUNTS__{account.upper()}__{name}": value for name, value in settings.items()}
 
     @property
     def pid(self) -> int | None:

@@ -17,6 +17,7 @@ class Options(BaseModel):
     any_key: bool = False
     slots: NonNegativeInt = 3
     credit: NonNegativeInt | None = None
+    balance: NonNegativeInt | None = None
 
     latency: NonNegativeFloat = 0
     base_seconds: NonNegativeFloat = 0.2

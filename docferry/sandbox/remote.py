@@ -8,7 +8,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from docferry.sandbox.faults import Fault, FaultKind
-from docferry.sandbox.reports import LoggedRequest, Stats, TaskReport
+from docferry.sandbox.reports import LoggedRequest, RefabricJob, Stats, TaskReport
 
 
 class Remote:
@@ -82,6 +82,14 @@ class Remote:
     def set_result(self, content: bytes, match: str | None = None) -> None:
         """Serve `content` as the result of the tasks that have `match` in their `input_filename`."""
         self._ask("set_result", content=base64.b64encode(content).decode(), match=match)
+
+    def refabric_jobs(self) -> list[RefabricJob]:
+        """The Refabric stand-in's jobs, oldest first, each with what it holds and what it was charged."""
+        return [RefabricJob(**job) for job in self._ask("refabric_jobs")]
+
+    def refabric_finish(self, job_id: str, cancel: bool = False) -> None:
+        """End one of them now, held or not."""
+        self._ask("refabric_finish", job_id=job_id, cancel=cancel)
 
     def _ask(self, command: str, **arguments: Any) -> Any:
         with closing(HTTPConnection(urlsplit(self.base_url).netloc, timeout=120)) as connection:

@@ -57,3 +57,20 @@ class TaskReport:
     launched_at: float | None
     finished_at: float | None
     expires_at: float | None
+
+
+@dataclass(frozen=True)
+class RefabricJob:
+    """A job of the Refabric stand-in. It holds its estimate until it ends, and is charged for what it delivered."""
+
+    job_id: str
+    user: str
+    path: str
+    input: Any
+    idempotency_key: str | None
+    start_timeout: float | None
+    submitted_at: float
+    lifecycle: str = "queued"
+    error: dict[str, Any] | None = None
+    held: int = 0
+    charged: int = 0

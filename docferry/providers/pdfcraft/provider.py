@@ -11,7 +11,7 @@ from docferry.errors import DocferryError
 from docferry.job import ErrorShape, JobRecord
 from docferry.providers import transfer
 from docferry.providers.base import SourceReader
-from docferry.providers.http import Http, Refusal, json_object, quick_tries, unexpected_answer
+from docferry.providers.http import Http, Refusal, concerns_account, json_object, quick_tries, unexpected_answer
 from docferry.providers.pdfcraft import wire
 
 _LISTS = (wire.WAITING, wire.RUNNING, wire.FINISHED)  # The way that tasks move, so that a walk can't be overtaken.
@@ -33,16 +33,28 @@ class PdfCraft:
         return next((self._task(record).remote_id for record in matches), None)
 
     def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
+        remote_id = str(conversion.remote_id)
+
         def attempt() -> None:
-            links = self._about(str(conversion.remote_id), "GET", "/upload-urls")
+            links = self._about(remote_id, "GET", "/upload-urls")
             if links.get("get_url"):
                 return
             url, headers = links.get("put_url"), links.get("headers") or {}
             if not isinstance(url, str) or not isinstance(headers, dict):
                 raise unexpected_answer("a set of upload links")
-            transfer.put(self._http.storage, url, {name: str(headers[name]) for name in headers}, job.size, source())
+            headers = {name: str(value) for name, value in headers.items()}
+            if not transfer.put(self._http.storage, url, headers, job.size, source()) and not self._has_file(remote_id):
+                raise transfer.failure("answered, but the file didn't arrive")
 
-        quick_tries(attempt)
+        try:
+            quick_tries(attempt)
+        except Trouble as trouble:
+            # A task that was cancelled meanwhile takes no file. The launch step reports how it ended.
+            if trouble.scope not in ("job", "final") or self.read(remote_id).state == "created":
+                raise
+
+    def _has_file(self, remote_id: str) -> bool:
+        return bool(self._about(remote_id, "GET", "/upload-urls").get("get_url"))
 
     def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
         remote_id = str(conversion.remote_id)
@@ -61,11 +73,16 @@ class PdfCraft:
         if refusal.scope != "final":
             raise refusal
         # The job fails on this, so first make sure that nothing is running for it.
-        record = quick_tries(lambda: self._about(remote_id, "GET"))
+        try:
+            record = quick_tries(lambda: self._about(remote_id, "GET"))
+        except Trouble as trouble:
+            # That this read was refused says nothing of the launch.
+            trouble.refused = False
+            raise
         task = self._task(record)
         if task.state == "created":
             refusal.refused = True
-            raise full if refusal.error.code == "http_409" else refusal
+            raise full if refusal.error.code in ("http_409", "409") else refusal
         asked, launched = wire.launch_body(job.parameters), record.get("parameters") or {}
         if any(launched.get(name) not in (None, asked.get(name)) for name in ("output_format", "target_language")):
             raise refusal
@@ -81,8 +98,16 @@ class PdfCraft:
                 raise unexpected_answer("a set of download links")
             transfer.get(self._http.storage, url, file)
 
-        quick_tries(attempt)
-        return ()
+        while True:
+            had = file.tell()
+            try:
+                quick_tries(attempt)
+            except Trouble as trouble:
+                # The next step would start from nothing, so a download that is getting somewhere goes on.
+                if trouble.scope != "job" or trouble.retry_after or file.tell() <= had:
+                    raise
+            else:
+                return ()
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
@@ -113,7 +138,7 @@ class PdfCraft:
             return _PREFERENCE.index(task.state) > _PREFERENCE.index(known_task.state)
         # A lost create leaves an empty twin. Only the one with the file can have a launch on its way.
         try:
-            return bool(quick_tries(lambda: self._about(task.remote_id, "GET", "/upload-urls")).get("get_url"))
+            return quick_tries(lambda: self._has_file(task.remote_id))
         except TaskGone:
             return False
 
@@ -125,7 +150,7 @@ class PdfCraft:
                 raise Trouble(DocferryError("The refund isn't on the task's record yet.", retryable=True), "job")
 
     def observe(self, remote_id: str) -> Mapping[str, Any]:
-        return self._about(remote_id, "GET", "/observation")
+        return dict(self._http.redact(self._about(remote_id, "GET", "/observation")))
 
     def _about(self, remote_id: str, method: str, action: str = "", body: Any = None) -> dict[str, Any]:
         path = f"/transforms/{quote(remote_id, safe='')}"
@@ -136,7 +161,7 @@ class PdfCraft:
                 raise
             if self._is_gone(remote_id, path):
                 raise TaskGone from None
-            refusal.scope = "service"
+            refusal.scope, refusal.error.retryable = "service", True
             raise
 
     def _is_gone(self, remote_id: str, path: str) -> bool:
@@ -144,29 +169,47 @@ class PdfCraft:
         try:
             if any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
                 return False
-        except Trouble:
+        except Trouble as trouble:
+            if concerns_account(trouble):
+                raise
             return False
         try:
             # A walk can miss a task while others leave the lists, so the task itself has the last word.
             self._http.request("GET", path, self._headers)
         except Trouble as trouble:
+            if concerns_account(trouble):
+                raise
             return isinstance(trouble, Refusal) and trouble.status == 404
         return False
 
     def _list(self, name: str, retry: bool = True) -> Iterator[dict[str, Any]]:
         query: dict[str, Any] = {"limit": 100}
+        seen: set[tuple[str, ...]] = set()
         while True:
             read_page = partial(self._page, name, query)
             page = quick_tries(read_page) if retry else read_page()
             yield from page["transforms"]
             if not page.get("next_cursor"):
                 return
+            mark = (str(page["next_cursor"]), *(record["uuid"] for record in page["transforms"]))
+            if mark in seen:
+                raise unexpected_answer("a list that ends")
+            seen.add(mark)
             query["cursor"] = page["next_cursor"]
 
     def _page(self, name: str, query: Mapping[str, Any]) -> dict[str, Any]:
-        page = json_object(self._http.request("GET", f"/transforms/{name}/", self._headers, query=query))
+        try:
+            page = json_object(self._http.request("GET", f"/transforms/{name}/", self._headers, query=query))
+        except Refusal as refusal:
+            if refusal.status == 404:
+                # Lists always exist, so whatever its own code, this is a proxy or a wrong base URL.
+                refusal.error.code = "http_404"
+            if refusal.scope == "final":
+                # No job is at fault, so none may fail.
+                refusal.scope, refusal.error.retryable = "service", True
+            raise
         records = page.get("transforms")
-        if not isinstance(records, list) or not all(isinstance(each, dict) and "uuid" in each for each in records):
+        if not isinstance(records, list) or not all(map(wire.is_record, records)):
             raise unexpected_answer("a list of tasks")
         return page
 

@@ -47,8 +47,12 @@ def launch_body(parameters: Parameters) -> dict[str, str]:
     return {name: value for name, value in body.items() if value}
 
 
+def is_record(record: Any) -> bool:
+    return isinstance(record, dict) and isinstance(record.get("uuid"), str) and record["uuid"] != ""
+
+
 def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
-    if not isinstance(record, dict) or not isinstance(record.get("uuid"), str) or not record["uuid"]:
+    if not is_record(record):
         raise unexpected_answer("a task record")
     state = _STATES.get(str(record.get("status")))
     if state is None:

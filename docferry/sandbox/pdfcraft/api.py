@@ -13,6 +13,7 @@ from docferry.sandbox.pdfcraft.storage import upload_headers
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.gateway import Gateway
+from docferry.sandbox.server.mischief import GATEWAY_STATUSES
 from docferry.sandbox.server.reply import Refusal, Reply, json_reply
 
 Answer = dict[str, Any]
@@ -21,6 +22,7 @@ Action = Callable[[Call], Answer]
 
 class Api:
     api = True
+    gateway_statuses: tuple[int, ...] = GATEWAY_STATUSES
 
     def __init__(self, service: Service, links: Links) -> None:
         self._service = service

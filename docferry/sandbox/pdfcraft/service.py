@@ -36,6 +36,8 @@ class Service:
         task = self.get(uuid)
         if task.uploaded:
             raise Refusal(412, "SANDBOX_ALREADY_UPLOADED", "An uploaded file can't be replaced.")
+        if task.finished_at:
+            raise Refusal(403, "SANDBOX_TASK_ENDED", "The task has ended.")
         return task
 
     def attach(self, uuid: str, file: Path, sha256: str, pages: int) -> None:
@@ -50,6 +52,8 @@ class Service:
             return
         if task.parameters is not None:
             raise self._conflict("TRANSFORM_ALREADY_LAUNCHED", "The task was launched with other parameters.")
+        if task.finished_at:
+            raise Refusal(409, "SANDBOX_TASK_ENDED", "The task ended before its launch.")
         if not task.uploaded:
             raise Refusal(400, "SANDBOX_NOT_UPLOADED", "Upload the file before launching.")
         running = self.store.count_running(task.user)

@@ -13,6 +13,7 @@ from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.gateway import Gateway
+from docferry.sandbox.server.mischief import GATEWAY_STATUSES
 from docferry.sandbox.server.reply import FilePart, Refusal, Reply
 
 _MEDIA_TYPES = {"pdf": "application/pdf", "epub": "application/epub+zip", "markdown": "application/zip"}
@@ -25,6 +26,7 @@ def upload_headers(task: Task) -> dict[str, str]:
 
 class Storage:
     api = False
+    gateway_statuses: tuple[int, ...] = GATEWAY_STATUSES
 
     def __init__(self, service: Service, links: Links) -> None:
         self.chosen_results: list[tuple[str, Path]] = []
@@ -68,7 +70,7 @@ class Storage:
             service.attach(task.uuid, scratch, digest.hexdigest(), pages)
         finally:
             scratch.unlink(missing_ok=True)
-        return Reply(200)
+        return Reply(200, headers={"etag": f'"{digest.hexdigest()}"'})
 
     async def download(self, call: Call) -> Reply:
         request = call.request

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.routing import Router
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from docferry.sandbox import pdfcraft
+from docferry.sandbox import pdfcraft, refabric
 from docferry.sandbox.options import Options
 from docferry.sandbox.server.control import Control
 from docferry.sandbox.server.gateway import Gateway
@@ -38,6 +38,7 @@ async def serve(listener: socket.socket, folder: Path, options: Options, ready: 
     gateway = Gateway(world)
     control = Control(gateway)
     pdfcraft.mount(gateway, control)
+    refabric.mount(gateway, control)
     config = uvicorn.Config(
         Router([*gateway.routes, control.route], redirect_slashes=False),
         interface="asgi3",

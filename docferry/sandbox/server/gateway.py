@@ -27,6 +27,8 @@ class Host(Protocol):
     """A JSON API, or the storage behind one."""
 
     api: bool
+    #: What a proxy in front of it answers when the dice call for a gateway error.
+    gateway_statuses: tuple[int, ...]
 
     def identify(self, call: Call) -> None:
         """Note in the call's log entry which task it is about. Runs before any fault."""
@@ -80,7 +82,7 @@ class Endpoint:
             gateway.world.counters["api_requests"] += 1
             call.body = await call.request.body()
         self.host.identify(call)
-        call.fault = gateway.mischief.choose(call.entry, self.host.api)
+        call.fault = gateway.mischief.choose(call.entry, self.host.api, self.host.gateway_statuses)
         call.entry.fault = call.fault.kind if call.fault else None
 
     async def _travel(self) -> None:

@@ -20,14 +20,14 @@ class Mischief:
         self._opened = asyncio.Event()
         world.on_configure.append(self._reseed)
 
-    def choose(self, request: LoggedRequest, api: bool) -> Fault | None:
+    def choose(self, request: LoggedRequest, api: bool, statuses: tuple[int, ...]) -> Fault | None:
         """The oldest injected fault that fits, or else what the dice say."""
         for fault in self.injected:
             aimed = fault.operation == request.operation or (api and fault.operation == EVERY_API_OPERATION)
             if aimed and (fault.match or "") in (request.input_filename or ""):
                 self._spend(fault)
                 return fault
-        return self._roll(request.operation, api)
+        return self._roll(request.operation, api, statuses)
 
     async def block(self, request: LoggedRequest) -> None:
         self.blocked.append(request)
@@ -44,11 +44,11 @@ class Mischief:
         elif fault.times is not None:
             fault.times -= 1
 
-    def _roll(self, operation: str, api: bool) -> Fault | None:
+    def _roll(self, operation: str, api: bool, statuses: tuple[int, ...]) -> Fault | None:
         # One throw for all three, so that each rate is a share of all requests.
         options, throw = self._world.options, self._dice.random()
         if (throw := throw - options.gateway_error_rate) < 0:
-            return Fault(operation=operation, kind="status", status=self._dice.choice(GATEWAY_STATUSES))
+            return Fault(operation=operation, kind="status", status=self._dice.choice(statuses))
         if (throw := throw - options.lost_answer_rate) < 0:
             return Fault(operation=operation, kind="lose_answer")
         if not api and throw < options.cut_transfer_rate:

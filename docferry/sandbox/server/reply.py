@@ -37,12 +37,15 @@ class Reply:
 class Refusal(Exception):
     """A request is turned down. Each service words this in its own way."""
 
-    def __init__(self, status: int, code: str, message: str, retryable: bool | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, retryable: bool | None = None, field: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.message = message
         self.retryable = retryable
+        self.field = field
 
 
 def json_reply(content: object, status: int = 200) -> Reply:

@@ -1,0 +1,200 @@
+"""Refabric's Task APIs. There is nothing to create or upload, and the submit, which holds the money, is the launch.
+
+This follows the vendor's page on reliability and has not been run against the live service.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import httpx
+
+from docferry.account import Account
+from docferry.conversion import Conversion, RemoteTask, TaskGone, TaskState, Trouble
+from docferry.errors import ConfigurationError, DocferryError
+from docferry.job import ErrorShape, JobRecord
+from docferry.providers.base import DirectProvider, idempotency_key
+from docferry.providers.http import Http, Refusal, concerns_account, json_object, json_value, quick_tries
+
+# Everything that the vendor's page leaves open is between these lines. docs/providers.md has the same as a table.
+# ---------------------------------------------------------------------------------------------------------------------
+READ_PATH = "/v1/jobs/{job_id}"
+LIFECYCLE: dict[str, TaskState] = {
+    "queued": "running",
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "cancelled": "failed",
+}
+TIMEOUT_UNITS_PER_SECOND = 1
+# Where a webhook's event may name its job.
+EVENT_JOB_ID = (("job_id",), ("data", "job_id"), ("job", "job_id"))
+ASSUMPTIONS = {
+    "submit_answer": "a submit is a POST of the input as JSON, answered with a JSON object that has `job_id`",
+    "read_path": f"a job is read with GET {READ_PATH}",
+    "lifecycle": f"a job's `lifecycle` is one of {', '.join(LIFECYCLE)}",
+}
+# ---------------------------------------------------------------------------------------------------------------------
+
+CONTRADICTED = "assumption_contradicted"
+_RETRIED_WITHOUT_ERROR_OBJECT = (429, 500, 502, 503, 504)
+
+
+class Refabric(DirectProvider):
+    def __init__(self, account: Account, http: Http) -> None:
+        if not account.auth_header:
+            setting = f"DOCFERRY_ACCOUNTS__{account.name.upper()}__AUTH_HEADER"
+            raise ConfigurationError(f"Set {setting} to the name of the header that carries the key.", field=setting)
+        self._http = http
+        self._headers = {account.auth_header: str(account.api_key), "Accept": "application/json"}
+
+    def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
+        assert job.task is not None
+        path, body = job.task["path"], job.task["input"].encode()
+        headers = {"Idempotency-Key": idempotency_key(conversion), "Content-Type": "application/json"}
+        if seconds_left is not None:
+            headers["X-Refabric-Start-Timeout"] = str(max(int(seconds_left * TIMEOUT_UNITS_PER_SECOND), 1))
+        try:
+            answer = json_object(self._request("POST", path, headers, body))
+        except Refusal as refusal:
+            self._judge_submit(refusal, conversion)
+            raise
+        job_id = answer.get("job_id")
+        if isinstance(job_id, str | int) and job_id != "":
+            # Even if it has ended: only a read is sure to hold its error.
+            return RemoteTask(str(job_id), "running")
+        error = _contradiction("submit_answer", f"the answer has only {self._http.scrub(sorted(answer))}")
+        # Once, it may be a proxy's. The job then fails in this generation, so that a retry has the same key.
+        again = (job.trouble or {}).get("code") == CONTRADICTED
+        raise Trouble(error, "final", refused=True) if again else Trouble(error, "job")
+
+    def _judge_submit(self, refusal: Refusal, conversion: Conversion) -> None:
+        if refusal.status == 403 and refusal.explained and refusal.scope == "key" and self._reachable():
+            # The key works, so it is this task that is forbidden.
+            refusal.scope, refusal.error.retryable = "final", False
+        if refusal.scope != "final":
+            return
+        if conversion.in_doubt and not refusal.explained:
+            # An earlier submit may be running, and a proxy's page is no reason to give it up.
+            refusal.scope, refusal.error.retryable = "service", True
+        else:
+            refusal.refused = True
+
+    def read(self, remote_id: str) -> RemoteTask:
+        task = quick_tries(lambda: self._read(remote_id))
+        # A job is stopped for a contradiction only if it comes twice.
+        if task.error and task.error["code"] == CONTRADICTED:
+            return quick_tries(lambda: self._read(remote_id))
+        return task
+
+    def _read(self, remote_id: str) -> RemoteTask:
+        try:
+            record = self._record(remote_id)
+        except Refusal as refusal:
+            if refusal.scope != "final" or not self._reachable():
+                raise
+            seen = f"reading job {remote_id} got: {refusal.error.message.rstrip('.')} ({refusal.error.code})"
+            return RemoteTask(remote_id, "failed", _contradiction("read_path", seen).to_dict())
+        lifecycle = str(record.get("lifecycle"))
+        if lifecycle not in LIFECYCLE:
+            seen = f"job {remote_id} has {self._http.scrub(repr(record.get('lifecycle')))[:80]}"
+            return RemoteTask(remote_id, "failed", _contradiction("lifecycle", seen).to_dict())
+        if LIFECYCLE[lifecycle] != "failed":
+            return RemoteTask(remote_id, LIFECYCLE[lifecycle])
+        error = self._shape(record.get("error") or f"The service reports the job as {lifecycle}.", f"task_{lifecycle}")
+        # Another generation would override whoever cancelled it, or start after the deadline.
+        try_again = error["retryable"] and lifecycle == "failed" and error["code"] != "start_timeout"
+        return RemoteTask(remote_id, "failed", error, try_again=try_again)
+
+    def download(self, remote_id: str, file: BinaryIO) -> Sequence[ErrorShape]:
+        def attempt() -> tuple[bytes, Any]:
+            response = self._request("GET", f"/v1/jobs/{quote(remote_id, safe='')}/result")
+            return response.content, json_value(response)
+
+        try:
+            content, result = quick_tries(attempt)
+            if _at(result, "summary") is None:
+                # The shape is unknown, so only a second look can tell a result from a proxy's JSON.
+                content, result = quick_tries(attempt)
+        except Refusal as refusal:
+            if refusal.status in (404, 410) and refusal.explained and refusal.scope == "final":
+                raise TaskGone from None
+            raise
+        file.write(content)
+        warnings = _at(result, "summary", "warnings") or []
+        return [self._shape(each, "warning") for each in (warnings if isinstance(warnings, list) else [warnings])]
+
+    def running(self, ours: Sequence[str]) -> Mapping[str, str]:
+        # The list's shape is unknown, so each job is read by its id. Without any, this is the test of a key.
+        if not ours:
+            self._reachable()
+        return {remote_id: remote_id for remote_id in ours if self._is_running(remote_id)}
+
+    def _is_running(self, remote_id: str) -> bool:
+        try:
+            return LIFECYCLE.get(str(self._record(remote_id).get("lifecycle"))) == "running"
+        except Trouble as trouble:
+            if concerns_account(trouble) or trouble.error.code == "network_error":
+                raise
+            # One job's trouble is for its own poll to deal with, and holds up no other.
+            return False
+
+    def observe(self, remote_id: str) -> Mapping[str, Any]:
+        return dict(self._http.redact(self._record(remote_id)))
+
+    def _record(self, remote_id: str) -> dict[str, Any]:
+        return json_object(self._request("GET", READ_PATH.format(job_id=quote(remote_id, safe=""))))
+
+    def _reachable(self) -> bool:
+        """Whether the one free request that the page documents works. Raises for a bad key or passing trouble."""
+        try:
+            self._request("GET", "/v1/jobs")
+        except Refusal as refusal:
+            if refusal.scope != "final":
+                raise
+            return False
+        return True
+
+    def _request(
+        self, method: str, path: str, headers: Mapping[str, str] | None = None, body: bytes | None = None
+    ) -> httpx.Response:
+        try:
+            return self._http.request(method, path, {**self._headers, **(headers or {})}, body=body)
+        except Refusal as refusal:
+            retried = refusal.explained or refusal.status in _RETRIED_WITHOUT_ERROR_OBJECT
+            if refusal.scope == "service" and not retried:
+                refusal.scope, refusal.error.retryable, refusal.retry_after = "final", False, None
+            raise
+
+    def _shape(self, said: Any, code: str) -> dict[str, Any]:
+        """An error or a warning in docferry's one shape, whatever shape it came in."""
+        known, scrub = said if isinstance(said, dict) else {"message": said}, self._http.scrub
+        return DocferryError(
+            scrub(known.get("message") or json.dumps(said)),
+            code=scrub(known.get("code") or code),
+            retryable=known.get("retryable") is True,
+            field=scrub(known["field"]) if known.get("field") else None,
+        ).to_dict()
+
+
+def read_event(event: Any) -> tuple[str, str] | None:
+    """A webhook event's own id and its job's, if it has both."""
+    job_id = next((found for path in EVENT_JOB_ID if (found := _at(event, *path))), None)
+    ids = (_at(event, "id"), job_id)
+    usable = all(isinstance(each, str | int) and str(each).isprintable() and len(str(each)) <= 200 for each in ids)
+    return (str(ids[0]), str(ids[1])) if usable else None
+
+
+def _at(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _contradiction(name: str, seen: str) -> DocferryError:
+    return DocferryError(
+        f"docferry assumes that {ASSUMPTIONS[name]} (assumption `{name}` in docs/providers.md), but {seen}. "
+        "The job may be running there, and charged. It is not submitted as a new one.",
+        code=CONTRADICTED,
+    )
