@@ -19,12 +19,16 @@ from docferry.errors import (
 )
 
 if TYPE_CHECKING:
+    from docferry.aio import AsyncBatch, AsyncClient, AsyncJob
     from docferry.batch import Batch
     from docferry.client import Client
     from docferry.handle import Job
     from docferry.job import Status
 
 __all__ = [
+    "AsyncBatch",
+    "AsyncClient",
+    "AsyncJob",
     "Batch",
     "BudgetExceeded",
     "Client",
@@ -45,6 +49,7 @@ __all__ = [
 
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
 _HOMES = {"Batch": "batch", "Client": "client", "Job": "handle", "Status": "job"}
+_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "aio")
 
 
 def __getattr__(name: str) -> Any:

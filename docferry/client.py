@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from docferry import notify
 from docferry.account import SANDBOX, Account
 from docferry.batch import Batch, Row, find_batch, standing_refusals
 from docferry.errors import InvalidRequest, NotFound
@@ -198,15 +199,11 @@ class Client:
         batches = [] if job else self.ledger.reports.batches([job_or_batch_id])
         if not job and not batches:
             raise NotFound(f"There is no job or batch {job_or_batch_id[:40]!r}.")
-        from docferry import notify
-
         ids = job.deliveries if job else batches[0].get("deliveries", ())
         return [notify.describe(errand) for errand in self.ledger.errands.get(ids)]
 
     def redeliver(self, delivery_id: str) -> dict[str, Any]:
         """Sends a webhook again, under the same id."""
-        from docferry import notify
-
         if errand := self.ledger.errands.redeliver(delivery_id):
             return notify.describe(errand)
         raise NotFound(f"There is no delivery {delivery_id[:40]!r}.")

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from docferry.account import SANDBOX
 from docferry.job import UNFINISHED, JobRecord, Status
 from docferry.ledger import Ledger
 from docferry.ledger.work import ANYONE
+from docferry.settings import DEFAULT_ACCOUNT
 from docferry.text import counted, duration
 
 # A task is overdue at this many times the usual pace, and never sooner than the minimum.
@@ -98,11 +100,17 @@ class AccountStanding:
         return Slot(job["id"], job["name"], job.get("remote_id"), seconds, overdue)
 
     def _causes(self) -> Iterator[Cause]:
-        record = self._record
+        record, name = self._record, self._record["name"]
+        named = name != DEFAULT_ACCOUNT
+        setting = f"DOCFERRY_ACCOUNTS__{name.upper()}__" if named else "PDFCRAFT_"
+        flag = " --sandbox" if self.service == SANDBOX else ""
         if self.paused:
-            yield Cause("paused", "The account was paused by hand.", "Run `docferry resume`.")
+            yield Cause(
+                "paused",
+                "The account was paused by hand.",
+                f"Run `docferry resume{f' --account {name}' * named}{flag}`.",
+            )
         if not self.workers and self.unfinished:
-            flag = " --sandbox" if self.service == "sandbox" else ""
             yield Cause("no_worker", "No worker is alive for this account.", f"Run `docferry worker{flag}`.")
             return
         refused = [(worker, record["refused"].get(worker["key"])) for worker in self.workers]
@@ -111,7 +119,7 @@ class AccountStanding:
                 yield Cause(
                     "key_refused" if all(each for _, each in refused) else "some_keys_refused",
                     f"The service refuses the API key on {worker['host']}: {_said(refusal['error'])}",
-                    "Mend PDFCRAFT_API_KEY there. No job has failed.",
+                    f"Mend {setting}API_KEY there. No job has failed.",
                 )
         if credit := record.get("no_credit"):
             code = "no_credit" if credit["ends"] > self._now else "credit_unproved"
@@ -126,7 +134,7 @@ class AccountStanding:
             yield Cause(
                 "wrong_base_url" if never_seen and record["duty_failures"] >= 5 else "service_unreachable",
                 f"The service's lists can't be read at {self.service}: {_said(error)}",
-                "Check PDFCRAFT_BASE_URL and the network. Workers keep trying.",
+                f"Check {setting}BASE_URL and the network. Workers keep trying.",
             )
         yield from self._slot_causes()
         if self.troubled:

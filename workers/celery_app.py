@@ -13,7 +13,7 @@ from docferry.ledger.work import ANYONE
 from docferry.settings import Settings
 from docferry.tasks import chain
 from docferry.tasks.runner import Runner
-from docferry.workers import lifecycle
+from docferry.workers import inspection, lifecycle
 
 # In the order in which a worker serves them: a paid result before another upload.
 QUEUE_KINDS = ("control", "download", "upload")
@@ -70,5 +70,6 @@ def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, ow
     accounts = runner.accounts.values()
     app.conf.task_queues = [Queue(chain.queue_name(account, kind)) for kind in kinds for account in accounts]
     chain.register(app, runner)
+    inspection.install(app, settings)
     lifecycle.install(app, settings, runner, owner if "control" in kinds else None)
     return app

@@ -12,6 +12,7 @@ from docferry.errors import ConfigurationError
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
 from docferry.ledger.work import ANYONE
+from docferry.notify.signing import Signer
 from docferry.settings import Settings
 
 POOLS = {"control": ("control",), "transfers": ("download", "upload")}
@@ -23,6 +24,8 @@ def check_fitness(settings: Settings) -> list[str]:
     """Raises unless a worker can run with these settings. Returns warnings."""
     if not settings.accounts_with_keys():
         raise ConfigurationError(NO_KEY, code="no_api_key")
+    if settings.webhook_secret:
+        Signer(settings.webhook_secret)
     with closing(Connection(RedisAddress.of(settings), settings.prefix)) as connection:
         return connection.check_fitness()
 
@@ -59,6 +62,7 @@ class Crew:
             "DOCFERRY_SANDBOX": str(settings.sandbox),
             "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",
             "DOCFERRY_ACCOUNT": settings.account,
+            "DOCFERRY_CREW_SIZE": str(len(pools)),
             "PYTHONWARNINGS": "ignore:You're running the worker with superuser",
         }
         self._log_file = log_file

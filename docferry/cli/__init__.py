@@ -6,10 +6,14 @@ from collections.abc import Callable
 
 import typer
 
-from docferry.cli import control, convert, reports, run
+from docferry.cli import control, convert, deliveries, reports, run
 from docferry.cli.demo import demo
+from docferry.cli.doctor import doctor
+from docferry.cli.flower import flower
 from docferry.cli.output import complain
 from docferry.cli.sandbox import sandbox
+from docferry.cli.serve import serve
+from docferry.cli.task import task
 from docferry.errors import ConfigurationError, DocferryError, InvalidRequest
 
 app = typer.Typer(
@@ -26,10 +30,10 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(command)
 
 
-_add("Convert", convert.convert, convert.submit, demo)
-_add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait)
-_add("Steer", control.cancel, control.retry, control.pause, control.resume)
-_add("Run", run.worker, run.up, sandbox)
+_add("Convert", convert.convert, convert.submit, task, demo)
+_add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait, deliveries.deliveries, doctor)
+_add("Steer", control.cancel, control.retry, control.pause, control.resume, deliveries.redeliver)
+_add("Run", run.worker, run.up, flower, serve, sandbox)
 app.add_typer(control.budget, name="budget", rich_help_panel="Steer")
 
 

@@ -126,6 +126,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
             summary.report_batch(found, as_json, every_row=True)
             return
         details = found.to_dict() | {"observation": _observation(client, found), "timeline": found.timeline()}
+        details["deliveries"] = client.deliveries(found.id)
     if as_json:
         say_json(details)
         return
@@ -141,7 +142,7 @@ def _plain(value: Any) -> str:
         return f"{value['message']} [{value['code']}]"
     if "event" in value and "at" in value:
         return f"{value['at']}  {value['event']}"
-    return ", ".join(f"{name}: {item}" for name, item in value.items())
+    return ", ".join(f"{name}: {item}" for name, item in value.items() if name != "log")
 
 
 def _observation(client: "Client", job: "Job") -> Any:

@@ -42,10 +42,25 @@ def worker(
         _tend(crew)
 
 
-def up(sandbox: Sandbox = False, log_level: LogLevel = Level.INFO) -> None:
-    """Keep Redis and a worker running, for an application under development."""
-    with _working(sandbox, log_level=log_level.upper()) as (client, crew):
-        note(f"docferry is up, with Redis at {client.ledger.connection.address}. Ctrl-C stops it.")
+def up(
+    sandbox: Sandbox = False,
+    flower_port: Annotated[int, Option(min=0, max=65535, help="Flower's port; 0 takes a free one.")] = 5555,
+    log_level: LogLevel = Level.INFO,
+) -> None:
+    """Keep Redis, a worker and Flower running, for an application under development."""
+    from docferry.workers import flower
+
+    with (
+        _working(sandbox, log_level=log_level.upper()) as (client, crew),
+        flower.running(client.settings, flower_port) as address,
+    ):
+        service = (
+            "the sandbox"
+            if client.settings.sandbox
+            else ", ".join(each.service for each in client.settings.accounts_with_keys())
+        )
+        note(f"docferry is up, converting with {service}. Ctrl-C stops it.")
+        note(f"Flower: {address}/conversions")
         _tend(crew)
 
 

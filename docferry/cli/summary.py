@@ -61,6 +61,14 @@ def report_rows(rows: "list[Row]", as_json: bool) -> int:
     return 1 if summary.warnings else 0
 
 
+def report_job(job: "Job", as_json: bool) -> int:
+    if as_json:
+        say_json(job.to_dict())
+    else:
+        say(f"Job {job.id}: {row_line(rows_of([job])[0])}")
+    return 1 if job.error else 0
+
+
 def _say_rows(rows: "Iterable[Row]") -> None:
     # Errors last, where the eye lands.
     for row in sorted(rows, key=lambda row: row.error is not None):

@@ -13,6 +13,7 @@ import redis
 
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
+from docferry.ledger.fitness import NO_CLUSTER, judge
 
 _LUA = Path(__file__).with_name("lua")
 # In the order in which they use each other's constants.
@@ -82,21 +83,10 @@ class Connection:
     def check_fitness(self) -> list[str]:
         """Refuses a Redis that can't keep the promises, and returns warnings about one that keeps them less well."""
         with self.redis() as client:
-            info = client.info()
-        if info.get("cluster_enabled"):
-            raise ConfigurationError("Celery has no transport for Redis Cluster. Use a single Redis, or Sentinel.")
-        if int(str(info["redis_version"]).split(".")[0]) < 7:
-            raise ConfigurationError(f"Redis {info['redis_version']} is too old. Use Redis 7 or newer, or Valkey.")
-        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-            raise ConfigurationError(
-                f"Redis's maxmemory-policy is {policy}, which can silently delete paid jobs. Set it to noeviction."
-            )
-        if info.get("aof_enabled"):
-            return []
-        return [
-            "Redis keeps no log on disk: a restart LOSES EVERY JOB since its last snapshot, if it takes any. "
-            "Set appendonly yes."
-        ]
+            findings = list(judge(client.info()))
+        if failures := [str(finding) for finding in findings if finding.level == "failed"]:
+            raise ConfigurationError(" ".join(failures))
+        return [str(finding) for finding in findings if finding.level == "warning"]
 
     def close(self) -> None:
         self._redis.close()
@@ -106,6 +96,11 @@ class Connection:
             return ConfigurationError(str(error).removeprefix("NEWER "))
         if isinstance(error, redis.AuthenticationError):
             return ConfigurationError(f"Redis at {self.address} refused the password in DOCFERRY_REDIS_URL.")
+        if isinstance(error, redis.exceptions.NoPermissionError):
+            return ConfigurationError(f"The Redis user in DOCFERRY_REDIS_URL lacks a permission: {error}")
+        redirected = isinstance(error, redis.exceptions.ClusterError | redis.exceptions.AskError)
+        if redirected or (isinstance(error, redis.ResponseError) and "cluster" in str(error).lower()):
+            return ConfigurationError(str(NO_CLUSTER))
         if self.address.embedded and isinstance(error, redis.ConnectionError):
             return LedgerUnavailable("No Redis is set or running. Run `docferry up`, or set DOCFERRY_REDIS_URL.")
         return LedgerUnavailable(f"Redis at {self.address} can't be used: {error}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self, TypedDict
 
-from docferry import storage
+from docferry import notify, storage
 from docferry.account import Account
 from docferry.errors import InvalidRequest
 from docferry.intake.listing import is_within, real_location
@@ -108,12 +108,9 @@ class Order:
             "overwrite": self.overwrite or None,
             "priority": _priority(options.get("priority", "normal")),
             "start_timeout": _start_timeout(options.get("start_timeout")),
+            **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
             **shared,
         }
-        if options.get("webhook") or options.get("on_done") is not None:
-            from docferry import notify
-
-            self._shared |= notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done"))
 
     def entry(self, sha256: str, variant: Variant, target: str, finding: Finding, key: str | None, **job: Any) -> Entry:
         place = storage.join(self.real_out, target)

@@ -37,6 +37,12 @@ end
 function actions.retry(job)
   if not FINISHED[job.status] then return end
   local conversion = Conversions.of(job)
+  if conversion and conversion.state == 'failed' and conversion.error.code == 'assumption_contradicted' then
+    -- Only our reading of the task failed, so the same generation is asked again.
+    local readable = (conversion.remote_id or '') ~= ''
+    conversion.state, conversion.error, conversion.ended = readable and 'running' or 'uploaded', nil, nil
+    conversion.remote_id = readable and conversion.remote_id or nil
+  end
   if not args.pay and not Conversions.is_paid_for(job) then
     return problem('payment_required', 'A retry of ' .. job.name .. ' would pay for ' .. job.pages ..
       (job.pages == 1 and ' page' or ' pages') .. '. To go ahead: docferry retry ' .. job.id .. ' --pay', false, 'pay')

@@ -4,6 +4,8 @@
 
 return Turns.complete(function(job, conversion)
   if conversion.remote_id ~= args.remote_id then return Flow.steer(job) end
+  -- A launch that was answered with this 404 was not accepted.
+  Conversions.close_intent(conversion, args.fence, true)
   local in_doubt = Conversions.in_doubt(conversion)
 
   if not LAUNCHED[conversion.state] and not in_doubt then

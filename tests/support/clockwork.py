@@ -1,0 +1,60 @@
+"""The real scripts on a real Redis, with a clock and a run id that the test sets."""
+
+from docferry.account import Account
+from docferry.ledger import Ledger
+from docferry.ledger.address import RedisAddress
+from docferry.ledger.connection import script_source
+from docferry.text import digest
+
+START = 1_800_000_000_000
+_SWAPS = {
+    "redis.call('TIME')": "redis.call('HMGET', 'clockwork', 'seconds', 'microseconds')",
+    "redis.call('INFO', 'server')": "('run_id:' .. redis.call('HGET', 'clockwork', 'run'))",
+}
+
+
+class Clockwork:
+    def __init__(self, server, slots=3):
+        self.redis, self.now, self.run = server.client, START, 1
+        self.account = Account("default", "https://vendor.invalid", slots, api_key="key")
+        self.ledger = Ledger(RedisAddress(hosts=(("127.0.0.1", server.port),)), "docferry")
+        self.ledger.connection.source_of = self.source_of
+        self._sources = {}
+        self.wipe()
+
+    def source_of(self, script):
+        if script not in self._sources:
+            source = script_source(script)
+            for real, settable in _SWAPS.items():
+                assert source.count(real) == 1
+                source = source.replace(real, settable)
+            self._sources[script] = source
+        return self._sources[script]
+
+    def advance(self, milliseconds):
+        self.now += milliseconds
+        seconds, rest = divmod(self.now, 1000)
+        self.redis.hset("clockwork", mapping={"seconds": seconds, "microseconds": rest * 1000, "run": self.run})
+
+    def wipe(self):
+        self.redis.flushall()
+        self.advance(1)
+
+    def key(self, name):
+        return f"docferry:account:{self.account.id}:{name}"
+
+    def entry(self, name, content=None, **fields):
+        """What a client would submit for a new document."""
+        job = {
+            "id": digest(name, length=16),
+            "submission": str(self.now),
+            "conversion": digest(content or name, length=24),
+            "sha256": digest(content or name, length=64),
+            "parameters": {"to": "markdown"},
+            **dict.fromkeys(("name", "source", "target", "place"), name),
+            "format": "pdf", "size": 1, "pages": 1, "out": "/out", "out_id": "out", "marker": "m", "priority": 1,
+        }
+        return {"job": job | fields, "found": "free"}
+
+    def dispatch(self, worker="worker", owner="*", on_duty=False):
+        return self.ledger.work.dispatch(self.account, {"id": worker, "host": "h", "pid": 1, "owner": owner}, on_duty)
