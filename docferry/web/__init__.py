@@ -1,0 +1,1 @@
+"""The HTTP job API. It only translates: every guarantee is the library's."""

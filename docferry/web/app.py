@@ -1,0 +1,41 @@
+"""The API, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from docferry.client import Client
+from docferry.web import accounts, batches, deliveries, jobs, limits
+from docferry.web.problems import PROBLEMS, answer_errors
+
+
+def create_app(client: Client) -> FastAPI:
+    upload_mb = client.settings.max_upload_mb
+    app = FastAPI(
+        title="docferry",
+        version=version("docferry"),
+        description=f"Convert PDFs and EPUBs. A request holds up to {upload_mb} MiB and {limits.MAX_FILES} files.",
+        # Both pages load their scripts from other sites.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        form_limits={
+            "max_files": limits.MAX_FILES,
+            "max_fields": limits.MAX_FIELDS,
+            "max_part_size": limits.MAX_FIELD_BYTES,
+        },
+    )
+    app.state.client = client
+    app.add_middleware(limits.BodyLimit, upload_mb=upload_mb)
+    answer_errors(app)
+    for router in (jobs.router, batches.router, deliveries.router, accounts.router):
+        app.include_router(router)
+
+    @app.get("/healthz", tags=["health"], responses=PROBLEMS)
+    def check_health() -> dict[str, str]:
+        """Whether the server can reach Redis. It needs no token."""
+        client.ledger.reports.now()
+        return {"status": "ok"}
+
+    return app

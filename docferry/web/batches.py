@@ -1,0 +1,75 @@
+"""/v1/batches"""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Depends, File, Response
+
+from docferry.aio import AsyncBatch
+from docferry.errors import WaitTimeout
+from docferry.web import forms, shapes
+from docferry.web.access import TheClient, guarded_router
+from docferry.web.jobs import Pay, cancel_outcome
+from docferry.web.shapes import Cursor, Id, Limit, Wait
+
+router = guarded_router("batches")
+
+
+@router.post("/batches", status_code=201, dependencies=[Depends(forms.refuse_what_would_be_ignored)])
+def submit_batch(
+    client: TheClient,
+    response: Response,
+    form: Annotated[forms.BatchForm, File()],
+    start_timeout: forms.StartTimeout = None,
+) -> shapes.BatchInFull:
+    """A refused file doesn't stop the rest. The same request again is a new batch of the same jobs."""
+    out = forms.folder_for_request(client, form)
+    batch = client.submit_many(map(forms.named, form.file), out=out, start_timeout=start_timeout, **form.options())
+    response.headers["Location"] = f"/v1/batches/{batch.id}"
+    return shapes.BatchInFull.of(batch)
+
+
+@router.post("/plans", dependencies=[Depends(forms.refuse_what_would_be_ignored)])
+def plan_batch(client: TheClient, form: Annotated[forms.BatchForm, File()]) -> shapes.Plan:
+    """A dry run: what the same form would convert, skip and refuse as a batch. It creates nothing."""
+    plan = client.plan(map(forms.named, form.file), out=forms.folder_for_request(client, form), **form.options())
+    return shapes.Plan(**plan.to_dict())
+
+
+@router.get("/batches")
+def list_batches(client: TheClient, limit: Limit = 100, cursor: Cursor = None) -> shapes.Page[shapes.Batch]:
+    """Newest first."""
+    batches = client.batches(limit=limit + 1, after=cursor)
+    return shapes.Page.of([shapes.Batch(**batch.to_dict()) for batch in batches], limit)
+
+
+@router.get("/batches/{batch_id}")
+async def get_batch(client: TheClient, batch_id: Id, wait: Wait = 0) -> shapes.BatchInFull:
+    batch = AsyncBatch(await asyncio.to_thread(client.batch, batch_id))
+    if wait:
+        with suppress(WaitTimeout):
+            await batch.wait(wait)
+    return await asyncio.to_thread(shapes.BatchInFull.of, batch.sync)
+
+
+@router.post("/batches/{batch_id}/cancel")
+def cancel_batch(client: TheClient, batch_id: Id) -> shapes.Items[shapes.Outcome]:
+    """One outcome for each job that was unfinished."""
+    return shapes.Items(items=[cancel_outcome(job) for job in client.batch(batch_id).cancel()])
+
+
+@router.post("/batches/{batch_id}/retry")
+def retry_batch(client: TheClient, batch_id: Id, pay: Pay = False) -> shapes.Items[shapes.Outcome]:
+    """One outcome for each job that had failed or was cancelled."""
+    return shapes.Items(items=[shapes.Outcome.of(*each) for each in client.batch(batch_id).retry(pay=pay)])
+
+
+@router.post("/batches/{batch_id}/pause")
+def pause_batch(client: TheClient, batch_id: Id) -> shapes.Batch:
+    return shapes.Batch(**client.batch(batch_id).pause().to_dict())
+
+
+@router.post("/batches/{batch_id}/resume")
+def resume_batch(client: TheClient, batch_id: Id) -> shapes.Batch:
+    return shapes.Batch(**client.batch(batch_id).resume().to_dict())

@@ -1,0 +1,96 @@
+"""The forms that upload documents, and the folder that each request's results go to."""
+
+import hashlib
+import json
+from typing import Annotated, Any, BinaryIO, cast
+
+from fastapi import Header, Request, UploadFile
+from pydantic import BaseModel, ConfigDict, Field
+
+from docferry import storage
+from docferry.client import Client
+from docferry.errors import InvalidRequest
+from docferry.intake.source import Source
+from docferry.job import Priority
+from docferry.request import LANGUAGES
+from docferry.submitting.order import Options, variants
+from docferry.text import digest, printable
+
+StartTimeout = Annotated[
+    float | None,
+    Header(alias="Start-Timeout", description="Seconds after which a job that isn't launched ends, uncharged."),
+]
+
+_TO = "markdown, epub or pdf."
+_TRANSLATE = f"One of {', '.join(LANGUAGES)}."
+
+
+class _Options(BaseModel):
+    """The library checks the values, and forgives their spelling."""
+
+    # A misspelt `budget` must not spend without one.
+    model_config = ConfigDict(extra="forbid")
+
+    rendering: str | None = Field(None, description="Of a translation: replace, bilingual or bilingual-inline.")
+    prompt: str | None = Field(None, description="Guides a translation.")
+    footnotes: bool = False
+    email: str | None = Field(None, description="The service writes to this address when it is done.")
+    email_language: str | None = None
+    priority: Priority = "normal"
+    budget: str | None = None
+    webhook: str | None = Field(None, description="Gets a signed POST at the end.")
+    account: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"file"}) | {"zip": True, "temporary_out": True}
+
+
+class JobForm(_Options):
+    file: UploadFile = Field(description="A PDF or an EPUB.")
+    to: str = Field(description=_TO, examples=["markdown"])
+    translate: str | None = Field(None, description=_TRANSLATE)
+
+
+class BatchForm(_Options):
+    """Each file is converted to each `to`, in each `translate`."""
+
+    file: list[UploadFile] = Field(min_length=1, description="PDFs or EPUBs.")
+    to: list[str] = Field(min_length=1, description=_TO, examples=[["markdown"]])
+    translate: list[str] = Field([], description=_TRANSLATE)
+
+
+async def refuse_what_would_be_ignored(request: Request) -> None:
+    for name in request.query_params:
+        raise InvalidRequest("Send options as fields of the form, not in the URL.", field=printable(name[:64]))
+    form = await request.form()
+    several = () if request.scope["path"] == "/v1/jobs" else ("file", "to", "translate")
+    for name in JobForm.model_fields:
+        if name not in several and len(form.getlist(name)) > 1:
+            raise InvalidRequest(f"Send {name} once. A batch takes several of file, to and translate.", field=name)
+
+
+def named(upload: UploadFile) -> tuple[str, BinaryIO]:
+    return Source.named(upload.filename or "").name, upload.file
+
+
+def folder_for_key(client: Client, form: JobForm, key: str) -> str:
+    return _folder(client, form, "key", key)
+
+
+def folder_for_request(client: Client, form: JobForm | BatchForm) -> str:
+    """The same request gets the same folder, which makes it the same job. No other request can get it."""
+    outputs = {variant.identity_text for variant in variants(form.to, form.translate, cast(Options, form.options()))}
+    files = form.file if isinstance(form, BatchForm) else [form.file]
+    contents = [part for name, file in map(named, files) for part in (name, _sha256(file))]
+    return _folder(client, form, "request", json.dumps([contents, sorted(outputs)]))
+
+
+def _sha256(file: BinaryIO) -> str:
+    return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
+
+
+def _folder(client: Client, form: _Options, *parts: str) -> str:
+    # A submit that Redis doesn't answer must keep its stored file, so don't start one while Redis is down.
+    client.ledger.reports.now()
+    name = digest(client.account(form.account).id, *parts, length=32)
+    return storage.join(client.settings.store_location, "results", name)

@@ -1,0 +1,112 @@
+"""/v1/jobs"""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import Depends, File, Header, Query, Response
+from fastapi.responses import StreamingResponse
+
+from docferry.aio import AsyncJob
+from docferry.errors import DocferryError, WaitTimeout
+from docferry.handle import Job
+from docferry.job import Status
+from docferry.web import forms, results, shapes
+from docferry.web.access import TheClient, guarded_router
+from docferry.web.shapes import Cursor, Id, Limit, Wait
+
+router = guarded_router("jobs")
+
+Pay = Annotated[bool, Query(description="Pay for a new conversion if the old one can't be fetched again.")]
+
+
+@router.post(
+    "/jobs",
+    status_code=201,
+    responses={200: {"model": shapes.Job, "description": "A repeat: the first job, with nothing new held."}},
+    dependencies=[Depends(forms.refuse_what_would_be_ignored)],
+)
+def submit_job(
+    client: TheClient,
+    response: Response,
+    form: Annotated[forms.JobForm, File()],
+    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+    start_timeout: forms.StartTimeout = None,
+) -> shapes.Job:
+    """Without an `Idempotency-Key`, the file's name and bytes and the parameters are the key."""
+    out = forms.folder_for_request(client, form) if key is None else forms.folder_for_key(client, form, key)
+    name, file = forms.named(form.file)
+    job = client.submit(file, name=name, out=out, idempotency_key=key, start_timeout=start_timeout, **form.options())
+    response.status_code = 200 if job.repeated else 201
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return shapes.Job.of(job)
+
+
+@router.get("/jobs")
+def list_jobs(
+    client: TheClient, status: Annotated[list[Status] | None, Query()] = None, limit: Limit = 100, cursor: Cursor = None
+) -> shapes.Page[shapes.Job]:
+    """Newest first."""
+    jobs = client.jobs(status=status, limit=limit + 1, after=cursor)
+    return shapes.Page.of([shapes.Job.of(job) for job in jobs], limit)
+
+
+@router.get("/jobs/{job_id}")
+async def get_job(client: TheClient, job_id: Id, wait: Wait = 0) -> shapes.Job:
+    job = AsyncJob(await asyncio.to_thread(client.get, job_id))
+    if wait:
+        with suppress(WaitTimeout):
+            await job.wait(wait)
+    return shapes.Job.of(job)
+
+
+@router.get("/jobs/{job_id}/result", response_class=StreamingResponse, responses=results.RESPONSES)
+def get_result(client: TheClient, job_id: Id) -> StreamingResponse:
+    """Markdown comes as a ZIP of `document.md` and its assets."""
+    return results.download(client.get(job_id))
+
+
+@router.get("/jobs/{job_id}/observation")
+def observe_job(client: TheClient, job_id: Id) -> Mapping[str, Any] | None:
+    """The service's own account of a running job, or null. The server needs the API key for this alone."""
+    return client.observe(job_id)
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(
+    client: TheClient,
+    job_id: Id,
+    abandon: Annotated[bool, Query(description="Give up even a launched job, and its paid result.")] = False,
+) -> shapes.Outcome:
+    job = client.get(job_id)
+    job.cancel(abandon=abandon)
+    return cancel_outcome(job)
+
+
+def cancel_outcome(job: Job) -> shapes.Outcome:
+    if job.status == Status.CANCELLED:
+        error = None
+    elif job.status.finished:
+        error = DocferryError(f"The job has already {job.status}.", code="already_ended")
+    elif job.status in (Status.RUNNING, Status.DOWNLOADING):
+        error = DocferryError("A launched job can't be stopped. Its result will be delivered.", code="already_launched")
+    else:
+        error = DocferryError("The job will be cancelled, unless it proves to be launched.", code="cancel_pending")
+    return shapes.Outcome.of(job, error)
+
+
+@router.post("/jobs/{job_id}/retry")
+def retry_job(client: TheClient, job_id: Id, pay: Pay = False) -> shapes.Job:
+    """Without `pay`, a retry that would cost anything is refused with the number of pages."""
+    return shapes.Job.of(client.get(job_id).retry(pay=pay))
+
+
+@router.post("/jobs/{job_id}/pause")
+def pause_job(client: TheClient, job_id: Id) -> shapes.Job:
+    return shapes.Job.of(client.get(job_id).pause())
+
+
+@router.post("/jobs/{job_id}/resume")
+def resume_job(client: TheClient, job_id: Id) -> shapes.Job:
+    return shapes.Job.of(client.get(job_id).resume())
