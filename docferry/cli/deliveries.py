@@ -37,6 +37,4 @@ def redeliver(
     if as_json:
         say_json(queued)
     else:
-        say(
-            f"A worker will send {queued['id']} to {queued['url']} again. See `docferry deliveries {queued['subject']}`."
-        )
+        say(f"A worker will send it to {queued['url']} again. See `docferry deliveries {queued['subject']}`.")

@@ -71,7 +71,7 @@ def _publish(errand: Errand, callback: dict[str, Any], broker: dict[str, Any]) -
                 args if callback["immutable"] else [errand.subject, *args],
                 kwargs,
                 connection=connection,
-                queue=_queue(callback["queue"]),
+                queue=callback["queue"] and _queue(callback["queue"]),
                 **options,
             )
 
@@ -80,11 +80,12 @@ def _typed(value: Any) -> Any:
     return typed_json.loads(json.dumps(value))
 
 
-def _queue(stored: dict[str, Any]) -> Queue:
+def _queue(stored: dict[str, Any]) -> Any:
     """Whole, because AMQP refuses a declaration that differs from the application's."""
 
     def with_exchange(entity: dict[str, Any]) -> dict[str, Any]:
         return entity | {"exchange": entity["exchange"] and Exchange(**entity["exchange"])}
 
-    bindings = [binding(**with_exchange(each)) for each in stored["bindings"] or ()]
-    return Queue(**with_exchange(stored) | {"bindings": bindings})
+    fields = with_exchange(stored)
+    fields["bindings"] = [binding(**with_exchange(each)) for each in stored["bindings"] or ()]
+    return Queue(**fields)

@@ -68,13 +68,13 @@ def _routing(signature: Any) -> dict[str, Any]:
         options = app.amqp.router.route(options, signature.task, args, signature.kwargs, task)
     except QueueNotFound:
         raise _refusal("names a queue that its app's task_queues doesn't have") from None
-    queue = options.pop("queue", None) or app.amqp.default_queue
+    queue = options.pop("queue", None) or (None if options.get("exchange") else app.amqp.default_queue)
     if isinstance(exchange := options.get("exchange"), Exchange):
         options["exchange"] = exchange.name
     if isinstance(queue, Broadcast):
         options["declare"] = []
     options = {name: value for name, value in options.items() if value is not None}
-    return {"queue": queue.as_dict(recurse=True), "options": options}
+    return {"queue": queue and queue.as_dict(recurse=True), "options": options}
 
 
 def _check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
