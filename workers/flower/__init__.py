@@ -1,0 +1,54 @@
+"""Flower, with a Conversions page and docferry's metrics. It runs as a child process, so this is light to import."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from docferry.errors import ConfigurationError
+from docferry.workers.flower.listening import LOOPBACK, listen, url_of
+
+if TYPE_CHECKING:
+    from docferry.settings import Settings
+
+DEFAULT_PORT = 5555
+
+
+@contextmanager
+def running(settings: "Settings", port: int = DEFAULT_PORT) -> Iterator[str]:
+    """Flower on loopback. Yields its address, which has a free port if the default one is taken."""
+    try:
+        listener = listen(LOOPBACK, port, settings)
+    except ConfigurationError:
+        if port != DEFAULT_PORT:
+            raise
+        listener = listen(LOOPBACK, 0, settings)
+    address = url_of(listener)
+    with serving(settings, listener):
+        yield address
+
+
+@contextmanager
+def serving(settings: "Settings", listener: socket.socket) -> Iterator["subprocess.Popen[bytes]"]:
+    """Hands the socket to a child that never outlives this process. Early requests wait until the child is ready."""
+    secrets = {"DOCFERRY_REDIS_URL": settings.redis_url, "DOCFERRY_FLOWER_PASSWORD": settings.flower_password}
+    environment = os.environ | {"DOCFERRY_HOME": str(settings.home), "DOCFERRY_PREFIX": settings.prefix}
+    environment |= {name: secret.get_secret_value() if secret else "" for name, secret in secrets.items()}
+    with listener:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "docferry.workers.flower", str(listener.fileno())],
+            env=environment,
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            # A terminal's Ctrl-C is for the parent alone.
+            start_new_session=True,
+        )
+    with child:
+        try:
+            yield child
+        finally:
+            # It keeps nothing that a warm shutdown would save.
+            child.kill()
