@@ -1,0 +1,68 @@
+import json
+import os
+import re
+import shutil
+
+import httpx
+import pytest
+from selenium import webdriver
+
+from tests.support.waiting import PATIENCE, until
+
+_FLAGS = (
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--disable-dev-shm-usage"),
+    *("--disable-background-networking", "--disable-component-update", "--window-size=1360,1000"),
+)
+
+
+@pytest.fixture
+def start_flower():
+    """Runs `docferry flower` with no API key. Returns an HTTP client for it, which also has `address` and `process`."""
+    clients = []
+
+    def start(stack, *arguments, **env):
+        process = stack.start("flower", "--port", "0", *arguments, PDFCRAFT_API_KEY=None, **env)
+        address = until(lambda: re.search(r"Flower is at (\S+)", process.logs()))[1]
+        clients.append(client := httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False))
+        client.address, client.process = address, process
+        assert client.get("/healthcheck").text == "OK"
+        return client
+
+    yield start
+    for client in clients:
+        client.close()
+
+
+class Browser(webdriver.Chrome):
+    def texts(self, selector):
+        """Read in one go, since the page can swap an element between two calls."""
+        return self.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector
+        )
+
+    def shows(self, selector, words):
+        until(lambda: any(words in text for text in self.texts(selector)))
+
+    def press(self, selector):
+        self.execute_script("document.querySelector(arguments[0]).click()", selector)
+
+    def requested(self):
+        """The web addresses that pages have asked for since the last call."""
+        events = (json.loads(entry["message"])["message"] for entry in self.get_log("performance"))
+        urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
+        return {url for url in urls if url.startswith(("http", "ws"))}
+
+
+@pytest.fixture
+def browser(tmp_path):
+    # With both paths given, Selenium downloads nothing.
+    program, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    assert program, "Put chromium on PATH."
+    assert driver, "Put chromedriver on PATH."
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "ALL"})
+    for flag in (*_FLAGS, f"--user-data-dir={tmp_path / 'browser'}", *(["--no-sandbox"] if os.geteuid() == 0 else [])):
+        options.add_argument(flag)
+    with Browser(options, webdriver.ChromeService(driver)) as browser:
+        yield browser
