@@ -5,10 +5,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
+from socket import gethostname
 from typing import BinaryIO
 
 from docferry import storage
-from docferry.errors import InvalidDocument
+from docferry.errors import InvalidDocument, StorageUnavailable
 from docferry.job import JobRecord
 from docferry.results.folder import host_marker
 
@@ -25,16 +27,22 @@ def put_in_store(store: str, file: BinaryIO) -> str:
         try:
             with filesystem.open(path, "wb") as stored:
                 shutil.copyfileobj(file, stored, _CHUNK)
+            if storage.is_local(location):
+                # The caller is about to be told that its bytes are safe.
+                storage.sync(path, os.path.dirname(path), store)
         except BaseException:
-            delete(location)
+            with suppress(StorageUnavailable):
+                storage.delete_file(location)
             raise
     return location
 
 
 def delete(location: str) -> None:
-    with storage.reaching(location), suppress(FileNotFoundError):
-        filesystem, path = storage.resolve(location)
-        filesystem.rm_file(path)
+    """Raises on a host that doesn't see the store, so that one that does gets its turn."""
+    with storage.reaching(location):
+        if storage.is_local(location):
+            os.stat(os.path.dirname(location))
+        storage.delete_file(location)
 
 
 def read_verified(job: JobRecord) -> Iterator[bytes]:
@@ -48,24 +56,36 @@ def read_verified(job: JobRecord) -> Iterator[bytes]:
                 yield held
             held = chunk
     if digest.hexdigest() != job.sha256:
-        message = f"{job.source} has changed since it was submitted. Nothing was paid. Submit it again."
-        raise InvalidDocument(message, code="source_changed", field="source")
+        raise _refusal(job, "source_changed", "has changed since it was submitted")
     yield held
 
 
 def _open(job: JobRecord) -> BinaryIO:
+    # Opening a pipe would wait for its writer for ever.
+    if storage.is_local(job.source) and os.path.exists(job.source) and not os.path.isfile(job.source):
+        raise _refusal(job, "source_changed", "is no longer a file")
     try:
         return storage.open_read(job.source)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         if not _certainly_deleted(job):
             raise
-    message = f"{job.source} was removed before it could be uploaded. Nothing was paid. Submit it again."
-    raise InvalidDocument(message, code="source_missing", field="source")
+    raise _refusal(job, "source_missing", "was removed before it could be uploaded")
+
+
+def _refusal(job: JobRecord, code: str, cause: str) -> InvalidDocument:
+    # Another host may have a file of its own at the same path.
+    message = f"{job.source} {cause}, as {gethostname()} sees it. Nothing was paid. Submit it again."
+    return InvalidDocument(message, code=code, field="source")
 
 
 def _certainly_deleted(job: JobRecord) -> bool:
-    """On another host, or on a drive that has dropped out, a missing file may yet turn up."""
+    """On another host, at another endpoint, or on a drive that has dropped out, a missing file may yet turn up."""
     if not storage.is_local(job.source):
-        return True
-    folder = os.path.dirname(job.source)
-    return job.marker == host_marker() and os.path.isdir(folder) and job.device in (None, os.stat(folder).st_dev)
+        filesystem, path = storage.resolve(job.source)
+        return bool(filesystem.exists(path.partition("/")[0]))
+    if job.marker != host_marker():
+        return False
+    if job.device is None:
+        return os.path.isdir(os.path.dirname(job.source))
+    nearest = next(folder for folder in Path(os.path.realpath(job.source)).parents if folder.exists())
+    return nearest.stat().st_dev == job.device

@@ -1,15 +1,23 @@
 """Locations: absolute local paths and fsspec URLs. No character in one is ever a pattern."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from socket import gethostname
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from docferry.errors import ConfigurationError, StorageUnavailable
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
+
+# What is read from or sent to an object store at a time. By default s3fs holds ten blocks of 50 MiB.
+BLOCK_BYTES = 8 * 2**20
+
+_OPTIONS = {"s3": {"default_block_size": BLOCK_BYTES, "max_concurrency": 4}}
+_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 def locate(path: str | os.PathLike[str]) -> str:
@@ -29,11 +37,18 @@ def join(location: str, *parts: str) -> str:
 
 
 def resolve(location: str) -> tuple["AbstractFileSystem", str]:
+    protocol, _, path = ("file", "", location) if is_local(location) else location.partition("://")
+    return _filesystem(protocol, os.getpid()), path
+
+
+@cache
+def _filesystem(protocol: str, pid: int) -> "AbstractFileSystem":
+    """One for each process. A forked child keeps its parent's too: collecting it would close the parent's sockets."""
     import fsspec
 
-    protocol, _, path = ("file", "", location) if is_local(location) else location.partition("://")
     try:
-        return fsspec.filesystem(protocol), path
+        # Other hosts write here too, so a remembered listing would be wrong.
+        return fsspec.filesystem(protocol, use_listings_cache=False, **_OPTIONS.get(protocol, {}))
     except (ImportError, ValueError) as error:
         hint = "install docferry with its s3 extra" if protocol == "s3" else str(error)
         raise ConfigurationError(f"Can't use {protocol}:// locations: {hint}.") from None
@@ -46,6 +61,45 @@ def open_read(location: str) -> BinaryIO:
     return cast(BinaryIO, filesystem.open(path, "rb"))
 
 
+def list_files(location: str) -> dict[str, dict[str, Any]]:
+    """fsspec's details of each file under `location`, by relative name. A lone file has the name ''."""
+    filesystem, root = resolve(location)
+    found = filesystem.find(root, detail=True)
+    # Consoles make an empty object that ends in a slash to show a folder.
+    return {name.removeprefix(root).lstrip("/"): found[name] for name in found if not name.endswith("/")}
+
+
+def delete_file(location: str) -> None:
+    """A missing file is fine."""
+    filesystem, path = resolve(location)
+    with reaching(location), suppress(FileNotFoundError):
+        filesystem.rm_file(path)
+
+
+def delete_tree(location: str) -> None:
+    """Deletes a folder with all that is in it, or a file. A missing one is fine, and no link is followed."""
+    with reaching(location), suppress(FileNotFoundError, NotADirectoryError):
+        if not is_local(location):
+            # fsspec's own `rm` would expand `*` and `[`.
+            filesystem, root = resolve(location)
+            for path in filesystem.find(root):
+                filesystem.rm_file(path)
+        elif os.path.isdir(location) and not os.path.islink(location):
+            shutil.rmtree(location)
+        else:
+            os.unlink(location)
+
+
+def sync(*paths: str | os.PathLike[str]) -> None:
+    """Makes local files, or the names in local folders, outlast a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def reaching(location: str) -> Iterator[None]:
     """Report storage trouble with the host that met it, since another host may see other disks."""
@@ -53,7 +107,7 @@ def reaching(location: str) -> Iterator[None]:
         yield
     except Exception as error:
         # s3fs turns the store's answers into OSError, but lets botocore's network errors through.
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(("botocore", "aiohttp")):
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise
         cause = getattr(error, "strerror", None) or error
-        raise StorageUnavailable(f"{gethostname()} can't use {location}: {cause}.") from None
+        raise StorageUnavailable(f"{gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None

@@ -45,8 +45,6 @@ def is_within(location: str, folder: str) -> bool:
 
 def _remote_entries(location: str) -> list[Entry]:
     filesystem, path = storage.resolve(location)
-    # A listing that fsspec remembers would hide the files that have come since.
-    filesystem.invalidate_cache(path)
     return [
         Entry(posixpath.basename(info["name"].rstrip("/")), "folder" if info["type"] == "directory" else "file")
         for info in filesystem.ls(path, detail=True)

@@ -142,11 +142,11 @@ class _Walk:
             # Only a folder with documents gets a mirror. An earlier run's result beside its source has none.
             return any(below.files for below in self._descend(self._read(level.subfolders[key])))
 
-        # A PDF without a suffix, converted where it lies, would be replaced by its own Markdown folder.
+        # No result takes the name of a source: `report.epub` beside `report.pdf`, or a PDF without a suffix.
         in_the_way = {
             folded(name)
-            for name in names
-            if not has_document_suffix(name) and storage.join(self._real_out, name) in level.files
+            for name, (origin, (_, mirror)) in zip(names, level.files.items(), strict=True)
+            if origin == posixpath.join(self._real_out, mirror, name)
         }
         return Neighbours(names, lambda key: key in in_the_way or (key in level.subfolders and is_mirrored(key)))
 

@@ -2,19 +2,11 @@
 
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 from docferry import storage
 from docferry.text import digest
-
-
-def _files(location: str) -> dict[str, Mapping[str, Any]]:
-    """By name under `location`; a lone file has the name ''."""
-    filesystem, root = storage.resolve(location)
-    filesystem.invalidate_cache()
-    names = filesystem.find(root) if filesystem.exists(root) else []
-    return {name.removeprefix(root).lstrip("/"): filesystem.info(name) for name in names}
 
 
 def _stamp(files: Mapping[str, Mapping[str, Any]]) -> str:
@@ -23,7 +15,7 @@ def _stamp(files: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def stamp(location: str) -> str:
-    return _stamp(_files(location))
+    return _stamp(storage.list_files(location))
 
 
 def copy_earlier(copy: Mapping[str, str] | None, download: BinaryIO) -> bool:
@@ -31,7 +23,7 @@ def copy_earlier(copy: Mapping[str, str] | None, download: BinaryIO) -> bool:
     if copy is None:
         return False
     location = copy["location"]
-    files = _files(location)
+    files = storage.list_files(location)
     if not files or _stamp(files) != copy["stamp"]:
         return False
     download.seek(0)
@@ -39,7 +31,13 @@ def copy_earlier(copy: Mapping[str, str] | None, download: BinaryIO) -> bool:
     if "" in files:
         with storage.open_read(location) as earlier:
             shutil.copyfileobj(earlier, download)
-        return True
+    else:
+        _pack(location, files, download)
+    # It may have been edited while it was read.
+    return stamp(location) == copy["stamp"]
+
+
+def _pack(location: str, files: Iterable[str], download: BinaryIO) -> None:
     with zipfile.ZipFile(download, "w") as archive:
         for name in files:
             with (
@@ -47,4 +45,3 @@ def copy_earlier(copy: Mapping[str, str] | None, download: BinaryIO) -> bool:
                 archive.open(name, "w", force_zip64=True) as to,
             ):
                 shutil.copyfileobj(part, to)
-    return True

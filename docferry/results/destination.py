@@ -3,8 +3,9 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from docferry import storage
 from docferry.conversion import Conversion
@@ -12,7 +13,9 @@ from docferry.errors import DocferryError
 from docferry.job import ErrorShape, JobRecord
 from docferry.results import archive, copies
 from docferry.results.archive import UnreadableResult, UnsafeResult
-from docferry.results.folder import OutputFolder, Receipt, marker_name, receipt_name
+from docferry.results.folder import Finding, OutputFolder, Receipt, marker_name, receipt_name
+from docferry.results.places import Mode, Parcel, files_in
+from docferry.results.workspaces import DOWNLOAD
 
 UNREADABLE_DOWNLOADS_TO_FAIL = 3
 
@@ -20,7 +23,8 @@ UNREADABLE_DOWNLOADS_TO_FAIL = 3
 @dataclass(frozen=True, slots=True)
 class Delivery:
     output: str
-    stamp: str
+    # None unless every file there is known to be as the service made it.
+    stamp: str | None
     warnings: Sequence[ErrorShape]
 
 
@@ -35,14 +39,19 @@ class Destination:
 
     def has_result(self) -> bool:
         self._require_marker()
-        return self._state(self._job.target) == "there"
+        # An attempt that was killed just after it delivered has left its workspace.
+        with storage.reaching(self._job.out):
+            self._folder.place.workspaces.tidy(self._job.id)
+        return self._look(self._job.target).state == "there"
 
     def needs_result(self) -> bool:
         """False if the result is already there. Raises if one that was paid for now could not be delivered."""
         self._require_marker()
-        finding = self._folder.look(self._job.target, self._job.is_folder, self._receipt)
+        finding = self._look(self._job.target)
         if finding.conflict and not self._job.overwrite:
             raise finding.conflict
+        if finding.conflict and (refusal := self._folder.refusal_to_replace(self._job.target)):
+            raise refusal
         if finding.state == "there":
             return False
         with storage.reaching(self._job.out):
@@ -52,8 +61,8 @@ class Destination:
     @contextmanager
     def receiving(self) -> Iterator[Path]:
         """A file to download to. Whatever isn't delivered from it is removed."""
-        with storage.reaching(self._job.out), self._folder.place.workspace(self._job.id, self._job.fence) as folder:
-            yield folder / "download"
+        with storage.reaching(self._job.out), self._folder.place.workspaces.open(self._job.id, self._job.fence) as own:
+            yield own / DOWNLOAD
 
     def deliver(self, download: Path, confirm_lease: Callable[[], None]) -> Delivery:
         job = self._job
@@ -63,32 +72,38 @@ class Destination:
         except (UnreadableResult, UnsafeResult) as error:
             if error.retryable and not self._hopeless(download, error):
                 raise
-            confirm_lease()
-            raise self._keep_aside(download, error) from None
-        confirm_lease()
-        name, warnings = self._free_name()
-        if self._state(name) != "there":
-            replace = job.overwrite or name != job.target
-            self._folder.place.publish(result, name, self._receipt.encode(name), receipt_name(name), replace)
+            raise self._keep_aside(download, error, confirm_lease) from None
+        self._require_marker()
+        name, warnings = job.target, []
+        mode = self._way_into(name, job.overwrite)
+        if mode == "taken":
+            name = self._beside("" if job.is_folder else PurePosixPath(job.target).suffix)
+            mode = self._way_into(name, overwrite=True)
+            message = f"{self.location} was taken meanwhile, so the result is at {storage.join(job.out, name)}."
+            warnings.append(DocferryError(message, code="output_renamed").to_dict())
+        if mode == "taken":
+            raise FileExistsError(f"both {job.target} and {name} are taken")
+        if mode != "there":
+            self._publish(result, name, mode, confirm_lease)
         output = storage.join(job.out, name)
-        return Delivery(output, copies.stamp(output), warnings)
+        return Delivery(output, copies.stamp(output) if mode in ("new", "replace") else None, warnings)
 
-    def _free_name(self) -> tuple[str, Sequence[ErrorShape]]:
-        job = self._job
-        state = self._state(job.target)
-        # What remains of a folder on a disk may hold the user's own files. On an object store it is a cut delivery.
-        remains = state == "gone" and storage.is_local(job.out) and self._has_remains()
-        if job.overwrite or (state != "conflict" and not remains):
-            return job.target, ()
-        name = self._beside("" if job.is_folder else PurePosixPath(job.target).suffix)
-        message = f"{self.location} was taken meanwhile, so the result is at {storage.join(job.out, name)}."
-        return name, [DocferryError(message, code="output_renamed").to_dict()]
+    def _way_into(self, name: str, overwrite: bool) -> Mode | Literal["there", "taken"]:
+        finding = self._look(name)
+        if finding.state == "there":
+            return "there"
+        if not finding.conflict and not self._folder.place.exists(name):
+            return "new"
+        # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
+        if finding.receipt and (
+            finding.receipt.remote_id == self._receipt.remote_id or not self._folder.place.files(name)
+        ):
+            return "mend"
+        return "replace" if overwrite and not self._folder.refusal_to_replace(name) else "taken"
 
-    def _has_remains(self) -> bool:
-        target = Path(self.location)
-        if target.is_dir() and not any(target.iterdir()):
-            target.rmdir()
-        return target.exists()
+    def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
+        receipt = replace(self._receipt, files=files_in(result) if result.is_dir() else ())
+        self._folder.place.publish(Parcel(result, name, receipt.encode(name), receipt_name(name)), mode, confirm_lease)
 
     def _beside(self, suffix: str) -> str:
         stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))
@@ -98,15 +113,15 @@ class Destination:
         earlier = self._job.troubles_alike if (self._job.trouble or {}).get("code") == error.code else 0
         return earlier + 1 >= UNREADABLE_DOWNLOADS_TO_FAIL and archive.comes_from_the_service(download)
 
-    def _keep_aside(self, download: Path, error: DocferryError) -> DocferryError:
+    def _keep_aside(self, download: Path, error: DocferryError, confirm_lease: Callable[[], None]) -> DocferryError:
         shutil.rmtree(download.with_name("unpacked"), ignore_errors=True)
         name = self._beside(".rejected.pdf" if self._job.parameters.to == "pdf" else ".rejected.zip")
-        self._folder.place.publish(download, name, self._receipt.encode(name), receipt_name(name), replace=True)
+        self._publish(download, name, "replace", confirm_lease)
         kept = storage.join(self._job.out, name)
         return DocferryError(f"{error.message} It is kept as it came, at {kept}.", code=error.code, retryable=False)
 
-    def _state(self, name: str) -> str:
-        return self._folder.look(name, self._job.is_folder, self._receipt).state
+    def _look(self, name: str) -> Finding:
+        return self._folder.look(name, self._job.is_folder, self._receipt)
 
     def _require_marker(self) -> None:
         with storage.reaching(self._job.out):
