@@ -10,7 +10,7 @@ from typing import Any
 from kombu.exceptions import OperationalError
 
 from docferry.account import SANDBOX
-from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.finding import Finding
 from docferry.ledger import Ledger, fitness
 from docferry.ledger.address import RedisAddress
@@ -163,9 +163,16 @@ def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Finding]:
 
 
 def _key_fault(account: str, place: str, trouble: Mapping[str, Any]) -> Finding:
+    if trouble == inspection.UNTRIED:
+        message = f"Account {account}'s provider has no free request, so its key wasn't tried."
+        return Finding("key", "warning", message, "Submit one job, and look at `docferry status`.")
     name = account.partition("@")[0]
     stem = "PDFCRAFT_" if name == DEFAULT_ACCOUNT else f"DOCFERRY_ACCOUNTS__{name.upper()}__"
     fixes = {"key": f"Mend {stem}API_KEY there.", "credit": "Top the account up."}
+    if trouble["error"]["code"] == ConfigurationError.default_code:
+        return Finding(
+            "key", "failed", f"Account {account} is set up wrongly for {place}.", trouble["error"]["message"]
+        )
     said = f"{trouble['error']['message'].rstrip('.')} ({trouble['error']['code']})"
     message = f"Account {account}'s free request from {place} failed: {said}."
     return Finding(

@@ -20,6 +20,7 @@ from docferry.errors import DocferryError, StorageUnavailable
 from docferry.settings import Settings
 
 COMMAND = "docferry_checkup"
+UNTRIED = {"scope": "untried"}
 _REQUEST_SECONDS = 5
 
 
@@ -54,14 +55,15 @@ def install(app: Celery, settings: Settings) -> None:
 
 
 def key_trouble(account: Account) -> dict[str, Any] | None:
-    """Makes the free request."""
+    """Makes the free request. With a provider that has none, the result is UNTRIED."""
+    answers: list[str] = []
     try:
-        providers.connect(account, _REQUEST_SECONDS).running([])
+        providers.connect(account, _REQUEST_SECONDS, answers.append).running([])
     except Trouble as trouble:
         return trouble.to_stored()
     except DocferryError as error:
         return Trouble.of(error).to_stored()
-    return None
+    return None if answers else UNTRIED
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """Where Redis is: one reading of the URL, for the ledger and for Celery's broker alike."""
 
 import os
-import socket as sockets
 import ssl
 import stat
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -25,12 +23,6 @@ _FORMS = (
     "redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://..., unix:///PATH, "
     "sentinel://[[USER]:PASSWORD@]HOST:PORT,HOST:PORT/MASTER[/DB] or sentinels://..."
 )
-# A worker waits for messages with no timeout. By default, the system takes two hours to notice that a host is gone.
-_KEEPALIVE = {
-    sockets.TCP_KEEPALIVE if sys.platform == "darwin" else sockets.TCP_KEEPIDLE: TIMEOUT,
-    sockets.TCP_KEEPINTVL: 3,
-    sockets.TCP_KEEPCNT: 3,
-}
 
 
 def embedded_socket(home: Path) -> str:
@@ -157,11 +149,11 @@ class RedisAddress:
         """Kombu's URL, transport options and TLS options."""
         user, password = (quote(part or "", safe="") for part in (self.username, self.password))
         login = f"{user}:{password}@" if user or password else ""
-        options: dict[str, Any] = {"socket_timeout": TIMEOUT}
+        # No timeout applies while a worker waits for a message. Only the health check notices a server that hangs.
+        options: dict[str, Any] = {"socket_timeout": TIMEOUT, "health_check_interval": TIMEOUT // 2}
         if self.socket:
             return f"redis+socket://{login}{quote(self.socket)}?virtual_host={self.db}", options, None
         options |= {"socket_connect_timeout": TIMEOUT / 2, "socket_keepalive": True}
-        options["socket_keepalive_options"] = _KEEPALIVE
         if self.master:
             options |= {"master_name": self.master, "sentinel_kwargs": self._sentinel_options()}
         scheme = "sentinel" if self.master else "redis"
