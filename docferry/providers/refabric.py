@@ -37,6 +37,7 @@ ASSUMPTIONS = {
 }
 # ---------------------------------------------------------------------------------------------------------------------
 
+# The ledger retries a job with this code in the same generation, so never as a new payment.
 CONTRADICTED = "assumption_contradicted"
 _RETRIED_WITHOUT_ERROR_OBJECT = (429, 500, 502, 503, 504)
 
@@ -65,9 +66,10 @@ class Refabric(DirectProvider):
             # Even if it has ended: only a read is sure to hold its error.
             return RemoteTask(str(job_id), "running")
         error = _contradiction("submit_answer", f"the answer has only {self._http.scrub(sorted(answer))}")
-        # Once, it may be a proxy's. The job then fails in this generation, so that a retry has the same key.
-        again = (job.trouble or {}).get("code") == CONTRADICTED
-        raise Trouble(error, "final", refused=True) if again else Trouble(error, "job")
+        if (job.trouble or {}).get("code") != CONTRADICTED:
+            # Once, it may be a proxy's.
+            raise Trouble(error, "job")
+        return RemoteTask("", "failed", error.to_dict())
 
     def _judge_submit(self, refusal: Refusal, conversion: Conversion) -> None:
         if refusal.status == 403 and refusal.explained and refusal.scope == "key" and self._reachable():

@@ -1,0 +1,153 @@
+"""Tasks go through the same workers as documents."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+from docferry.errors import ConfigurationError
+from docferry.web.app import create_app
+from tests.support.stack import all_delivered, delivered, failed, reaches
+from tests.support.waiting import until
+
+SECRET = "inbound-0123456789abcdef"
+
+
+@pytest.fixture
+def art(stack):
+    stack.env |= stack.sandbox.refabric_env("art")
+    return stack
+
+
+def submit(stack, task_input, path="/v1/tasks/draw", **options):
+    return stack.client.submit_task(path, task_input, out=stack.out, account="art", **options)
+
+
+def charges_for(stack, task_input):
+    return [job.charged for job in stack.sandbox.refabric_jobs() if job.input == task_input]
+
+
+def test_tasks_from_python_and_the_command_line_end_as_the_service_says(art):
+    art.add_worker()
+    hopeless = {"code": "bad_prompt", "message": "Too vague.", "retryable": False, "field": "prompt"}
+    inputs = {
+        "partial": {"outputs": 3, "missing": 2},
+        "flaky": {"fail_times": 1},
+        "broken": {"fail_times": 99},
+        "hopeless": {"fail_times": 1, "error": hopeless},
+        "invalid": {"outputs": 0},
+    }
+    jobs = {name: submit(art, task_input, name=name) for name, task_input in inputs.items()}
+
+    command = ("task", "/v1/tasks/draw", "--input", '{"prompt": "é"}', "--out", art.out, "--account", "art")
+    assert art.run(*command, "--name", "fox", "--wait").returncode == 0
+    assert json.loads((art.out / "fox.json").read_text())["input"] == {"prompt": "é"}
+
+    assert [warning.code for warning in delivered(jobs["partial"]).warnings] == ["output_missing"] * 2
+    assert json.loads((art.out / "partial.json").read_text())["outputs"] == ["Sandbox output 1"]
+    delivered(jobs["flaky"])
+    failed(jobs["broken"], "sandbox_failure")
+    assert failed(jobs["hopeless"], "bad_prompt").error.to_dict() == hopeless
+    assert failed(jobs["invalid"], "invalid_input").error.field == "outputs"
+    assert [charges_for(art, each) for each in inputs.values()] == [[1], [0, 1], [0, 0, 0, 0], [0], []]
+
+
+def test_a_contradicted_assumption_stops_its_job_and_no_retry_pays_again(art):
+    sandbox = art.sandbox
+    art.add_worker()
+    for assumption, operation, fault in [
+        ("submit_answer", "refabric_submit", {"fault": "garbage", "body": "json", "act": True}),
+        ("read_path", "refabric_read", {"fault": "status", "status": 404}),
+        ("lifecycle", "refabric_read", {"fault": "garbage", "body": "json"}),
+    ]:
+        sandbox.inject(operation, times=None, **fault)
+        job = submit(art, assumption)
+        assert f"`{assumption}`" in failed(job, "assumption_contradicted").error.message
+        assert submit(art, assumption).status == "failed"
+
+        sandbox.clear_faults()
+        delivered(job.retry(pay=True))
+        assert charges_for(art, assumption) == [1]
+
+
+def test_a_mixed_run_survives_lost_answers_a_killed_worker_and_a_wiped_redis_with_one_charge_each(art):
+    sandbox = art.sandbox
+    sandbox.configure(seed=3, lost_answer_rate=0.1, gateway_error_rate=0.05)
+    sandbox.inject("refabric_submit", "lose_answer", match="lost")
+    sandbox.inject("refabric_submit", "gate", when="after", match="killed")
+    sandbox.inject("refabric_result", "gate", times=None)
+    doomed = art.add_worker()
+    documents = art.documents(4)
+
+    def submit_all():
+        tasks = [submit(art, name, f"/v1/tasks/{name}") for name in ("killed", "lost", "plain", "another")]
+        return art.submit_many(documents), tasks
+
+    _, tasks = submit_all()
+    until(lambda: any(request.operation == "refabric_submit" for request in sandbox.gated()))
+    doomed.kill()
+    worker = art.add_worker()
+    reaches(tasks[0], "downloading")
+    worker.kill()
+    art.redis.client.flushall()
+    sandbox.clear_faults()
+    sandbox.open_gates()
+    art.add_worker()
+
+    batch, tasks = submit_all()
+    all_delivered(batch)
+    for job in tasks:
+        assert json.loads(delivered(job).output.read_text())["job_id"] == job.record.remote_id
+    assert [(job.held, job.charged) for job in sandbox.refabric_jobs()] == [(0, 1)] * 4
+    assert art.charges == 4
+
+
+def test_a_webhook_only_prompts_a_poll_and_only_once(art):
+    sandbox = art.sandbox
+    sandbox.configure(hold=True)
+    art.add_worker()
+    job = reaches(submit(art, {}), "running")
+    # With the watcher held up, only a webhook can cause another read.
+    sandbox.inject("refabric_read", "gate")
+    until(sandbox.gated)
+    server = TestClient(create_app(art.new_client(DOCFERRY_INBOUND_SECRET=SECRET, DOCFERRY_API_TOKEN=SECRET[::-1])))
+    address, reads = f"/hooks/refabric/{SECRET}", len(sandbox.requests("refabric_read"))
+    event = {"id": "evt_1", "data": {"job_id": job.record.remote_id, "lifecycle": "failed"}}
+
+    assert server.post("/hooks/refabric/wrong-é", json=event | {"id": "evt_0"}).status_code == 404
+    for useless in (b"{", b"[]", b"[" * 99_999, b'{"id": "\\ud800", "job_id": "x"}', b'{"id": "a", "job_id": "other"}'):
+        assert server.post(address, content=useless).status_code == 204
+    fence = job.reload().record.fence
+    assert server.post(address, json=event).status_code == 204
+    until(lambda: len(sandbox.requests("refabric_read")) == reads + 1)
+    until(lambda: " poll: running" in art.processes[0].logs())
+    assert job.reload().record.fence > fence
+
+    fence = job.record.fence
+    assert server.post(address, json=event).status_code == 204
+    assert (job.reload().status, job.record.fence) == ("running", fence)
+
+    sandbox.refabric_finish(job.record.remote_id)
+    server.post(address, json=event | {"id": "evt_2"})
+    delivered(job)
+    assert len(sandbox.gated()) == 1
+
+
+def test_there_is_no_webhook_address_without_a_long_secret(art):
+    assert TestClient(create_app(art.client)).post("/hooks/refabric/", json={}).status_code == 404
+    with pytest.raises(ConfigurationError, match="could be guessed"):
+        create_app(art.new_client(DOCFERRY_INBOUND_SECRET="short"))
+
+
+def test_the_third_provider_in_the_docs_works(art):
+    page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text()
+    (art.folder / "acme.py").write_text(re.search(r"```python\n(# acme\.py.*?)```", page, re.DOTALL)[1])
+    art.env |= {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "acme:Acme", "PYTHONPATH": art.folder}
+    art.sandbox.inject("refabric_submit", "lose_answer")
+    art.add_worker()
+
+    assert json.loads(delivered(submit(art, {"a": 1})).output.read_text())["input"] == {"a": 1}
+    failed(submit(art, {"fail_times": 1}), "sandbox_failure")
+    assert charges_for(art, {"a": 1}) == [1]
