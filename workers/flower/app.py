@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _HERE = Path(__file__).parent
 _NAVIGATION = '<ul class="app-nav navbar-nav">'
+_STYLES = '<link rel="stylesheet" href="/conversions/static/conversions.css">'
 # Flower's default of 100,000 would take hundreds of megabytes. The ledger has the whole history.
 _TASKS_KEPT = 10_000
 _FORGET_WORKERS_AFTER = 600
@@ -45,7 +46,7 @@ _ROUTES = [
 
 
 class _Templates(template.BaseLoader):
-    """Ours and Flower's, whose navigation gains a link."""
+    """Ours, and Flower's with our link and our styles added."""
 
     def resolve_path(self, name: str, parent_path: str | None = None) -> str:
         return name
@@ -54,6 +55,7 @@ class _Templates(template.BaseLoader):
         ours = _HERE / "templates" / name
         source = (ours if ours.exists() else Path(urls.settings["template_path"], name)).read_text("utf-8")
         source = source.replace(_NAVIGATION, _NAVIGATION + '{% include "navigation_link.html" %}')
+        source = source.replace("</head>", f"{_STYLES}</head>")
         return template.Template(source, name=name, loader=self)
 
 
