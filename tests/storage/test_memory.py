@@ -1,0 +1,33 @@
+"""Big files stream: what is held at once doesn't grow with them."""
+
+import tracemalloc
+import zipfile
+
+from docferry import sources, storage
+from docferry.results.copies import copy_earlier
+from tests.storage.deliveries import destination, job_record
+
+SIZE = 128 * 2**20
+
+
+def test_a_big_source_and_a_big_result_are_never_held_whole(tmp_path, out):
+    job, to = job_record(content=bytes(SIZE)), destination(out)
+    with (tmp_path / "source").open("w+b") as source:
+        source.truncate(SIZE)
+        tracemalloc.start()
+        try:
+            stored = sources.put_in_store(out, source)
+            uploaded = sum(map(len, sources.read_verified(job_record(source=stored, sha256=job.sha256, size=SIZE))))
+            with to.receiving() as download:
+                with zipfile.ZipFile(download, "w") as archive:
+                    archive.write(source.name, "document.md")
+                delivery = to.deliver(download, lambda: None)
+            assert copy_earlier({"location": delivery.output, "stamp": delivery.stamp}, source)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert uploaded == storage.list_files(delivery.output)["document.md"]["size"] == SIZE
+    assert peak < SIZE * 0.75
+    storage.delete_tree(out)
+    (tmp_path / "source").unlink()
