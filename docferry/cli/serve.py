@@ -22,5 +22,6 @@ def serve(
         connected(sandbox=sandbox, with_sandbox=True) as client,
         server.listen(host, port, client.settings) as listener,
     ):
+        api = server.prepare(client)
         note(f"The job API is at {server.url_of(listener)} (see /openapi.json). Ctrl-C stops it.")
-        server.run(client, listener)
+        api.run([listener])

@@ -1,11 +1,12 @@
 """The API, put together."""
 
+import asyncio
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
 from docferry.client import Client
-from docferry.web import accounts, batches, deliveries, jobs, limits
+from docferry.web import accounts, batches, deliveries, jobs, limits, refabric_events
 from docferry.web.problems import PROBLEMS, answer_errors
 
 
@@ -26,11 +27,13 @@ def create_app(client: Client) -> FastAPI:
             "max_part_size": limits.MAX_FIELD_BYTES,
         },
     )
-    app.state.client = client
+    app.state.client, app.state.stopping = client, asyncio.Event()
     app.add_middleware(limits.BodyLimit, upload_mb=upload_mb)
     answer_errors(app)
     for router in (jobs.router, batches.router, deliveries.router, accounts.router):
         app.include_router(router)
+    # Its path is its password, so it takes no token.
+    app.include_router(refabric_events.router(client))
 
     @app.get("/healthz", tags=["health"], responses=PROBLEMS)
     def check_health() -> dict[str, str]:

@@ -1,17 +1,16 @@
 """/v1/batches"""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Depends, File, Response
+from fastapi import Depends, File, Request, Response
 
 from docferry.aio import AsyncBatch
-from docferry.errors import WaitTimeout
 from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.jobs import Pay, cancel_outcome
-from docferry.web.shapes import Cursor, Id, Limit, Wait
+from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("batches")
 
@@ -45,11 +44,9 @@ def list_batches(client: TheClient, limit: Limit = 100, cursor: Cursor = None) -
 
 
 @router.get("/batches/{batch_id}")
-async def get_batch(client: TheClient, batch_id: Id, wait: Wait = 0) -> shapes.BatchInFull:
+async def get_batch(request: Request, client: TheClient, batch_id: Id, wait: Wait = 0) -> shapes.BatchInFull:
     batch = AsyncBatch(await asyncio.to_thread(client.batch, batch_id))
-    if wait:
-        with suppress(WaitTimeout):
-            await batch.wait(wait)
+    await wait_for_end(request, batch, wait)
     return await asyncio.to_thread(shapes.BatchInFull.of, batch.sync)
 
 

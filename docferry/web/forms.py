@@ -79,7 +79,8 @@ def folder_for_key(client: Client, form: JobForm, key: str) -> str:
 
 def folder_for_request(client: Client, form: JobForm | BatchForm) -> str:
     """The same request gets the same folder, which makes it the same job. No other request can get it."""
-    outputs = {variant.identity_text for variant in variants(form.to, form.translate, cast(Options, form.options()))}
+    launch = Options(rendering=form.rendering, prompt=form.prompt, footnotes=form.footnotes)
+    outputs = {variant.identity_text for variant in variants(form.to, form.translate, launch)}
     files = form.file if isinstance(form, BatchForm) else [form.file]
     contents = [part for name, file in map(named, files) for part in (name, _sha256(file))]
     return _folder(client, form, "request", json.dumps([contents, sorted(outputs)]))

@@ -2,19 +2,19 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Depends, File, Header, Query, Response
+from fastapi import Depends, File, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from docferry.aio import AsyncJob
-from docferry.errors import DocferryError, WaitTimeout
+from docferry.errors import DocferryError
 from docferry.handle import Job
 from docferry.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
-from docferry.web.shapes import Cursor, Id, Limit, Wait
+from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("jobs")
 
@@ -53,11 +53,9 @@ def list_jobs(
 
 
 @router.get("/jobs/{job_id}")
-async def get_job(client: TheClient, job_id: Id, wait: Wait = 0) -> shapes.Job:
+async def get_job(request: Request, client: TheClient, job_id: Id, wait: Wait = 0) -> shapes.Job:
     job = AsyncJob(await asyncio.to_thread(client.get, job_id))
-    if wait:
-        with suppress(WaitTimeout):
-            await job.wait(wait)
+    await wait_for_end(request, job, wait)
     return shapes.Job.of(job)
 
 

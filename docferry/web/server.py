@@ -1,8 +1,10 @@
 """Runs the API on a socket."""
 
 import socket
+from typing import cast
 
 import uvicorn
+from fastapi import FastAPI
 from starlette.formparsers import MultiPartParser
 
 from docferry.client import Client
@@ -33,7 +35,13 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(client: Client, listener: socket.socket) -> None:
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cast(FastAPI, self.config.app).state.stopping.set()
+        await super().shutdown(sockets)
+
+
+def prepare(client: Client) -> uvicorn.Server:
     logs.configure(client.settings, "INFO")
     # By default a megabyte of each file stays in memory, which adds up in a batch.
     MultiPartParser.spool_max_size = 64 * 1024
@@ -45,4 +53,4 @@ def run(client: Client, listener: socket.socket) -> None:
         server_header=False,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
     )
-    uvicorn.Server(config).run([listener])
+    return _Server(config)

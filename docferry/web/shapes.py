@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from fastapi import Path, Query
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator
 
 from docferry import batch, handle
 from docferry.errors import DocferryError
@@ -18,7 +18,6 @@ _Item = TypeVar("_Item")
 Id = Annotated[str, Path(pattern=_ID)]
 Cursor = Annotated[str | None, Query(pattern=_ID, description="`next_cursor` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
-Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to hold the answer back until the work has ended.")]
 
 FileName = Annotated[str, AfterValidator(lambda location: printable(location.rpartition("/")[2]))]
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -31,11 +30,15 @@ class Error(BaseModel):
     retryable: bool = False
     field: str | None = Field(None, exclude_if=lambda field: field is None)
 
-    @model_validator(mode="after")
-    def _reword(self) -> Self:
-        self.message = OWN_MESSAGES.get(self.code) or for_callers(self.message)
-        self.field = self.field and FIELD_NAMES.get(self.field, self.field)
-        return self
+    @field_validator("message")
+    @classmethod
+    def _reword(cls, message: str, info: ValidationInfo) -> str:
+        return OWN_MESSAGES.get(info.data["code"]) or for_callers(message)
+
+    @field_validator("field")
+    @classmethod
+    def _rename(cls, field: str | None) -> str | None:
+        return field and FIELD_NAMES.get(field, field)
 
 
 class Problem(BaseModel):
