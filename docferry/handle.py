@@ -76,7 +76,7 @@ class JobView:
         shape = self.record.error
         if shape is None:
             return None
-        if self._ended_earlier and self.record.ended:
+        if self._ended_earlier and self.record.ended and not shape["message"].startswith("Not run again"):
             hint = "" if "docferry retry" in shape["message"] else f" To try again: docferry retry {self.id} --pay"
             when = f"{moment(self.record.ended):%Y-%m-%d %H:%M} UTC"
             shape = {**shape, "message": f"Not run again, since it ended earlier ({when}): {shape['message']}{hint}"}

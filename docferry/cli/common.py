@@ -1,7 +1,9 @@
 """Options and set-up that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -18,15 +20,20 @@ AccountName = Annotated[str | None, Option("--account", metavar="NAME", help="A 
 
 
 @contextmanager
-def connected(*, sandbox: bool = False, account: str | None = None, with_sandbox: bool = False) -> Iterator["Client"]:
+def connected(
+    *, sandbox: bool = False, account: str | None = None, with_sandbox: bool = False, leave_no_trace: bool = False
+) -> Iterator["Client"]:
     """A client, on the embedded Redis unless another is set. `with_sandbox` also runs the sandbox if it is in use."""
     from docferry import Client
     from docferry.settings import Settings
     from docferry.workers import embedded
 
     settings = Settings.load(sandbox=sandbox or None, account=account)
-    with embedded.services(settings, with_sandbox=with_sandbox) as settings, Client(settings=settings) as client:
-        yield client
+    with ExitStack() as stack:
+        if leave_no_trace and settings.redis_url is None and not settings.home.exists():
+            settings = settings.model_copy(update={"home": Path(stack.enter_context(TemporaryDirectory()))})
+        settings = stack.enter_context(embedded.services(settings, with_sandbox=with_sandbox))
+        yield stack.enter_context(Client(settings=settings))
 
 
 def find(client: "Client", name: str) -> "Job | Batch":

@@ -75,7 +75,8 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
             "email": email,
             "email_language": email_language,
         }
-        with connected(sandbox=sandbox, account=account, with_sandbox=run is run_convert and not dry_run) as client:
+        converts = run is run_convert and not dry_run
+        with connected(sandbox=sandbox, account=account, with_sandbox=converts, leave_no_trace=dry_run) as client:
             if dry_run:
                 raise Exit(summary.report_plan(client.plan(**request), as_json))
             run(client, request, as_json)
@@ -110,8 +111,6 @@ def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> Non
             log_file.truncate(0)
             crew = stack.enter_context(Crew(settings, owner=client.owner, log_file=log_file))
         batch = client.submit_many(**request)
-        if not own_worker:
-            note_missing_worker(client, account.id)
         try:
             Follower(client, batch, crew, quiet=as_json).follow()
         except KeyboardInterrupt:

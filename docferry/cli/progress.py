@@ -3,17 +3,18 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from docferry import Batch, Client
 from docferry.cli.output import note, short
-from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.errors import DocferryError, LedgerUnavailable, NotFound
 from docferry.standing import AccountStanding, read_standing
 from docferry.text import counted, duration, printable
 from docferry.workers.crew import Crew
 
 # Waiting doesn't mend these, and the person who can is at the keyboard.
 _STOPS = ("key_refused", "no_credit", "wrong_base_url")
+_LOST = "Redis has lost this batch. Run the same command again; it pays nothing twice."
 _LOOK_EVERY, _ERRAND_SECONDS = 0.05, 20
 
 
@@ -33,24 +34,34 @@ class Follower:
         self._told: set[str] = set()
 
     def follow(self) -> None:
+        started = time.monotonic()
         with self._display() as show:
-            for pause in self._batch.waiting():
-                with suppress(LedgerUnavailable):
+            while not self._batch.status.finished:
+                time.sleep(min(_LOOK_EVERY + (time.monotonic() - started) / 100, 0.25))
+                try:
                     standing = self._standing()
-                    self._attend(standing)
+                    self._batch.reload()
                     show(standing)
-                time.sleep(min(pause, 0.2))
-            show(self._standing())
+                    if not self._batch.status.finished:
+                        self._attend(standing)
+                except LedgerUnavailable as error:
+                    self._tell(error.code, error)
+                except NotFound:
+                    raise DocferryError(_LOST, code="ledger_lost", retryable=True) from None
         if self._crew:
             self._clear_up()
 
     def _standing(self) -> AccountStanding:
         if self._crew:
             self._crew.tend()
-        standing = read_standing(self._ledger).get(self._account)
-        if standing is None:
-            raise DocferryError("Redis has lost this batch. Run the same command again; it pays nothing twice.")
-        return standing
+        if standing := read_standing(self._ledger).get(self._account):
+            return standing
+        raise NotFound(_LOST)
+
+    def _tell(self, code: str, cause: object) -> None:
+        if code not in self._told:
+            self._told.add(code)
+            note(f"Waiting: {cause}")
 
     def _attend(self, standing: AccountStanding) -> None:
         # Until this command's worker has checked in, what the ledger says of the key and the credit is old news.
@@ -59,9 +70,8 @@ class Follower:
         for cause in standing.causes:
             if cause.code in _STOPS and not (standing.counts["running"] and cause.code == "no_credit"):
                 raise DocferryError(f"{cause} Then run the same command again.", code=cause.code, retryable=True)
-            if cause.code not in self._told and cause.code not in ("no_worker", "not_started", "credit_unproved"):
-                self._told.add(cause.code)
-                note(f"Waiting: {cause}")
+            if cause.code not in ("not_started", "credit_unproved"):
+                self._tell(cause.code, cause)
         idle = standing.counts["queued"] == standing.unfinished and not standing.paused
         if self._crew and idle and time.monotonic() - self._adopted_at > 2:
             # Another command that asked for the same jobs may have owned them, and gone.

@@ -124,6 +124,8 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
         found = find(client, name)
         if not isinstance(found, Job):
             summary.report_batch(found, as_json, every_row=True)
+            if not as_json and found.record.get("deliveries"):
+                say(f"Its webhooks: docferry deliveries {found.id}")
             return
         details = found.to_dict() | {"observation": _observation(client, found), "timeline": found.timeline()}
         details["deliveries"] = client.deliveries(found.id)

@@ -54,12 +54,12 @@ def up(
         _working(sandbox, log_level=log_level.upper()) as (client, crew),
         flower.running(client.settings, flower_port) as address,
     ):
-        service = (
-            "the sandbox"
-            if client.settings.sandbox
-            else ", ".join(each.service for each in client.settings.accounts_with_keys())
-        )
-        note(f"docferry is up, converting with {service}. Ctrl-C stops it.")
+        # An application that names no service finds it through the workers, so they must have checked in.
+        while not any(standing.serves_anyone() for standing in client.status()):
+            crew.tend()
+            time.sleep(0.05)
+        services = ", ".join(account.service for account in client.settings.accounts_with_keys())
+        note(f"docferry is up, converting with: {services}. Ctrl-C stops it.")
         note(f"Flower: {address}/conversions")
         _tend(crew)
 

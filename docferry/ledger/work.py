@@ -78,7 +78,7 @@ class Lease:
     def gone(self) -> Handover:
         return self._end("gone", remote_id=self.conversion.remote_id)
 
-    def delivered(self, output: str, stamp: str, warnings: Sequence[ErrorShape]) -> Handover:
+    def delivered(self, output: str, stamp: str | None, warnings: Sequence[ErrorShape]) -> Handover:
         return self._end("delivered", output=output, stamp=stamp, warnings=list(warnings) or None)
 
     def already_there(self, output: str) -> Handover:

@@ -158,6 +158,8 @@ def _destination(
     place = storage.join(order.real_out, name)
     if finding.conflict and order.overwrite and is_within(real_location(source.location), place):
         raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
+    if finding.conflict and order.overwrite and (refusal := order.folder.refusal_to_replace(name)):
+        raise refusal
     return name, finding
 
 

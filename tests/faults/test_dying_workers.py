@@ -20,7 +20,7 @@ def assert_each_paid_once(stack, documents):
     stats = stack.sandbox.stats()
     assert (stats.charges, stats.charged_twice) == (documents, 0)
     assert stack.standing.holders == []
-    assert [path for path in stack.out.rglob(".work*")] == []
+    assert list(stack.out.rglob(".docferry-work*")) == []
 
 
 def test_a_process_killed_at_each_boundary_of_each_step_costs_nothing(stack):

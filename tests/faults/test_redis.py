@@ -88,7 +88,7 @@ def test_a_failed_task_is_not_launched_again_after_a_wipe(live):
 
     live.redis.client.flushall()
 
-    failed(live.submit(), "BAD_SCAN")
+    assert f"docferry retry {job.id} --pay" in failed(live.submit(), "BAD_SCAN").error.message
     assert live.charges == 1
 
 

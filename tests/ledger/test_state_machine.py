@@ -144,7 +144,7 @@ class Machine(RuleBasedStateMachine):
         tokens, due, ready, gated, window, undelivered, watched, *lanes = reads.execute()
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
         assert len(tokens) <= SLOTS
-        assert {*due, *ready, *gated, *window, *undelivered, *watched, *sum(lanes, [])} <= unfinished.keys()
+        assert set().union(due, ready, gated, window, undelivered, watched, *lanes) <= unfinished.keys()
         assert not gated or len(undelivered) >= 2 * SLOTS
 
         leading = set()

@@ -52,7 +52,13 @@ class Clockwork:
             "sha256": digest(content or name, length=64),
             "parameters": {"to": "markdown"},
             **dict.fromkeys(("name", "source", "target", "place"), name),
-            "format": "pdf", "size": 1, "pages": 1, "out": "/out", "out_id": "out", "marker": "m", "priority": 1,
+            "format": "pdf",
+            "size": 1,
+            "pages": 1,
+            "out": "/out",
+            "out_id": "out",
+            "marker": "m",
+            "priority": 1,
         }
         return {"job": job | fields, "found": "free"}
 

@@ -4,6 +4,8 @@
 --      destination (free, there, gone or conflict); for a batch, batch = {id, offset, webhook, sealed}.
 -- Out: for each entry, {error} or {id, repeated, source}; `job` too, outside a batch.
 
+if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('ERR This is a Cluster.')) end
+
 local account = Accounts.open(args.account)
 Accounts.epoch()
 
@@ -30,6 +32,9 @@ local function rejoin(job, again)
   job.marker, job.overwrite = again.marker, job.overwrite or again.overwrite
   take_source(job, again)
   Jobs.hand_to(job, again.owner)
+  if again.priority < job.priority then
+    Jobs.move(job, function() job.priority, job.rank = again.priority, nil end)
+  end
 end
 
 local function restart(job, again, may_pay)
@@ -39,6 +44,7 @@ local function restart(job, again, may_pay)
     job[field] = again[field]
   end
   job.may_pay = may_pay
+  if job.error and job.error.field == 'source' then Errands.delete_source(job) end
   take_source(job, again)
   Jobs.begin(job)
 end

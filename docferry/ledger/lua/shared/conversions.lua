@@ -25,7 +25,8 @@ function Conversions.reset(conversion, task)
     conversion[field] = task[field]
   end
   conversion.generation, conversion.state = task.generation, task.state
-  if task.state == 'failed' then conversion.ended = now end
+  conversion.failed_earlier = task.state == 'failed' or nil
+  if conversion.failed_earlier then conversion.ended = now end
 end
 
 local function found_by_walk(job)

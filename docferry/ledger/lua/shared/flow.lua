@@ -109,6 +109,17 @@ local function collect(job)
   Turns.schedule(job, 'download')
 end
 
+local function fail(job, conversion)
+  local error = conversion.error
+  if conversion.failed_earlier then
+    error = problem(error.code, 'Not run again, since it failed earlier: ' .. error.message ..
+      ' To try again: docferry retry ' .. job.id .. ' --pay', error.retryable, error.field)
+  end
+  Errands.ask_refund(job, conversion)
+  job.pays = nil
+  Jobs.finish(job, 'failed', error)
+end
+
 function Flow.steer(job)
   Flow.withdraw(job)
   local conversion = Conversions.join(job)
@@ -120,9 +131,7 @@ function Flow.steer(job)
   elseif conversion.state == 'succeeded' then
     collect(job)
   elseif conversion.state == 'failed' then
-    Errands.ask_refund(job, conversion)
-    job.pays = nil
-    Jobs.finish(job, 'failed', conversion.error)
+    fail(job, conversion)
   else
     expire(job)
   end

@@ -1,0 +1,82 @@
+"""Every fault at once. `ops/soak` runs the long form."""
+
+import hashlib
+import os
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from docferry import LedgerUnavailable
+from tests.support.waiting import until
+
+DOCUMENTS = int(os.environ.get("SOAK_DOCUMENTS", 60))
+SEED = int(os.environ.get("SOAK_SEED", 1))
+SLOTS, WORKERS, FAULTS = 10, 3, max(DOCUMENTS // 25, 4)
+SECONDS = 170 + DOCUMENTS
+
+
+def kill_worker(stack, workers, dice):
+    dice.choice(workers).restart()
+
+
+def kill_process(stack, workers, dice):
+    worker = dice.choice(workers)
+    with suppress(psutil.NoSuchProcess):
+        dice.choice(until(worker.descendants)).kill()
+
+
+def restart_redis(stack, workers, dice):
+    stack.redis.restart()
+
+
+def lose_last_writes(stack, workers, dice):
+    stack.redis.kill()
+    log = max((stack.redis.folder / "appendonlydir").glob("*.incr.aof"), key=lambda path: path.stat().st_mtime)
+    os.truncate(log, max(log.stat().st_size - dice.randrange(10_000, 150_000), 0))
+    stack.redis.start()
+
+
+@pytest.mark.timeout(SECONDS + 60)
+def test_soak(stack):
+    dice, started = random.Random(SEED), time.monotonic()
+    stack.env["DOCFERRY_SLOTS"] = SLOTS
+    stack.sandbox.configure(
+        slots=SLOTS, seed=SEED, lost_answer_rate=0.1, gateway_error_rate=0.1, cut_transfer_rate=0.05, jitter=0.9
+    )
+    documents = [stack.document(f"doc-{number}.pdf", pages=dice.randint(1, 4)) for number in range(DOCUMENTS)]
+    stack.client.set_budget("soak", 4 * DOCUMENTS)
+    batch = stack.submit_many(documents, budget="soak")
+    # The submit moves into the log's base file, out of reach of the faults.
+    stack.redis.client.bgrewriteaof()
+    until(lambda: not stack.redis.client.info("persistence")["aof_rewrite_in_progress"])
+    workers = [stack.add_worker() for _ in range(WORKERS)]
+
+    faults = [kill_worker, lose_last_writes, kill_process, restart_redis]
+    faults += dice.choices(faults, weights=[5, 1, 3, 1], k=FAULTS - len(faults))
+    for number, fault in enumerate(faults, 1):
+        until(lambda number=number: stack.charges >= DOCUMENTS * number // (FAULTS + 1), SECONDS)
+        fault(stack, workers, dice)
+    with suppress(LedgerUnavailable):
+        batch.wait(SECONDS - (time.monotonic() - started))
+
+    stats, budget, jobs = stack.sandbox.stats(), stack.client.budget("soak"), batch.jobs
+    score = {
+        "lost": sum(job.status != "succeeded" for job in jobs),
+        "charged twice": stats.charges - len(stats.charges_by_sha256),
+        "corrupt": sum(
+            bool(job.output) and hashlib.sha256(document.read_bytes()).hexdigest() not in job.output.read_text()
+            for document, job in zip(documents, jobs, strict=True)
+        ),
+        "tokens leaked": len(stack.standing.holders),
+    }
+    print(
+        f"\nSOAK seed {SEED}: {DOCUMENTS} documents in {time.monotonic() - started:.0f} s, {stats.charges} charges, "
+        f"{stats.api_requests} API requests, {stats.conflicts_409} answered 409; "
+        f"{dict(Counter(fault.__name__ for fault in faults))}; {score}; budget {budget}"
+    )
+    assert score == dict.fromkeys(score, 0)
+    assert (stats.charges, budget["held"], budget["spent"]) == (DOCUMENTS, 0, stats.pages_charged)
