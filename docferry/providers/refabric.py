@@ -30,6 +30,8 @@ LIFECYCLE: dict[str, TaskState] = {
 TIMEOUT_UNITS_PER_SECOND = 1
 # Where a webhook's event may name its job.
 EVENT_JOB_ID = (("job_id",), ("data", "job_id"), ("job", "job_id"))
+# No answer can show whether an Idempotency-Key is remembered for ever, and under all of an account's API keys.
+# These can be contradicted, and then their words go into the job's error.
 ASSUMPTIONS = {
     "submit_answer": "a submit is a POST of the input as JSON, answered with a JSON object that has `job_id`",
     "read_path": f"a job is read with GET {READ_PATH}",

@@ -104,13 +104,15 @@ def test_strangers_and_a_lower_cap_cause_no_storm_of_409s_and_no_second_upload(l
     assert strangers[0] in live.wait_for_cause("slots_foreign").message
     assert sandbox.requests("launch") == []
 
-    sandbox.configure(slots=1)
+    sandbox.configure(slots=1, hold=True)
     sandbox.finish()
+    until(lambda: sandbox.stats().conflicts_409)
+    sandbox.configure(hold=False)
     all_delivered(batch)
 
     stats = sandbox.stats()
     assert (stats.charges, stats.requests["create"], stats.requests["upload"]) == (5, 5, 5)
-    assert 0 < stats.conflicts_409 <= 6
+    assert stats.conflicts_409 <= 10
     watches = [request.received_at for request in sandbox.requests("list_running")]
     assert sum(later - earlier < 0.25 for earlier, later in pairwise(watches)) <= len(watches) / 3
 

@@ -2,15 +2,16 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
+import httpx
 import pytest
-from fastapi.testclient import TestClient
 
 from docferry.errors import ConfigurationError
-from docferry.web.app import create_app
+from docferry.web import refabric_events
 from tests.support.stack import all_delivered, delivered, failed, reaches
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 SECRET = "inbound-0123456789abcdef"
 
@@ -107,38 +108,41 @@ def test_a_mixed_run_survives_lost_answers_a_killed_worker_and_a_wiped_redis_wit
 def test_a_webhook_only_prompts_a_poll_and_only_once(art):
     sandbox = art.sandbox
     sandbox.configure(hold=True)
-    art.add_worker()
+    worker = art.add_worker()
+    serve = art.start("serve", "--port", "0", DOCFERRY_INBOUND_SECRET=SECRET, DOCFERRY_API_TOKEN=SECRET[::-1])
+    url = until(lambda: re.search(r"http://127\.0\.0\.1:\d+", serve.logs()))[0]
     job = reaches(submit(art, {}), "running")
     # With the watcher held up, only a webhook can cause another read.
     sandbox.inject("refabric_read", "gate")
     until(sandbox.gated)
-    server = TestClient(create_app(art.new_client(DOCFERRY_INBOUND_SECRET=SECRET, DOCFERRY_API_TOKEN=SECRET[::-1])))
-    address, reads = f"/hooks/refabric/{SECRET}", len(sandbox.requests("refabric_read"))
+    post = partial(httpx.post, timeout=PATIENCE, trust_env=False)
+    address, reads = f"{url}/hooks/refabric/{SECRET}", len(sandbox.requests("refabric_read"))
     event = {"id": "evt_1", "data": {"job_id": job.record.remote_id, "lifecycle": "failed"}}
 
-    assert server.post("/hooks/refabric/wrong-é", json=event | {"id": "evt_0"}).status_code == 404
+    assert post(f"{url}/hooks/refabric/wrong-é", json=event | {"id": "evt_0"}).status_code == 404
     for useless in (b"{", b"[]", b"[" * 99_999, b'{"id": "\\ud800", "job_id": "x"}', b'{"id": "a", "job_id": "other"}'):
-        assert server.post(address, content=useless).status_code == 204
+        assert post(address, content=useless).status_code == 204
     fence = job.reload().record.fence
-    assert server.post(address, json=event).status_code == 204
+    assert post(address, json=event).status_code == 204
     until(lambda: len(sandbox.requests("refabric_read")) == reads + 1)
-    until(lambda: " poll: running" in art.processes[0].logs())
+    until(lambda: " poll: running" in worker.logs())
     assert job.reload().record.fence > fence
 
     fence = job.record.fence
-    assert server.post(address, json=event).status_code == 204
+    assert post(address, json=event).status_code == 204
     assert (job.reload().status, job.record.fence) == ("running", fence)
 
     sandbox.refabric_finish(job.record.remote_id)
-    server.post(address, json=event | {"id": "evt_2"})
+    post(address, json=event | {"id": "evt_2"})
     delivered(job)
     assert len(sandbox.gated()) == 1
+    assert SECRET not in serve.logs()
 
 
 def test_there_is_no_webhook_address_without_a_long_secret(art):
-    assert TestClient(create_app(art.client)).post("/hooks/refabric/", json={}).status_code == 404
+    assert refabric_events.router(art.client).routes == []
     with pytest.raises(ConfigurationError, match="could be guessed"):
-        create_app(art.new_client(DOCFERRY_INBOUND_SECRET="short"))
+        refabric_events.router(art.new_client(DOCFERRY_INBOUND_SECRET="short"))
 
 
 def test_the_third_provider_in_the_docs_works(art):
