@@ -163,21 +163,17 @@ def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Finding]:
 
 
 def _key_fault(account: str, place: str, trouble: Mapping[str, Any]) -> Finding:
-    if trouble == inspection.UNTRIED:
-        message = f"Account {account}'s provider has no free request, so its key wasn't tried."
+    if trouble == inspection.UNPROVED:
+        message = f"No free request proved account {account}'s key."
         return Finding("key", "warning", message, "Submit one job, and look at `docferry status`.")
-    name = account.partition("@")[0]
+    name, error = account.partition("@")[0], trouble["error"]
+    if error["code"] == ConfigurationError.default_code:
+        return Finding("key", "failed", f"Account {account} is set up wrongly for {place}.", error["message"])
     stem = "PDFCRAFT_" if name == DEFAULT_ACCOUNT else f"DOCFERRY_ACCOUNTS__{name.upper()}__"
     fixes = {"key": f"Mend {stem}API_KEY there.", "credit": "Top the account up."}
-    if trouble["error"]["code"] == ConfigurationError.default_code:
-        return Finding(
-            "key", "failed", f"Account {account} is set up wrongly for {place}.", trouble["error"]["message"]
-        )
-    said = f"{trouble['error']['message'].rstrip('.')} ({trouble['error']['code']})"
-    message = f"Account {account}'s free request from {place} failed: {said}."
-    return Finding(
-        "key", "failed", message, fixes.get(trouble["scope"], f"Check {stem}BASE_URL and the network there.")
-    )
+    fix = fixes.get(trouble["scope"], f"Check {stem}BASE_URL and the network there.")
+    said = f"{error['message'].rstrip('.')} ({error['code']})"
+    return Finding("key", "failed", f"Account {account}'s free request from {place} failed: {said}.", fix)
 
 
 def _store(settings: Settings, replies: list[Reply]) -> list[Finding]:

@@ -20,7 +20,7 @@ from docferry.errors import DocferryError, StorageUnavailable
 from docferry.settings import Settings
 
 COMMAND = "docferry_checkup"
-UNTRIED = {"scope": "untried"}
+UNPROVED = {"scope": "unproved"}
 _REQUEST_SECONDS = 5
 
 
@@ -55,7 +55,7 @@ def install(app: Celery, settings: Settings) -> None:
 
 
 def key_trouble(account: Account) -> dict[str, Any] | None:
-    """Makes the free request. With a provider that has none, the result is UNTRIED."""
+    """Makes the free request. Only a 2xx proves a key: some providers ask nothing, or make do with a 404."""
     answers: list[str] = []
     try:
         providers.connect(account, _REQUEST_SECONDS, answers.append).running([])
@@ -63,7 +63,7 @@ def key_trouble(account: Account) -> dict[str, Any] | None:
         return trouble.to_stored()
     except DocferryError as error:
         return Trouble.of(error).to_stored()
-    return None if answers else UNTRIED
+    return None if any(status.startswith("2") for status in answers) else UNPROVED
 
 
 @contextmanager

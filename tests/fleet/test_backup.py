@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 from tests.support.stack import REDIS_PASSWORD, all_delivered
+from tests.support.waiting import until
 
 
 def test_a_restored_snapshot_pays_for_nothing_again(stack):
@@ -12,9 +13,9 @@ def test_a_restored_snapshot_pays_for_nothing_again(stack):
     redis.client.config_set("repl-diskless-sync-delay", 0)
     backup = stack.folder / "backup.rdb"
     subprocess.run([cli, "-p", str(redis.port), "--rdb", backup], env={"REDISCLI_AUTH": REDIS_PASSWORD}, check=True)
+    stack.sandbox.configure(hold=True)
     worker = stack.add_worker()
-    all_delivered(batch)
-    shutil.rmtree(stack.out)
+    until(lambda: stack.charges == 3)
     worker.freeze()
     redis.kill()
 
@@ -25,6 +26,7 @@ def test_a_restored_snapshot_pays_for_nothing_again(stack):
     redis.start()
     assert len(stack.client.jobs(status="queued")) == 4
     worker.thaw()
+    stack.sandbox.configure(hold=False)
 
-    all_delivered(stack.client.batch(batch.id))
+    all_delivered(batch)
     assert (stack.charges, len(list(stack.out.glob("*/document.md")))) == (4, 4)

@@ -84,11 +84,11 @@ def test_a_missing_worker_or_half_of_one_is_named(stack):
     assert faults(stack, examine_host) == {}
 
 
-def test_a_key_that_cant_be_tried_for_free_isnt_called_good(stack):
+def test_a_key_that_no_answer_proves_isnt_called_good(stack):
     account = {"PROVIDER": "refabric", "API_KEY": "any", "BASE_URL": stack.sandbox.base_url}
     stack.env |= {f"DOCFERRY_ACCOUNTS__IMAGES__{name}": value for name, value in account.items()}
     assert "Set DOCFERRY_ACCOUNTS__IMAGES__AUTH_HEADER" in faults(stack)["key"]
-    assert "wasn't tried" in faults(stack, DOCFERRY_ACCOUNTS__IMAGES__AUTH_HEADER="X-Key")["key"]
+    assert "No free request proved" in faults(stack, DOCFERRY_ACCOUNTS__IMAGES__AUTH_HEADER="X-Key")["key"]
 
 
 def test_key_and_store_are_still_checked_without_redis(stack):

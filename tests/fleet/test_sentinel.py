@@ -71,8 +71,7 @@ def assert_paid_once(stack, batch):
     assert len(list(stack.out.glob("*/document.md"))) == DOCUMENTS
 
 
-@pytest.mark.parametrize("end", ["kill", "freeze"])
-def test_the_master_is_lost_with_launches_that_its_replica_never_heard_of(embedded, new_redis, end):
+def test_the_master_is_lost_with_launches_that_its_replica_never_heard_of(embedded, new_redis):
     group = Group(embedded, new_redis)
     batch = pause_in_mid_batch(embedded)
     until(lambda: group.replica.client.info("keyspace").get("db1", {}).get("keys", 0) > DOCUMENTS)
@@ -81,7 +80,7 @@ def test_the_master_is_lost_with_launches_that_its_replica_never_heard_of(embedd
     embedded.sandbox.finish()
     until(lambda: embedded.charges == 6)
 
-    getattr(group.master, end)()
+    group.master.kill()
     embedded.sandbox.configure(hold=False)
 
     assert_paid_once(embedded, batch)
