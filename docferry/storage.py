@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from socket import gethostname
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -37,18 +36,15 @@ def join(location: str, *parts: str) -> str:
 
 
 def resolve(location: str) -> tuple["AbstractFileSystem", str]:
-    protocol, _, path = ("file", "", location) if is_local(location) else location.partition("://")
-    return _filesystem(protocol, os.getpid()), path
-
-
-@cache
-def _filesystem(protocol: str, pid: int) -> "AbstractFileSystem":
-    """One for each process. A forked child keeps its parent's too: collecting it would close the parent's sockets."""
+    """fsspec keeps a filesystem for each process. It doesn't survive a fork, so hold it no longer than a step."""
     import fsspec
 
+    protocol, _, path = ("file", "", location) if is_local(location) else location.partition("://")
+    if protocol in ("http", "https"):
+        raise ConfigurationError(f"Can't use {protocol}:// locations: download the file first, or use s3://.")
     try:
         # Other hosts write here too, so a remembered listing would be wrong.
-        return fsspec.filesystem(protocol, use_listings_cache=False, **_OPTIONS.get(protocol, {}))
+        return fsspec.filesystem(protocol, use_listings_cache=False, **_OPTIONS.get(protocol, {})), path
     except (ImportError, ValueError) as error:
         hint = "install docferry with its s3 extra" if protocol == "s3" else str(error)
         raise ConfigurationError(f"Can't use {protocol}:// locations: {hint}.") from None

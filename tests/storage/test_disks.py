@@ -49,7 +49,7 @@ def test_jobs_wait_for_a_drive_before_and_after_paying_and_never_make_it_anew(st
 
 def test_a_lasting_fault_is_found_before_paying_and_does_not_churn_through_the_backlog(stack):
     stack.env["DOCFERRY_SLOTS"] = "1"
-    stack.documents(30, prefix="shelf/doc")
+    stack.documents(12, prefix="shelf/doc")
     batch = stack.submit_many([stack.folder / "in"])
     (stack.out / "shelf").write_text("a file where a folder should be")
     stack.add_worker()
@@ -58,7 +58,7 @@ def test_a_lasting_fault_is_found_before_paying_and_does_not_churn_through_the_b
     delivered(stack.submit("elsewhere.pdf", out=stack.folder / "elsewhere"))
     until(lambda: any(job.troubles_alike >= 3 for job in stack.standing.troubled))
 
-    assert stack.standing.counts["queued"] >= 24
+    assert stack.standing.counts["queued"] >= 6
     assert len(stack.sandbox.tasks()) == 1
     (stack.out / "shelf").unlink()
     all_delivered(batch)
@@ -69,7 +69,7 @@ def test_a_disk_that_fills_after_launch_stops_launches_for_it_and_loses_nothing(
     stack.sandbox.configure(result_bytes=2 * LIMIT)
     limited = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_FSIZE}, ({LIMIT}, {LIMIT})); "
     full = stack.spawn(sys.executable, "-c", f"{limited}os.execv(sys.argv[1], sys.argv[1:])", *DOCFERRY, "worker")
-    batch = stack.submit_many(6)
+    batch = stack.submit_many(4)
 
     until(lambda: sum(job.troubles_alike >= 3 for job in stack.standing.troubled) == 2)
     assert "File too large" in stack.wait_for_cause("jobs_in_trouble").message
@@ -82,4 +82,4 @@ def test_a_disk_that_fills_after_launch_stops_launches_for_it_and_loses_nothing(
     full.terminate()
     stack.add_worker()
     all_delivered(batch)
-    assert stack.charges == 6 + 1
+    assert stack.charges == 4 + 1

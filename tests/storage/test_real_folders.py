@@ -12,6 +12,7 @@ from docferry.intake.documents import MAX_BYTES
 from docferry.sandbox.samples import make_epub, make_pdf
 from tests.intake import builders
 from tests.support.stack import API_KEY
+from tests.support.waiting import PATIENCE
 
 TO_MARKDOWN = ("--to", "markdown", "--out", "out")
 ODD_NAMES = {
@@ -109,11 +110,9 @@ def test_namesakes_keep_their_own_results_as_they_come_and_go(live):
 def test_cron_converts_each_new_file_once_wherever_the_results_lie(live, out):
     def cron():
         report = live.report("submit", "in", "--to", "pdf", "--translate", "DE", "--out", out)
-        live.client.batch(report["id"]).wait(60)
-        return {Path(row.source).name: row.error.code if row.error else row.outcome for row in rows_of(report)}
-
-    def rows_of(report):
-        return live.client.batch(report["id"]).rows()
+        batch = live.client.batch(report["id"])
+        batch.wait(PATIENCE)
+        return {Path(row.source).name: row.error.code if row.error else row.outcome for row in batch.rows()}
 
     live.document("shelf/old.pdf")
     whole = make_pdf("arriving", padding=5000)

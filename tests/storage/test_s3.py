@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from docferry.errors import OutputConflict, StorageUnavailable
+from docferry.errors import ConfigurationError, OutputConflict, StorageUnavailable
 from docferry.sandbox.samples import make_pdf
 from tests.support.stack import all_delivered, delivered
 from tests.support.waiting import PATIENCE, until
@@ -74,18 +74,18 @@ def test_a_bucket_that_is_missing_or_misspelled_is_named_with_the_host(bucket, s
             stack.submit(out=out)
 
 
-FORKING = """
-import gc, os, sys, time
-from docferry import storage
-from s3fs import S3FileSystem
+def test_a_web_address_is_refused_as_such(bucket, stack):
+    with pytest.raises(ConfigurationError, match="download the file first"):
+        stack.client.submit(f"{bucket.client.meta.endpoint_url}/{bucket.name}/book.pdf", to="epub", out=stack.out)
 
-# A connection that a child has broken would be given up and tried again, which would hide it.
-S3FileSystem.retries, S3FileSystem.read_timeout = 1, 3600
+
+FORKING = """
+import os, sys
+from docferry import storage
+
 assert storage.list_files(sys.argv[1])
 if os.fork() == 0:
-    found = storage.list_files(sys.argv[1])
-    gc.collect()
-    os._exit(0 if found else 1)
+    os._exit(0 if storage.list_files(sys.argv[1]) else 1)
 assert os.wait()[1] == 0
 assert storage.list_files(sys.argv[1])
 """

@@ -35,7 +35,7 @@ class Server(Process):
         assert self.ready(), self.logs()
 
 
-# One for each test process, since docferry keeps its S3 client, and with it the endpoint.
+# One for each test process, since fsspec keeps its S3 client, and with it the endpoint.
 server = cache(Server)
 
 
