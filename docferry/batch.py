@@ -12,6 +12,7 @@ from docferry.handle import Job, timestamp
 from docferry.job import Status
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
+from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
 from docferry.waiting import Waiter
 
@@ -198,7 +199,7 @@ class Batch(BatchView):
         """Retries each failed or cancelled job. One that can't be retried comes with the reason."""
         ids = self._ledger.reports.batch_members(self.id, "missing")
         for record in self._ledger.reports.each_job(ids[:1]):
-            OutputFolder(record.out).prepare()
+            prepare_output(self._ledger, OutputFolder(record.out))
         outcomes = list(self._ledger.jobs.control("retry", ids, pay=pay, marker=host_marker()))
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]

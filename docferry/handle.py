@@ -11,6 +11,7 @@ from docferry.errors import DocferryError, LedgerUnavailable, NotFound, WaitTime
 from docferry.job import MAIN_FILE, PRIORITIES, JobRecord, Status
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
+from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
 from docferry.waiting import Waiter
 
@@ -91,6 +92,18 @@ class JobView:
     def warnings(self) -> list[DocferryError]:
         return [errors.from_dict(shape) for shape in self.record.warnings]
 
+    @property
+    def why_not_cancelled(self) -> DocferryError | None:
+        """After a cancel: what keeps the job from being cancelled."""
+        if self.status == Status.CANCELLED:
+            return None
+        if self.status.finished:
+            return DocferryError(f"The job has already {self.status}.", code="already_ended")
+        if self.status in (Status.RUNNING, Status.DOWNLOADING):
+            message = "The job is launched, and the service has no cancel. Its result will still be delivered."
+            return DocferryError(message, code="already_launched")
+        return DocferryError("The job will be cancelled, unless it proves to be launched.", code="cancel_pending")
+
     def to_dict(self) -> dict[str, Any]:
         record, error, output = self.record, self.error, self.output
         return {
@@ -162,7 +175,7 @@ class Job(JobView):
 
     def retry(self, *, pay: bool = False) -> Self:
         """Fetches the result again if the service still has it. Raises PaymentRequired for a new one without `pay`."""
-        OutputFolder(self.record.out).prepare()
+        prepare_output(self._ledger, OutputFolder(self.record.out))
         self._control("retry", pay=pay, marker=host_marker())
         self._ended_earlier = False
         return self

@@ -44,17 +44,9 @@ def cancel(
         say_json([job.to_dict() for job in jobs])
     else:
         for job in survivors[:_LISTED]:
-            say(f"{job.id} {short(job.source)}: {_why_not_cancelled(job)}")
+            say(f"{job.id} {short(job.source)}: {job.why_not_cancelled}")
         say(f"Cancelled {len(jobs) - len(survivors):,} of {counted(len(jobs), 'job')}.")
     raise Exit(1 if survivors else 0)
-
-
-def _why_not_cancelled(job: "Job") -> str:
-    if job.status.finished:
-        return f"it has already {job.status}."
-    if job.status in ("running", "downloading"):
-        return "it is launched and paid for. The service has no cancel, so its result will still be delivered."
-    return "it will be cancelled once a worker has made sure that it wasn't launched."
 
 
 def retry(

@@ -7,8 +7,8 @@ from typer import Option
 
 from docferry.cli.output import note
 from docferry.errors import DocferryError
-from docferry.workers.flower import DEFAULT_PORT, serving
-from docferry.workers.flower.listening import LOOPBACK, listen, url_of
+from docferry.listening import LOOPBACK, url_of
+from docferry.workers.flower import DEFAULT_PORT, listen, serving
 
 
 def flower(

@@ -4,18 +4,23 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from docferry import Batch, Client
 from docferry.cli.output import note, short
 from docferry.errors import DocferryError, LedgerUnavailable, NotFound
-from docferry.standing import AccountStanding, read_standing
+from docferry.standing import AccountStanding, Cause, read_standing
 from docferry.text import counted, duration, printable
 from docferry.workers.crew import Crew
 
 # Waiting doesn't mend these, and the person who can is at the keyboard.
 _STOPS = ("key_refused", "no_credit", "wrong_base_url")
 _LOST = "Redis has lost this batch. Run the same command again; it pays nothing twice."
-_LOOK_EVERY, _ERRAND_SECONDS = 0.05, 20
+_LOOK_EVERY, _LAST_RESULTS_SECONDS, _ERRAND_SECONDS = 0.05, 3, 20
+
+
+def _paid(standing: AccountStanding) -> int:
+    return standing.counts["running"] + standing.counts["downloading"]
 
 
 class Follower:
@@ -68,8 +73,8 @@ class Follower:
         if self._crew and not any(worker["owner"] == self._owner for worker in standing.workers):
             return
         for cause in standing.causes:
-            if cause.code in _STOPS and not (standing.counts["running"] and cause.code == "no_credit"):
-                raise DocferryError(f"{cause} Then run the same command again.", code=cause.code, retryable=True)
+            if cause.code in _STOPS:
+                self._stop(cause, standing)
             if cause.code not in ("not_started", "credit_unproved"):
                 self._tell(cause.code, cause)
         idle = standing.counts["queued"] == standing.unfinished and not standing.paused
@@ -79,28 +84,41 @@ class Follower:
             list(self._ledger.jobs.control("adopt", ids, owner=self._owner))
             self._adopted_at = time.monotonic()
 
+    def _stop(self, cause: Cause, standing: AccountStanding) -> NoReturn:
+        patience = time.monotonic() + (_LAST_RESULTS_SECONDS if self._crew and cause.code == "no_credit" else 0)
+        while _paid(standing) and time.monotonic() < patience:
+            time.sleep(_LOOK_EVERY)
+            standing = self._standing()
+        self._dismiss_idle_crew(standing)
+        owed = f" It also collects {counted(_paid(standing), 'paid result')}, so run it soon." * bool(_paid(standing))
+        raise DocferryError(f"{cause} Then run the same command again.{owed}", code=cause.code, retryable=True)
+
     def _clear_up(self) -> None:
         """Nobody else may be left to collect what an abandoned batch paid for, or to run the errands that are owed."""
         standing = self._standing()
         if self._others_at_work(standing):
             return
-        if paid := standing.counts["running"] + standing.counts["downloading"]:
+        if paid := _paid(standing):
             note(f"Collecting {counted(paid, 'result')} that an earlier command paid for.")
         patience = time.monotonic() + _ERRAND_SECONDS
         while self._owes(standing, patience) and not self._others_at_work(standing):
             time.sleep(_LOOK_EVERY)
             standing = self._standing()
-        if self._crew and not self._others_at_work(standing):
-            self._crew.dismiss()
-            self._ledger.work.check_out(self._account, str(self._owner))
+        self._dismiss_idle_crew(standing)
         if left := standing.unfinished:
             note(
                 f"Earlier commands left {counted(left, 'job')} unfinished, and nothing more is spent on them here. "
                 "Run the same command again to go on, or see `docferry batches` and `docferry cancel`."
             )
 
+    def _dismiss_idle_crew(self, standing: AccountStanding) -> None:
+        busy = standing.in_doubt or standing.counts["downloading"] or self._others_at_work(standing)
+        if self._crew and not busy:
+            self._crew.dismiss()
+            self._ledger.work.check_out(self._account, str(self._owner))
+
     def _owes(self, standing: AccountStanding, patience: float) -> bool:
-        collecting = standing.counts["running"] + standing.counts["downloading"] > standing.troubled_count
+        collecting = _paid(standing) > standing.troubled_count
         if any(cause.code in ("key_refused", "service_unreachable", "wrong_base_url") for cause in standing.causes):
             return False
         # A walk can find that queued jobs were paid for.

@@ -7,10 +7,11 @@ from typer import Option
 
 from docferry.cli.common import Sandbox, connected
 from docferry.cli.output import note
+from docferry.listening import LOOPBACK, listen, url_of
 
 
 def serve(
-    host: Annotated[str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_API_TOKEN.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_API_TOKEN.")] = LOOPBACK,
     port: Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 takes a free one.")] = 8000,
     sandbox: Sandbox = False,
 ) -> None:
@@ -20,8 +21,8 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         connected(sandbox=sandbox, with_sandbox=True) as client,
-        server.listen(host, port, client.settings) as listener,
+        listen(host, port, guard="DOCFERRY_API_TOKEN", guarded=bool(client.settings.api_token)) as listener,
     ):
         api = server.prepare(client)
-        note(f"The job API is at {server.url_of(listener)} (see /openapi.json). Ctrl-C stops it.")
+        note(f"The job API is at {url_of(listener)} (see /openapi.json). Ctrl-C stops it.")
         api.run([listener])

@@ -9,7 +9,7 @@ from docferry.text import counted
 if TYPE_CHECKING:
     from docferry import Batch, Job
     from docferry.batch import Row, Summary
-    from docferry.plan import Plan
+    from docferry.submitting.plan import Plan
 
 
 def rows_of(things: "Iterable[Job | Batch]") -> "list[Row]":

@@ -58,6 +58,13 @@ class Jobs:
     def set_budget(self, name: str, pages: int) -> dict[str, Any]:
         return dict(self._connection.run("set_budget", name=name, pages=pages))
 
+    def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:
+        """Returns every mount point that a host's output folders have been made under, these included."""
+        key = f"{self._connection.prefix}mounts:{host}"
+        with self._connection.redis() as client:
+            client.sadd(key, *mounts)
+            return set(client.smembers(key))
+
     def sweep(self, retention_days: float) -> None:
         while self._connection.run("sweep", retention=int(retention_days * 86_400_000)):
             pass

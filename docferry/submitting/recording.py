@@ -9,6 +9,7 @@ from docferry import sources
 from docferry.handle import Job
 from docferry.intake.walk import PassedOver
 from docferry.ledger.jobs import CHUNK, Outcome
+from docferry.mounts import prepare_output
 from docferry.submitting.order import Entry, Order
 
 _CHUNK_SECONDS = 0.1
@@ -47,7 +48,7 @@ def _record(order: Order, entries: list[Entry], batch: dict[str, Any] | None = N
     stored = {entry["job"]["source"] for entry in entries if entry.get("job", {}).get("stored")}
     try:
         if any("job" in entry for entry in entries):
-            order.folder.prepare()
+            prepare_output(order.ledger, order.folder)
     except BaseException:
         _delete(stored)
         raise

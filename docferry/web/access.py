@@ -1,7 +1,6 @@
 """Who may call: the holder of the token or, where none is set, a program on this machine that isn't a web page."""
 
 import hmac
-import ipaddress
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from fastapi.security import HTTPBearer
 
 from docferry.client import Client
 from docferry.errors import DocferryError
+from docferry.listening import is_loopback
 from docferry.web.problems import PROBLEMS
 
 _bearer = HTTPBearer(auto_error=False, description="DOCFERRY_API_TOKEN, if the server has one.")
@@ -23,13 +23,6 @@ async def _client(request: Request) -> Client:
 
 
 TheClient = Annotated[Client, Depends(_client)]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _host_of(request: Request) -> str:

@@ -8,7 +8,6 @@ from fastapi import Depends, File, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from docferry.aio import AsyncJob
-from docferry.errors import DocferryError
 from docferry.handle import Job
 from docferry.job import Status
 from docferry.web import forms, results, shapes
@@ -83,15 +82,7 @@ def cancel_job(
 
 
 def cancel_outcome(job: Job) -> shapes.Outcome:
-    if job.status == Status.CANCELLED:
-        error = None
-    elif job.status.finished:
-        error = DocferryError(f"The job has already {job.status}.", code="already_ended")
-    elif job.status in (Status.RUNNING, Status.DOWNLOADING):
-        error = DocferryError("A launched job can't be stopped. Its result will be delivered.", code="already_launched")
-    else:
-        error = DocferryError("The job will be cancelled, unless it proves to be launched.", code="cancel_pending")
-    return shapes.Outcome.of(job, error)
+    return shapes.Outcome.of(job, job.why_not_cancelled)
 
 
 @router.post("/jobs/{job_id}/retry")

@@ -164,3 +164,19 @@ def test_a_client_that_names_no_service_uses_its_workers(live):
 
     assert client.account().id == live.client.account().id != "default"
     assert client.submit(live.document(), to="epub", out=live.out).wait(60).status == "succeeded"
+
+
+def test_an_output_folder_is_not_made_anew_on_the_mount_point_of_a_drive_that_dropped_out(stack, monkeypatch):
+    (drive := stack.folder / "drive").mkdir()
+    mounts = {"/", str(drive.resolve())}
+    monkeypatch.setattr("os.path.ismount", mounts.__contains__)
+    stack.submit(out=drive / "books")
+    (drive / "books").rename(stack.folder / "on-the-drive")
+    mounts.remove(str(drive.resolve()))
+
+    with pytest.raises(docferry.StorageUnavailable, match="was a mounted drive"):
+        stack.submit(out=drive / "books")
+    assert list(drive.iterdir()) == []
+
+    (drive / "books" / ".docferry").mkdir(parents=True)
+    assert stack.submit(out=drive / "books").repeated

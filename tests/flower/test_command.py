@@ -82,7 +82,7 @@ def test_a_taken_port_and_an_open_address_are_refused(stack):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         refused = stack.run("flower", "--port", port)
-        assert (refused.returncode, f"can't listen on port {port}" in refused.stderr) == (2, True)
+        assert (refused.returncode, f"Can't listen on port {port}" in refused.stderr) == (2, True)
         refused = stack.run("flower", "--host", "0.0.0.0", "--port", port)
         assert (refused.returncode, "Set DOCFERRY_FLOWER_PASSWORD" in refused.stderr) == (2, True)
 
@@ -92,7 +92,7 @@ def test_running_moves_off_the_default_port_but_not_off_a_chosen_one(stack, monk
     job = stack.submit()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        with pytest.raises(ConfigurationError, match="can't listen"), flower_package.running(settings, port):
+        with pytest.raises(ConfigurationError, match="Can't listen"), flower_package.running(settings, port):
             pass
         monkeypatch.setattr(flower_package, "DEFAULT_PORT", port)
         with flower_package.running(settings, port) as address:

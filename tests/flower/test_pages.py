@@ -91,7 +91,7 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     browser.shows("#rows", "cancelled")
 
     too_late = flower.post(f"/conversions/job/{delivered(first).id}/cancel")
-    assert (too_late.status_code, "too late to cancel" in too_late.text) == (409, True)
+    assert (too_late.status_code, "already succeeded" in too_late.text) == (409, True)
     charges = stack.charges
     first.output.unlink()
     first.output.parent.rmdir()

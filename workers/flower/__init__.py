@@ -8,13 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from docferry import listening
 from docferry.errors import ConfigurationError
-from docferry.workers.flower.listening import LOOPBACK, listen, url_of
+from docferry.listening import LOOPBACK, url_of
 
 if TYPE_CHECKING:
     from docferry.settings import Settings
 
 DEFAULT_PORT = 5555
+
+
+def listen(host: str, port: int, settings: "Settings") -> socket.socket:
+    """Left to itself, Flower would listen on every interface, with no password."""
+    return listening.listen(host, port, guard="DOCFERRY_FLOWER_PASSWORD", guarded=bool(settings.flower_password))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 from docferry.batch import Batch
 from docferry.client import Client
-from docferry.errors import DocferryError, InvalidRequest, PaymentRequired
+from docferry.errors import InvalidRequest, PaymentRequired
 from docferry.handle import Job
 from docferry.job import Status
 from docferry.standing import AccountStanding, read_standing
@@ -108,6 +108,5 @@ def act(client: Client, job_id: str, action: str, pay: str) -> None:
             if pay != str(job.record.ended):
                 raise
             job.retry(pay=True)
-    elif not job.cancel() and not job.record.cancel:
-        reason = "It has ended." if job.status.finished else "It is paid for, and its result will still be delivered."
-        raise DocferryError(f"It is too late to cancel the job. {reason}", code="not_cancelled")
+    elif not job.cancel() and (obstacle := job.why_not_cancelled) and obstacle.code != "cancel_pending":
+        raise obstacle

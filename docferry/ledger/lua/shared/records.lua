@@ -16,6 +16,7 @@
 --   errand:ID              record: a webhook, callback, refund or deletion that is owed
 --   errands:LINE           zset of errand ids, by due time
 --   secrets                hash, reference -> an application's broker settings, kept out of every record
+--   mounts:HOST            set: the mount points that a host's output folders were made under
 --   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use
 --   metrics                hash of counters

@@ -1,0 +1,34 @@
+"""Sockets for Flower and the job API. Both can spend money, so neither listens beyond loopback unguarded."""
+
+import ipaddress
+import socket
+
+from docferry.errors import ConfigurationError
+
+LOOPBACK = "127.0.0.1"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def listen(host: str, port: int, *, guard: str, guarded: bool) -> socket.socket:
+    """`guard` names the setting that protects the server, and `guarded` says whether it is set."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not guarded and not is_loopback(str(address[0])):
+            message = f"Whoever reaches {host} could read your jobs and spend your credit. Set {guard}."
+            raise ConfigurationError(message, field=guard)
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise ConfigurationError(
+            f"Can't listen on port {port} of {host}: {error}. Choose another port or host."
+        ) from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
