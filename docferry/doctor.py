@@ -90,13 +90,18 @@ def _ask(
     replies: dict[tuple[str, int], Reply] = {}
     deadline = time.monotonic() + patience
     with App(settings) as app, app.connection_for_write() as broker:
+        failures: tuple[type[BaseException], ...] = (
+            OperationalError,
+            *broker.connection_errors,
+            *broker.channel_errors,
+        )
         while True:
             try:
                 broker.ensure_connection(max_retries=0)
                 answers = app.control.broadcast(
                     inspection.COMMAND, question, connection=broker, reply=True, timeout=0.5
                 )
-            except (OperationalError, *broker.connection_errors, *broker.channel_errors) as error:
+            except failures as error:
                 raise LedgerUnavailable(f"Celery can't use Redis: {error}") from None
             for reply in (reply for answer in answers or [] for reply in answer.values()):
                 # An older worker answers with an error, and so counts as silent.

@@ -34,16 +34,18 @@ class Group:
             f"sentinel auth-pass main {REDIS_PASSWORD}\n"
             "sentinel down-after-milliseconds main 2000\n"
             "sentinel failover-timeout main 5000\n"
+            f"user watcher on >{SENTINEL_PASSWORD} +@all allchannels\n"
         )
         port = free_port()
-        options = ["--bind", "127.0.0.1", "--port", port, "--requirepass", SENTINEL_PASSWORD, *secure("sentinel")]
+        options = ["--bind", "127.0.0.1", "--port", port, "--requirepass", "admin", *secure("sentinel")]
         stack.spawn(self.master.command[0], config, "--sentinel", *options)
-        self.sentinel = redis.Redis("127.0.0.1", port, password=SENTINEL_PASSWORD, retry=None)
+        self.sentinel = redis.Redis("127.0.0.1", port, password="admin", retry=None)
         until(self._knows_replica)
         # The first Sentinel in the list is down.
         servers = f"127.0.0.1:{free_port()},127.0.0.1:{ports['sentinel'] if tls else port}"
         scheme, query = ("sentinels", f"&{query}") if tls else ("sentinel", "")
-        self.url = f"{scheme}://:{REDIS_PASSWORD}@{servers}/main/1?sentinel_password={SENTINEL_PASSWORD}{query}"
+        login = f"sentinel_username=watcher&sentinel_password={SENTINEL_PASSWORD}"
+        self.url = f"{scheme}://:{REDIS_PASSWORD}@{servers}/main/1?{login}{query}"
         stack.env["DOCFERRY_REDIS_URL"] = self.url
 
     def _knows_replica(self):
