@@ -1,0 +1,1 @@
+"""Each part has `measure(run)`, which yields the rows of its table."""
