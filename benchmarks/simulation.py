@@ -140,12 +140,14 @@ class Simulation:
         self._on_duty = False
         self._work.duty_done(self._account, "worker", duty, running)
 
-    def _chain(self, job: str, fence: int | None, first: str) -> Activity:
+    def _chain(self, job: str, fence: int, first: str) -> Activity:
         for step in STEPS[STEPS.index(first) :]:
             yield _HOP
             lease = self._work.claim(self._account, job, fence, step)
-            if not lease or not (fence := (yield from self._step(step, lease)).fence):
+            handover = (yield from self._step(step, lease)) if lease else Handover()
+            if not handover.fence:
                 return
+            fence = handover.fence
 
     def _step(self, step: str, lease: Lease) -> Generator[float, None, Handover]:
         name = lease.job.name

@@ -15,7 +15,7 @@ def measure(run: Run) -> Iterator[Row]:
     rig.deliver(write_small(run.folder / "earlier", run.size(6, 1)))
     settle(worker)
     requests, cpu, redis = rig.sandbox.stats().api_requests, cpu_seconds(worker), cpu_seconds(rig.redis)
-    rest = seconds(time.sleep, run.size(15, 1))
+    rest = seconds(time.sleep, run.size(10, 1))
     yield Row("CPU of all its processes, % of a core", 100 * (cpu_seconds(worker) - cpu) / rest, Target("<", 1))
     yield Row("CPU of its Redis, % of a core", 100 * (cpu_seconds(rig.redis) - redis) / rest)
     yield Row(f"API requests in {rest:.0f} s", rig.sandbox.stats().api_requests - requests, Target("<=", 0))

@@ -103,7 +103,7 @@ def measure(run: Run) -> Iterator[Row]:
             folders = [run.folder / f"{name}-{count}-{turn}" for turn in range(run.size(3, 1))]
             turns = [_turn(rig, interface, write_small(folder, count, padding=10_000)) for folder in folders]
             for action, times in zip(ACTIONS, zip(*turns, strict=True), strict=True):
-                yield Row(f"{name}, {count} documents: {action}, ms", 1000 * statistics.median(times))
+                yield Row(f"{name}, a batch of {count}: {action}, ms", 1000 * statistics.median(times))
 
 
 def _turn(rig: Rig, interface: Interface, sources: list[Path]) -> list[float]:

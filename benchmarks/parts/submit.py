@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks.peers.chains import Chains
 from benchmarks.run import Run, seconds
@@ -13,7 +14,8 @@ _WARM_UP = 20
 
 def measure(run: Run) -> Iterator[Row]:
     count, own = run.size(10_000, 100), run.rig()
-    chains, order = Chains(run.rig(), poll_seconds=2), {"to": "markdown", "out": own.out}
+    chains = Chains(run.rig(), poll_seconds=2)
+    order: dict[str, Any] = {"to": "markdown", "out": own.out}
     warm_up, sources = write_small(run.folder / "warm", _WARM_UP), write_small(run.folder / "many", count)
     own.client.submit_many(warm_up, **order)
     chains.enqueue(warm_up)
