@@ -22,7 +22,10 @@ def listen(host: str, port: int, *, guard: str, guarded: bool) -> socket.socket:
         if not guarded and not is_loopback(str(address[0])):
             message = f"Whoever reaches {host} could read your jobs and spend your credit. Set {guard}."
             raise ConfigurationError(message, field=guard)
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
+        # asyncio sets this only on sockets of its own making. Without it, each answer waits 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except (OSError, UnicodeError) as error:
         raise ConfigurationError(
             f"Can't listen on port {port} of {host}: {error}. Choose another port or host."

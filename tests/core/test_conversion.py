@@ -154,12 +154,13 @@ def test_an_idle_worker_asks_nothing_of_the_service(live):
     live.wait_for_workers()
     assert live.sandbox.stats().api_requests == 0
     delivered(live.submit())
-    requests = live.sandbox.stats().api_requests
 
-    heartbeat = live.standing.workers[0]["ends"]
-    until(lambda: live.standing.workers[0]["ends"] > heartbeat + 2000)
+    def requests_after_a_heartbeat():
+        heartbeat = live.standing.workers[0]["ends"]
+        until(lambda: live.standing.workers[0]["ends"] > heartbeat)
+        return live.sandbox.stats().api_requests
 
-    assert live.sandbox.stats().api_requests == requests
+    assert requests_after_a_heartbeat() == requests_after_a_heartbeat()
 
 
 def test_the_slot_passes_on_while_the_result_is_still_downloading(stack):

@@ -12,7 +12,7 @@ function Flow.withdraw(job)
   if job.status == 'downloading' then
     Slots.delivered(job)
   elseif job.status == 'running' then
-    call('HDEL', under(job.account, 'running'), job.id)
+    Watch.remove(job)
   else
     call('ZREM', under(job.account, 'window'), job.id)
     call('ZREM', under(job.account, 'ready'), job.id)

@@ -11,6 +11,11 @@ function Watch.add(job, conversion)
   Accounts.get(job.account).replan = true
 end
 
+function Watch.remove(job)
+  call('HDEL', under(job.account, 'running'), job.id)
+  Accounts.get(job.account).replan = true
+end
+
 function Watch.tasks(account)
   local tasks, flat = {}, call('HGETALL', under(account.id, 'running'))
   for index = 1, #flat, 2 do tasks[flat[index]] = cjson.decode(flat[index + 1]) end
@@ -67,7 +72,7 @@ function Watch.plan(account)
   ring('watch', account.watch_at)
 end
 
--- Plans again if a task has begun, or jobs have begun or ceased to wait for a slot.
+-- Plans again if a task has begun or ended, or jobs have begun or ceased to wait for a slot.
 function Watch.hasten(account)
   if account.replan or account.awaited ~= slot_awaited(account) then Watch.plan(account) end
 end
