@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from docferry import errors
-from docferry.errors import DocferryError, LedgerUnavailable, NotFound, WaitTimeout
+from docferry.errors import DocferryError, NotFound
 from docferry.handle import Job, timestamp
 from docferry.job import Status
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
-from docferry.waiting import Waiter
+from docferry.waiting import pauses
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,16 +172,11 @@ class Batch(BatchView):
 
     def waiting(self, timeout: float | None = None) -> Iterator[float]:
         """The loop inside `wait`: yields the seconds to sleep before the next look."""
-        waiter = Waiter(self._ledger, self.record["account"], timeout)
-        while True:
-            try:
-                if self.reload().status.finished:
-                    return
-            except LedgerUnavailable as error:
-                waiter.note_outage(error)
-            if waiter.expired:
-                raise WaitTimeout(f"Batch {self.id} has {self.unfinished} unfinished. {waiter.hint(None)}".strip())
-            yield waiter.next_pause()
+
+        def look() -> str | None:
+            return None if self.reload().status.finished else f"Batch {self.id} has {self.unfinished} unfinished."
+
+        return pauses(self._ledger, self.record["account"], timeout, look)
 
     def cancel(self) -> list[Job]:
         """Cancels what hasn't been launched. Returns the jobs that were unfinished, as they now stand."""

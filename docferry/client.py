@@ -3,19 +3,19 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from docferry import notify
-from docferry.account import SANDBOX, Account
+from docferry.account import Account
 from docferry.batch import Batch, Row, find_batch, standing_refusals
 from docferry.errors import InvalidRequest, NotFound
 from docferry.handle import Job, find_job
 from docferry.job import UNFINISHED, Status
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
-from docferry.settings import DEFAULT_ACCOUNT, Settings
+from docferry.routing import account_for
+from docferry.settings import Settings
 from docferry.standing import AccountStanding, read_standing
 
 if TYPE_CHECKING:
@@ -242,20 +242,8 @@ class Client:
         raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
 
     def account(self, name: str | None = None) -> Account:
-        """The account that jobs go to. A client whose settings name no service uses the one that its workers do."""
-        settings = self.settings
-        own = settings.account_named(name)
-        if own.name != DEFAULT_ACCOUNT or own.api_key or settings.pdfcraft_base_url:
-            return own
-        embedded = settings.redis_url is None
-        records = [record for record in self.ledger.reports.accounts() if record["name"] == own.name]
-        if not embedded:
-            # Where the real service has ever been used, no rehearsal can divert a job from it.
-            records = [record for record in records if record["service"] != SANDBOX]
-            if any(record["id"] == own.id and "trusted" in record for record in records):
-                return own
-        served = [record for record in records if record["workers"] or (not embedded and "trusted" in record)]
-        return replace(own, service=served[0]["service"]) if len(served) == 1 else own
+        """The account that jobs go to."""
+        return account_for(self.settings, self.ledger, name)
 
     def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
         accounts = [account["id"] for account in self.ledger.reports.accounts()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from docferry.errors import DocferryError
-from docferry.job import ErrorShape
+from docferry.job import ErrorShape, known_fields
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
@@ -29,7 +29,7 @@ class Conversion:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+        return cls(**known_fields(cls, stored))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from docferry import errors, storage
-from docferry.errors import DocferryError, LedgerUnavailable, NotFound, WaitTimeout
+from docferry.errors import DocferryError, NotFound
 from docferry.job import MAIN_FILE, PRIORITIES, JobRecord, Status
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
-from docferry.waiting import Waiter
+from docferry.waiting import pauses
 
 
 def moment(milliseconds: int) -> datetime:
@@ -155,16 +155,11 @@ class Job(JobView):
 
     def waiting(self, timeout: float | None = None) -> Iterator[float]:
         """The loop inside `wait`: yields the seconds to sleep before the next look."""
-        waiter = Waiter(self._ledger, self.record.account, timeout)
-        while True:
-            try:
-                if self.reload().status.finished:
-                    return
-            except LedgerUnavailable as error:
-                waiter.note_outage(error)
-            if waiter.expired:
-                raise WaitTimeout(f"Job {self.id} is still {self.status}. {waiter.hint(self.trouble)}".strip())
-            yield waiter.next_pause()
+
+        def look() -> str | None:
+            return None if self.reload().status.finished else f"Job {self.id} is still {self.status}."
+
+        return pauses(self._ledger, self.record.account, timeout, look)
 
     def cancel(self, *, abandon: bool = False) -> bool:
         """Whether the job is now cancelled. A launched job can't be stopped, so its result is still delivered.

@@ -16,6 +16,11 @@ MAIN_FILE = "document.md"
 ErrorShape = Mapping[str, Any]
 
 
+def known_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a stored record that a dataclass has fields for. The rest is the scripts' own business."""
+    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
+
+
 class Status(StrEnum):
     QUEUED = "queued"
     STAGING = "staging"
@@ -91,9 +96,11 @@ class JobRecord:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        known = {name: value for name, value in stored.items() if name in cls.__dataclass_fields__}
-        known |= {"status": Status(stored["status"]), "parameters": Parameters.from_dict(stored["parameters"])}
-        return cls(**known)
+        typed: dict[str, Any] = {
+            "status": Status(stored["status"]),
+            "parameters": Parameters.from_dict(stored["parameters"]),
+        }
+        return cls(**known_fields(cls, stored) | typed)
 
     @property
     def is_folder(self) -> bool:

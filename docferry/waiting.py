@@ -2,11 +2,12 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.errors import LedgerUnavailable, WaitTimeout
 from docferry.ledger import Ledger
-from docferry.standing import AccountStanding, read_standing
+from docferry.standing import read_standing
 
 log = logging.getLogger("docferry")
 
@@ -14,38 +15,28 @@ log = logging.getLogger("docferry")
 _WARN_AFTER = 5
 
 
-class Waiter:
-    def __init__(self, ledger: Ledger, account_id: str, timeout: float | None) -> None:
-        self._ledger = ledger
-        self._account_id = account_id
-        self._start = time.monotonic()
-        self._end = float("inf") if timeout is None else self._start + timeout
-        self._outage: LedgerUnavailable | None = None
-        self._warned = False
+def pauses(ledger: Ledger, account_id: str, timeout: float | None, look: Callable[[], str | None]) -> Iterator[float]:
+    """Yields the seconds to sleep before each new look. `look` says what is still unfinished, or None at the end."""
+    start, warned = time.monotonic(), False
+    while True:
+        try:
+            if (unfinished := look()) is None:
+                return
+        except LedgerUnavailable as error:
+            # Redis may only be restarting, so the wait goes on.
+            unfinished = error.message
+        waited = time.monotonic() - start
+        if timeout is not None and waited >= timeout:
+            raise WaitTimeout(f"{unfinished} {_cause(ledger, account_id)}".strip())
+        if not warned and waited > _WARN_AFTER:
+            warned = True
+            if cause := _cause(ledger, account_id):
+                log.warning("Still waiting: %s", cause)
+        yield min(0.01 + waited / 20, 0.5, float("inf") if timeout is None else timeout - waited)
 
-    @property
-    def expired(self) -> bool:
-        return time.monotonic() >= self._end
 
-    def note_outage(self, error: LedgerUnavailable) -> None:
-        """Redis may only be restarting, so the wait goes on."""
-        if self._outage is None:
-            log.warning("Still waiting: %s", error)
-        self._outage = error
-
-    def next_pause(self) -> float:
-        now = time.monotonic()
-        if not self._warned and now - self._start > _WARN_AFTER:
-            self._warned = True
-            if hint := self.hint(None):
-                log.warning("Still waiting: %s", hint)
-        return max(min(0.01 + (now - self._start) / 20, 0.5, self._end - now), 0)
-
-    def hint(self, trouble: DocferryError | None) -> str:
-        """Why the work isn't moving, if anything is known."""
-        standing: AccountStanding | None = None
-        with suppress(LedgerUnavailable):
-            standing = read_standing(self._ledger).get(self._account_id)
-        if standing is None:
-            return str(self._outage or "")
-        return next((str(cause) for cause in standing.causes), str(trouble or ""))
+def _cause(ledger: Ledger, account_id: str) -> str:
+    with suppress(LedgerUnavailable):
+        if (standing := read_standing(ledger).get(account_id)) and (causes := standing.causes):
+            return str(causes[0])
+    return ""

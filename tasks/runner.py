@@ -45,21 +45,28 @@ class Runner:
         self._leases: dict[int, Lease] = {}
         self._answers: Counter[str] = Counter()
         self._keeper: threading.Thread | None = None
-        self._interruptible = False
+        self._pool_parent: int | None = None
 
     def provider(self, account: Account) -> Provider:
+        self._start_keeper()
+        if account.id not in self._providers:
+            self._providers[account.id] = self.connect(account)
+        return self._providers[account.id]
+
+    def connect(self, account: Account) -> Provider:
+        return providers.connect(
+            account, self._stall_seconds, lambda status: self._answers.update([f"answers:{account.id}:{status}"])
+        )
+
+    def enter_pool_process(self) -> None:
+        signal.signal(INTERRUPT, self._interrupt)
+        self._pool_parent = os.getppid()
+        self._start_keeper()
+
+    def _start_keeper(self) -> None:
         if self._keeper is None:
             self._keeper = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
             self._keeper.start()
-        if account.id not in self._providers:
-            self._providers[account.id] = providers.connect(
-                account, self._stall_seconds, lambda status: self._answers.update([f"answers:{account.id}:{status}"])
-            )
-        return self._providers[account.id]
-
-    def accept_interrupts(self) -> None:
-        signal.signal(INTERRUPT, self._interrupt)
-        self._interruptible = True
 
     def run(self, function: StepFunction, account_id: str, job_id: str, fence: int) -> Handover:
         account, name = self.accounts[account_id], function.__name__
@@ -106,9 +113,12 @@ class Runner:
     def _keep_leases(self) -> None:
         while True:
             time.sleep(RENEW_EVERY)
+            if self._pool_parent not in (None, os.getppid()):
+                # Only Linux ends a pool process with its parent.
+                os._exit(1)
             with suppress(DocferryError):
                 for thread, lease in list(self._leases.items()):
-                    if not lease.renew() and self._interruptible and self._leases.get(thread) is lease:
+                    if not lease.renew() and self._pool_parent and self._leases.get(thread) is lease:
                         signal.pthread_kill(thread, INTERRUPT)
                 if self._answers:
                     answers, self._answers = self._answers, Counter()

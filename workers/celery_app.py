@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import billiard
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from kombu import Connection, Queue
@@ -65,6 +66,8 @@ class App(Celery):
 
 def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, owner: str = ANYONE) -> Celery:
     """The app of a worker that serves those kinds of queue. One that serves `control` runs a dispatcher too."""
+    # On macOS the default is to spawn, which would leave the pool without the tasks that are registered here.
+    billiard.set_start_method("fork", force=True)
     app = App(settings)
     runner = Runner(settings, Ledger(RedisAddress.of(settings), settings.prefix))
     accounts = runner.accounts.values()

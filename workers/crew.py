@@ -63,6 +63,8 @@ class Crew:
             "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",
             "DOCFERRY_ACCOUNT": settings.account,
             "DOCFERRY_CREW_SIZE": str(len(pools)),
+            # macOS would abort a forked process that looks up a host name.
+            "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
             "PYTHONWARNINGS": "ignore:You're running the worker with superuser",
         }
         self._log_file = log_file

@@ -11,8 +11,8 @@ from typing import Any
 from celery import Celery, bootsteps, signals
 from celery.exceptions import WorkerLostError
 
+from docferry import storage
 from docferry.errors import DocferryError
-from docferry.providers.http import tls_context
 from docferry.settings import Settings
 from docferry.tasks.runner import INTERRUPT, Runner
 from docferry.workers import logs
@@ -38,9 +38,9 @@ def install(app: Celery, settings: Settings, runner: Runner, dispatch_for: str |
             try:
                 for warning in check_fitness(settings):
                     log.warning("%s", warning)
+                _load_before_forking(runner)
             except DocferryError as error:
                 raise SystemExit(f"docferry: {error}") from None
-            tls_context()
 
         def start(self, worker: Any) -> None:
             for loop in loops:
@@ -64,8 +64,15 @@ def install(app: Celery, settings: Settings, runner: Runner, dispatch_for: str |
 
     app.steps["worker"].add(Docferry)
     signals.task_failure.connect(report_crash, weak=False)
-    signals.worker_process_init.connect(lambda **details: runner.accept_interrupts(), weak=False)
+    signals.worker_process_init.connect(lambda **details: runner.enter_pool_process(), weak=False)
     signals.setup_logging.connect(lambda loglevel, **details: logs.configure(settings, loglevel), weak=False)
+
+
+def _load_before_forking(runner: Runner) -> None:
+    """httpx and fsspec import much of themselves on first use, which each pool process would otherwise repeat."""
+    for account in runner.accounts.values():
+        runner.connect(account)
+    storage.resolve("/")
 
 
 def _interrupt_steps(pids: list[int]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
+from docferry.job import known_fields
 from docferry.ledger.connection import Connection
 from docferry.text import digest
 
@@ -33,7 +34,7 @@ class Errand:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+        return cls(**known_fields(cls, stored))
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,11 @@ import io
 import sys
 import zipfile
 
+import psutil
 import pytest
 
 from docferry.sandbox.samples import make_epub, make_pdf
+from tests.support.processes import is_alive
 from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
 
@@ -194,3 +196,20 @@ def test_what_the_sandbox_cannot_do_fails_with_its_code(live):
 
     failed(job, live.sandbox.tasks()[0].error["code"])
     assert not (live.out / "book.de").exists()
+
+
+def test_a_worker_runs_and_ends_where_pools_spawn_and_outlive_their_parents_by_default(stack):
+    """As on macOS."""
+    (stack.folder / "sitecustomize.py").write_text(
+        "import billiard, celery.platforms\n"
+        "billiard.set_start_method('spawn')\n"
+        "celery.platforms.set_pdeathsig = lambda name: None"
+    )
+    worker = stack.add_worker(PYTHONPATH=stack.folder)
+    delivered(stack.submit())
+    processes = worker.descendants()
+
+    for parent in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children()]:
+        parent.kill()
+
+    until(lambda: not any(map(is_alive, processes)))

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from docferry.job import STEPS
+from tests.support.processes import is_alive
 from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
 
@@ -114,7 +115,7 @@ def test_sigterm_hands_over_transfers_that_would_never_end(stack):
 
     assert leaving.terminate() == 0
 
-    until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes))
+    until(lambda: not any(map(is_alive, processes)))
     assert stack.standing.workers == []
     records = stack.client.ledger.connection.records("job", [job.id for job in batch.jobs])
     assert [record.get("turn") for record in records] == [None, None]

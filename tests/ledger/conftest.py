@@ -1,5 +1,7 @@
 import pytest
 
+from tests.ledger.bench import Bench
+from tests.support.clockwork import Clockwork
 from tests.support.processes import RedisServer
 
 
@@ -8,3 +10,8 @@ def redis_server(tmp_path_factory):
     server = RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no")
     yield server
     server.teardown()
+
+
+@pytest.fixture
+def bench(redis_server):
+    return Bench(Clockwork(redis_server))

@@ -3,48 +3,7 @@
 import pytest
 
 from docferry.conversion import RemoteTask
-from tests.ledger.world import World, trouble
-from tests.support.clockwork import Clockwork
-
-
-class Bench(World):
-    def submit(self, name="doc", **fields):
-        return self.clockwork.ledger.jobs.submit(self.account, [self.clockwork.entry(name, **fields)])[0].job.id
-
-    def job(self, job_id):
-        return self.clockwork.ledger.reports.jobs([job_id])[0]
-
-    def run(self, milliseconds=1):
-        """Lets time pass, with a heartbeat each second, and runs whatever becomes due."""
-        for start in range(0, milliseconds, 1000):
-            self.clockwork.advance(min(1000, milliseconds - start))
-            while (due := self.dispatch()).tickets or due.duty or not due.sleep:
-                self.run_all()
-
-    def lease_for(self, step):
-        """Runs everything else, up to a claim of that step."""
-        while True:
-            if self.activities:
-                self.advance(self.activities[0])
-            elif not self.messages:
-                self.clockwork.advance(1)
-                self.dispatch()
-            elif (message := self.messages.pop(0))[2] == step:
-                return self.work.claim(self.account, *message)
-            else:
-                self.receive(message)
-
-    def cancel(self, job_id):
-        list(self.clockwork.ledger.jobs.control("cancel", [job_id]))
-
-    @property
-    def tokens(self):
-        return self.clockwork.redis.scard(self.clockwork.key("tokens"))
-
-
-@pytest.fixture
-def bench(redis_server):
-    return Bench(Clockwork(redis_server))
+from tests.ledger.world import trouble
 
 
 def test_a_dead_workers_step_runs_again_after_five_seconds_and_a_live_ones_never(bench):
@@ -186,3 +145,16 @@ def test_an_outage_does_not_churn_through_the_backlog(bench):
     bench.run(300_000)
 
     assert 6 <= len(tried) < 60
+
+
+def test_a_backlog_of_identical_files_joins_its_conversion_a_part_at_a_time(bench):
+    entries = [bench.clockwork.entry(f"copy-{number}", "same") for number in range(800)]
+    bench.clockwork.ledger.jobs.submit(bench.account, entries)
+    bench.run()
+    assert bench.clockwork.redis.zcard(bench.clockwork.key("jobs:queued")) > 200
+
+    bench.vendor.tasks["task-0"].state = "succeeded"
+    bench.run(2000)
+
+    assert bench.clockwork.redis.zcard(bench.clockwork.key("jobs:succeeded")) == 800
+    assert len(bench.vendor.tasks) == 1

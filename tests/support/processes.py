@@ -21,6 +21,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_alive(process):
+    """An orphan that has ended stays a zombie where no init process reaps it."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 class Process:
     """A command in a process group of its own, with its output in a file."""
 

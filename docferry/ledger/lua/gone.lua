@@ -11,9 +11,12 @@ return Turns.complete(function(job, conversion)
   if not LAUNCHED[conversion.state] and not in_doubt then
     -- The upload deadline passed, and nothing was paid.
     Conversions.reset(conversion, {generation = conversion.generation, state = 'new'})
-    job.troubles = (job.troubles or 0) + 1
-    Jobs.note(job, 'upload_expired')
-    return Flow.steer(job)
+    job.expiries = (job.expiries or 0) + 1
+    Jobs.set_trouble(job, problem('upload_expired', 'The task expired before its launch, so it is made anew.', true))
+    Flow.steer(job)
+    -- An upload that always outlasts its deadline must not be repeated without a pause.
+    if job.expiries > 2 and job.step then Flow.rest(job, backoff(job.expiries - 2, 1000, 300000)) end
+    return
   end
 
   if conversion.key and conversion.key ~= args.key and (job.pays or conversion.leader == job.id) then

@@ -4,6 +4,7 @@
 --
 -- Only a new generation is ever paid for again.
 
+local MANY_FOLLOWERS = 500
 local LAUNCHED = set_of({'running', 'succeeded', 'failed', 'gone'})
 
 local function name_of(account_id, id)
@@ -70,6 +71,8 @@ end
 
 function Conversions.follow(conversion, job)
   call('SADD', followers(conversion), job.id)
+  -- One script steers all of them at each change, so a lane of identical files must not let in its whole backlog.
+  if call('SCARD', followers(conversion)) > MANY_FOLLOWERS then Queue.rest(job) end
 end
 
 function Conversions.unfollow(conversion, job)

@@ -97,7 +97,7 @@ end
 function Jobs.begin(job)
   job.asked = now
   job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
-  job.warnings, job.retries, job.restarts_when_submitted = nil, nil, nil
+  job.warnings, job.retries, job.expiries, job.restarts_when_submitted = nil, nil, nil, nil
   job.deadline = job.start_timeout and now + job.start_timeout
   call('HSET', 'places', job.place, job.id)
   if job.may_pay then Budgets.hold(job) end

@@ -1,0 +1,38 @@
+"""Runs the model world in order, for tests that need one exact sequence of events."""
+
+from tests.ledger.world import World
+
+
+class Bench(World):
+    def submit(self, name="doc", **fields):
+        return self.clockwork.ledger.jobs.submit(self.account, [self.clockwork.entry(name, **fields)])[0].job.id
+
+    def job(self, job_id):
+        return self.clockwork.ledger.reports.jobs([job_id])[0]
+
+    def run(self, milliseconds=1):
+        """Lets time pass, with a heartbeat each second, and runs whatever becomes due."""
+        for start in range(0, milliseconds, 1000):
+            self.clockwork.advance(min(1000, milliseconds - start))
+            while (due := self.dispatch()).tickets or due.duty or not due.sleep:
+                self.run_all()
+
+    def lease_for(self, step):
+        """Runs everything else, up to a claim of that step."""
+        while True:
+            if self.activities:
+                self.advance(self.activities[0])
+            elif not self.messages:
+                self.clockwork.advance(1)
+                self.dispatch()
+            elif (message := self.messages.pop(0))[2] == step:
+                return self.work.claim(self.account, *message)
+            else:
+                self.receive(message)
+
+    def cancel(self, job_id):
+        list(self.clockwork.ledger.jobs.control("cancel", [job_id]))
+
+    @property
+    def tokens(self):
+        return self.clockwork.redis.scard(self.clockwork.key("tokens"))
