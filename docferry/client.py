@@ -218,9 +218,12 @@ class Client:
     def resume(self, account: str | None = None) -> None:
         self.ledger.jobs.pause_account(self.account(account), False)
 
-    def cancel_all(self, account: str | None = None) -> list[Job]:
+    def cancel_all(self, account: str | None = None, *, every_account: bool = False) -> list[Job]:
         """Cancels the account's unlaunched jobs. Returns those that were unfinished, as they now stand."""
-        ids = list(self.ledger.reports.job_ids(UNFINISHED, [self.account(account).id]))
+        accounts = (
+            [each["id"] for each in self.ledger.reports.accounts()] if every_account else [self.account(account).id]
+        )
+        ids = list(self.ledger.reports.job_ids(UNFINISHED, accounts))
         return [Job(self.ledger, outcome.job) for outcome in self.ledger.jobs.control("cancel", ids) if outcome.job]
 
     def set_budget(self, name: str, pages: int) -> dict[str, Any]:

@@ -85,7 +85,6 @@ class JobRecord:
     ended: int | None = None
     output: str | None = None
     already_there: bool = False
-    pays: bool = False
     # It failed unpaid, for a cause that a submitter can see mended.
     restarts_when_submitted: bool = False
     warnings: Sequence[ErrorShape] = ()

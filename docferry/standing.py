@@ -41,7 +41,7 @@ class Slot:
 
 class AccountStanding:
     def __init__(self, report: Mapping[str, Any], now: int) -> None:
-        self._report, self._record, self._now = report, report["record"], now
+        self._record, self._now, self._oldest_queued = report["record"], now, report.get("oldest_queued")
         self.id: str = self._record["id"]
         self.service: str = self._record["service"]
         self.slots: int = self._record["slots"]
@@ -110,6 +110,7 @@ class AccountStanding:
                 "The account was paused by hand.",
                 f"Run `docferry resume{f' --account {name}' * named}{flag}`.",
             )
+        yield from self._queue_causes()
         if not self.workers and self.unfinished:
             yield Cause("no_worker", "No worker is alive for this account.", f"Run `docferry worker{flag}`.")
             return
@@ -118,8 +119,8 @@ class AccountStanding:
             if refusal:
                 yield Cause(
                     "key_refused" if all(each for _, each in refused) else "some_keys_refused",
-                    f"The service refuses the API key on {worker['host']}: {_said(refusal['error'])}",
-                    f"Mend {setting}API_KEY there. No job has failed.",
+                    f"The service refuses the API key of a worker on host {worker['host']}: {_said(refusal['error'])}",
+                    f"Mend {setting}API_KEY. No job has failed.",
                 )
         if credit := record.get("no_credit"):
             code = "no_credit" if credit["ends"] > self._now else "credit_unproved"
@@ -134,7 +135,7 @@ class AccountStanding:
             yield Cause(
                 "wrong_base_url" if never_seen and record["duty_failures"] >= 5 else "service_unreachable",
                 f"The service's lists can't be read at {self.service}: {_said(error)}",
-                f"Check {setting}BASE_URL and the network. Workers keep trying.",
+                f"Check {setting}BASE_URL and the network.",
             )
         yield from self._slot_causes()
         if self.troubled:
@@ -144,11 +145,20 @@ class AccountStanding:
                 f"{counted(self.troubled_count, 'job')} waiting to try again. {job.name}: {_said(job.trouble or {})}",
                 f"See `docferry show {job.id}`. Workers keep trying.",
             )
-        if self.counts["queued"] == self.unfinished > 0 and self.oldest_wait > 10 and not self.paused:
+
+    def _queue_causes(self) -> Iterator[Cause]:
+        """Why the queue stands still although the account could work. Its oldest job speaks for the rest."""
+        job = self._oldest_queued
+        if job is None or (self.workers and self.counts["queued"] < self.unfinished):
+            return
+        name, owners = job.get("batch") or job["id"], [worker["owner"] for worker in self.workers]
+        if job.get("paused"):
+            yield Cause("jobs_paused", "The queued jobs are paused.", f"Run `docferry resume {name}`.")
+        elif job.get("owner", ANYONE) not in (ANYONE, *owners):
             yield Cause(
-                "not_started",
-                f"{counted(self.unfinished, 'job')} queued, and none is being started.",
-                "If they were paused or their `convert` has gone, run `docferry resume BATCH` with a worker running.",
+                "abandoned",
+                f"The `convert` of batch {name} has gone, so nothing more is spent on it.",
+                f"Run it again, hand it to the workers with `docferry resume {name}`, or `docferry cancel {name}`.",
             )
 
     def _slot_causes(self) -> Iterator[Cause]:

@@ -106,4 +106,4 @@ def reaching(location: str) -> Iterator[None]:
         if not isinstance(error, OSError) and not type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise
         cause = getattr(error, "strerror", None) or error
-        raise StorageUnavailable(f"{gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None
+        raise StorageUnavailable(f"Host {gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None

@@ -38,4 +38,4 @@ async def download(job_id: str) -> FileResponse:
 
 @app.exception_handler(DocferryError)
 async def refuse(request: Request, error: DocferryError) -> JSONResponse:
-    return JSONResponse({"error": error.code}, 503 if error.retryable else 400)
+    return JSONResponse({"error": error.code}, {"not_found": 404}.get(error.code, 503 if error.retryable else 400))

@@ -1,5 +1,6 @@
 """A Flask view that enqueues an upload, and hears of its end by a signed webhook.
 
+pip install flask
 export DOCFERRY_WEBHOOK_SECRET=whsec_$(openssl rand -base64 32) DOCFERRY_ALLOW_PRIVATE_URLS=1
 export DOCFERRY_SANDBOX=1 APP_URL=http://127.0.0.1:5000
 docferry up &

@@ -1,6 +1,7 @@
 """What `docferry worker` runs: a Celery worker for the quick steps and another for transfers."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -17,7 +18,10 @@ from docferry.settings import Settings
 
 POOLS = {"control": ("control",), "transfers": ("download", "upload")}
 STOP_SECONDS = 6
-NO_KEY = "There is no API key. Set PDFCRAFT_API_KEY to use PDF Craft, or pass --sandbox to rehearse for free."
+NO_KEY = (
+    "There is no API key. Set PDFCRAFT_API_KEY to use PDF Craft, "
+    "or rehearse for free with --sandbox (or DOCFERRY_SANDBOX=1)."
+)
 
 
 def check_fitness(settings: Settings) -> list[str]:
@@ -108,13 +112,19 @@ class Crew:
 
     def _start(self, pool: str) -> None:
         self._started_at = time.monotonic()
-        self._processes[pool] = subprocess.Popen(
-            self._commands[pool],
-            env=self._environment,
-            stdin=subprocess.PIPE,
-            stdout=self._log_file,
-            stderr=self._log_file,
-        )
+        # Workers inherit this mask, so a terminal's Ctrl-C reaches the crew alone, which then stops them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._processes[pool] = subprocess.Popen(
+                self._commands[pool],
+                env=self._environment,
+                stdin=subprocess.PIPE,
+                # Logs go to standard error. This has only Celery's remarks on shutting down.
+                stdout=subprocess.DEVNULL,
+                stderr=self._log_file,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _release(process: subprocess.Popen[bytes]) -> None:

@@ -30,6 +30,11 @@ class Dispatcher(Loop):
         self._owner = owner
         self._on_duty: set[str] = set()
 
+    def start(self) -> None:
+        for account in self._runner.accounts.values():
+            log.info("Serving account %s at %s, with %d slots.", account.name, account.service, account.slots)
+        super().start()
+
     def round(self) -> float:
         return min(self._serve(account) for account in self._runner.accounts.values())
 

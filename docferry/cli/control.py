@@ -19,7 +19,9 @@ _LISTED = 20
 
 def cancel(
     ids: Ids = None,
-    everything: Annotated[bool, Option("--all", help="Every unfinished job of the account.")] = False,
+    everything: Annotated[
+        bool, Option("--all", help="Every unfinished job; with --account or --sandbox, that account's.")
+    ] = False,
     abandon: Annotated[bool, Option("--abandon", help="Give up a launched job too, and its paid result.")] = False,
     account: AccountName = None,
     sandbox: Sandbox = False,
@@ -29,12 +31,12 @@ def cancel(
     from docferry import Job
 
     if bool(ids) == everything:
-        raise InvalidRequest("Name the jobs or batches to cancel, or pass --all for everything.")
+        raise InvalidRequest("Either name the jobs or batches to cancel, or pass --all for everything.")
     with connected(sandbox=sandbox, account=account) as client:
         targets = [find(client, name) for name in ids or []]
         if abandon and (everything or not all(isinstance(target, Job) for target in targets)):
             raise InvalidRequest("--abandon gives up paid results, so it takes jobs one by one.")
-        jobs = client.cancel_all() if everything else []
+        jobs = client.cancel_all(every_account=not (account or sandbox)) if everything else []
         for target in targets:
             if isinstance(target, Job):
                 target.cancel(abandon=abandon)

@@ -75,7 +75,7 @@ class Follower:
         for cause in standing.causes:
             if cause.code in _STOPS:
                 self._stop(cause, standing)
-            if cause.code not in ("not_started", "credit_unproved"):
+            if cause.code not in ("abandoned", "credit_unproved"):
                 self._tell(cause.code, cause)
         idle = standing.counts["queued"] == standing.unfinished and not standing.paused
         if self._crew and idle and time.monotonic() - self._adopted_at > 2:

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from docferry.cli import summary
 from docferry.cli.common import Json, connected, find
 from docferry.cli.output import note, say, say_json, say_table, short
+from docferry.errors import DocferryError, InvalidRequest
 from docferry.text import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ def jobs(
     """List jobs, newest first."""
     from docferry.batch import Row
 
+    if as_csv and as_json:
+        raise InvalidRequest("Pass --csv or --json, not both.")
     with connected() as client:
         rows: Iterable[Row]
         if batch:
@@ -64,7 +67,10 @@ def jobs(
         elif as_csv:
             rows = client.rows(status=statuses)
         else:
-            rows = map(Row.of_job, client.jobs(status=statuses, limit=limit or _NEWEST))
+            newest = client.jobs(status=statuses, limit=(limit := limit or _NEWEST) + 1)
+            if len(newest) > limit:
+                note(f"These are the newest {limit:,}. Use --limit for more, or --csv for all.")
+            rows = map(Row.of_job, newest)
         rows = islice(rows, limit)
         if as_csv:
             _write_csv(rows)
@@ -148,8 +154,6 @@ def _plain(value: Any) -> str:
 
 
 def _observation(client: "Client", job: "Job") -> Any:
-    from docferry.errors import DocferryError
-
     try:
         return client.observe(job.id)
     except DocferryError as error:

@@ -22,7 +22,8 @@ def row_line(row: "Row") -> str:
     start = f"{row.outcome.replace('_', ' '):<13} {short(row.source)}"
     if row.error:
         wanted = " ".join(filter(None, [row.to, row.translate]))
-        return f"{start}{f' ({wanted})' if wanted else ''}: {row.error.message} [{row.error.code}]"
+        message = row.error.message.replace(f"{row.source} ", "It ", row.error.message.startswith(f"{row.source} "))
+        return f"{start}{f' ({wanted})' if wanted else ''}: {message} [{row.error.code}]"
     warnings = "".join(f" ({warning.message})" for warning in row.job.warnings) if row.job else ""
     return f"{start} -> {short(row.output)}{warnings}" if row.output else start
 
@@ -45,6 +46,8 @@ def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
         say_json(batch.to_dict() | {"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
     else:
         _say_rows(row for row in rows if every_row or row.error)
+        if sum(bool(row.job and row.error) for row in rows) > 1:
+            say(f"To try them all again: docferry retry {batch.id} --pay")
         say(f"Batch {batch.id}: {totals(summary)}")
     return 1 if summary.warnings else 0
 

@@ -96,6 +96,8 @@ class Order:
             location, _, self.subfolder = location.rpartition("/")
             if not is_within(location, settings.store_location) or self.subfolder == "sources":
                 raise InvalidRequest("A temporary output folder must lie in DOCFERRY_STORE.", field="temporary_out")
+        if storage.is_local(location) and os.path.isfile(location):
+            raise InvalidRequest(f"{location} is a file. out must name a folder.", field="out")
         # Temporary folders come one for each request, so their parent counts as the destination.
         self.folder = OutputFolder(location)
         self.real_out = real_location(self.folder.location)

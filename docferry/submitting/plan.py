@@ -9,6 +9,7 @@ from docferry.intake.walk import PassedOver
 from docferry.job import JobRecord, Status
 from docferry.ledger import Ledger
 from docferry.submitting.order import Entry
+from docferry.text import counted
 
 Action = Literal["convert", "skip", "refuse"]
 
@@ -39,8 +40,9 @@ class Plan:
         return {"documents": self.documents, "pages": self.pages, **asdict(self)}
 
 
-def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Ledger | None) -> Plan:
+def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Ledger) -> Plan:
     plan, planned = Plan(), set[str]()
+    left = {each["name"]: each["pages"] - each["held"] - each["spent"] for each in ledger.reports.budgets()}
     for entry in entries:
         if isinstance(entry, PassedOver):
             plan.passed_over += 1
@@ -48,16 +50,26 @@ def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Le
             plan.rows.append(PlannedRow(entry["source"], "refuse", reason=entry["error"]["message"]))
         else:
             job = entry["job"]
-            earlier = ledger.reports.jobs([job["id"]])[0] if ledger else None
-            shared = job["conversion"] in planned or bool(
-                ledger and ledger.reports.is_paid(account_id, job["conversion"])
-            )
+            earlier = ledger.reports.jobs([job["id"]])[0]
+            shared = job["conversion"] in planned or ledger.reports.is_paid(account_id, job["conversion"])
             action, reason = _verdict(entry, earlier, shared)
+            holds = job["budget"] and not earlier and action != "refuse" and entry["found"] in ("free", "conflict")
+            if holds and (refusal := _hold(job["budget"], job["pages"], left)):
+                action, reason = "refuse", refusal
             if action == "convert":
                 planned.add(job["conversion"])
             output = storage.join(job["out"], job["target"])
             plan.rows.append(PlannedRow(job["source"], action, job["pages"], output, reason))
     return plan
+
+
+def _hold(budget: str, pages: int, left: dict[str, int]) -> str | None:
+    if budget not in left:
+        return f"There is no budget named {budget}."
+    if pages > left[budget]:
+        return f"It needs {counted(pages, 'page')}, and budget {budget} would have {max(left[budget], 0):,} left."
+    left[budget] -= pages
+    return None
 
 
 def _verdict(entry: Entry, earlier: JobRecord | None, shared: bool) -> tuple[Action, str | None]:

@@ -54,7 +54,8 @@ def test_cancel_retry_pause_and_budget(stack):
     assert stack.run("budget", "show").stdout.split("\n")[1].split() == ["team", "100", "6", "0", "94"]
 
     assert stack.run("cancel").returncode == 2
-    assert stack.run("cancel", "--all").stdout == "Cancelled 3 of 3 jobs.\n"
+    stack.run("submit", "in", "--to", "epub", "--out", "out", "--sandbox")
+    assert stack.run("cancel", "--all").stdout == "Cancelled 6 of 6 jobs.\n"
     unpaid = stack.run("retry", batch)
     assert (unpaid.returncode, "would cost 6 pages" in unpaid.stdout) == (1, True)
     assert stack.run("pause").returncode == 0
@@ -79,6 +80,12 @@ def test_a_dry_run_counts_and_creates_nothing(stack):
     assert not stack.out.exists()
     assert stack.redis.client.keys() == []
 
+    stack.client.set_budget("small", 4)
+    planned = stack.report("submit", "in", *TO_MARKDOWN, "--dry-run", "--budget", "small")["rows"]
+    submitted = stack.report("submit", "in", *TO_MARKDOWN, "--budget", "small")["rows"]
+    assert [row["action"] for row in planned] == ["convert", "refuse", "convert"]
+    assert [row["outcome"] for row in submitted] == ["queued", "refused", "queued"]
+
 
 def test_csv_has_refused_files_and_no_formulas(stack):
     uploads = [("=SUM(A1).pdf", make_pdf("one", pages=2)), ("@empty.pdf", b"")]
@@ -99,6 +106,7 @@ def test_a_wrong_call_exits_2_and_names_the_fix(stack):
         "ar, da, de": stack.run("submit", "in", *TO_MARKDOWN, "--translate", "klingon"),
         "DOCFERRY_SLOTS": stack.run("status", DOCFERRY_SLOTS="many"),
         "PDFCRAFT_API_KEY": stack.run("worker", PDFCRAFT_API_KEY=None),
+        "is a file": stack.run("submit", "in", "--to", "epub", "--out", "in/book.pdf"),
         "--out": stack.run("submit", "in", "--to", "epub"),
     }
     for fix, run in calls.items():

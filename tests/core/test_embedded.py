@@ -85,6 +85,7 @@ def test_an_abandoned_batch_is_reported_and_collected_but_spends_nothing_more(em
 
     assert (run.returncode, "left 6 jobs unfinished" in run.stderr) == (0, True)
     assert (embedded.charges, len(list(embedded.out.glob("*/document.md")))) == (4, 3)
+    assert embedded.report("status")["accounts"][0]["causes"][0]["code"] == "abandoned"
 
 
 def test_two_commands_at_once_share_the_cap_and_one_finishes_what_the_other_drops(embedded):
@@ -118,7 +119,7 @@ def test_up_serves_an_application_and_survives_its_redis(embedded):
     delivered(client.submit(embedded.document(), to="epub", out=embedded.out))
 
     up.kill("SIGINT")
-    assert (up.wait(), leftovers(embedded)) == (0, [])
+    assert (up.wait(), leftovers(embedded), "Ctrl+C" in up.logs()) == (0, [], False)
     with pytest.raises(LedgerUnavailable, match="docferry up"):
         client.jobs()
 

@@ -17,6 +17,7 @@ local function describe(account)
     report.counts[status] = call('ZCARD', name)
     local oldest = (status == 'queued' or status == 'staging' or status == 'ready') and call('ZRANGE', name, 0, 0)[1]
     if oldest then report.waiting_since = math.min(report.waiting_since or now, Jobs.get(oldest).asked) end
+    if oldest and status == 'queued' then report.oldest_queued = Jobs.get(oldest) end
   end
   for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
     local conversion = Conversions.get(account.id, id)
