@@ -37,6 +37,7 @@ class Follower:
         self._reported = len(self._ledger.reports.batch_ended(batch.id, 0))
         self._ended_at_start = batch.total - batch.unfinished - self._reported
         self._told: set[str] = set()
+        self._owners: set[str] = set()
 
     def follow(self) -> None:
         started = time.monotonic()
@@ -78,7 +79,8 @@ class Follower:
             if cause.code not in ("abandoned", "credit_unproved"):
                 self._tell(cause.code, cause)
         idle = standing.counts["queued"] == standing.unfinished and not standing.paused
-        if self._crew and idle and time.monotonic() - self._adopted_at > 2:
+        earlier, self._owners = self._owners, {worker["owner"] for worker in standing.workers}
+        if self._crew and (earlier - self._owners or (idle and time.monotonic() - self._adopted_at > 2)):
             # Another command that asked for the same jobs may have owned them, and gone.
             ids = self._ledger.reports.batch_members(self._batch.id, "open")
             list(self._ledger.jobs.control("adopt", ids, owner=self._owner))

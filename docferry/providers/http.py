@@ -61,7 +61,7 @@ def retry_after(response: httpx.Response) -> float | None:
             seconds = (parsedate_to_datetime(text) - now).total_seconds()
     except (TypeError, ValueError):
         return 1 if response.status_code == 429 else None
-    return min(max(seconds, 0.1), _LONGEST_RETRY_AFTER)
+    return min(max(seconds, 0.5), _LONGEST_RETRY_AFTER)
 
 
 def network_trouble(peer: str, error: httpx.HTTPError, scope: Scope) -> Trouble:

@@ -98,8 +98,11 @@ def test_two_commands_at_once_share_the_cap_and_one_finishes_what_the_other_drop
     until(lambda: [batch.total for batch in embedded.client.batches()] == [9, 9])
 
     first.kill("SIGINT")
+    embedded.sandbox.inject("download", "gate")
     embedded.sandbox.configure(hold=False)
     embedded.sandbox.finish()
+    until(lambda: embedded.charges == 9)
+    embedded.sandbox.open_gates()
 
     assert second.wait() == 0
     stats = embedded.sandbox.stats()

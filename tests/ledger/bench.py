@@ -1,5 +1,7 @@
 """Runs the model world in order, for tests that need one exact sequence of events."""
 
+from dataclasses import replace
+
 from tests.ledger.world import World
 
 
@@ -31,8 +33,28 @@ class Bench(World):
                 self.receive(message)
 
     def cancel(self, job_id):
-        list(self.clockwork.ledger.jobs.control("cancel", [job_id]))
+        self.control("cancel", job_id)
 
     @property
     def tokens(self):
         return self.clockwork.redis.scard(self.clockwork.key("tokens"))
+
+    def control(self, action, job, **details):
+        return next(self.clockwork.ledger.jobs.control(action, [job], marker="m", **details))
+
+    def end_tasks(self, state="succeeded"):
+        for task in self.vendor.living("running").values():
+            task.state = state
+
+    def expire_tasks(self):
+        for task in self.vendor.tasks.values():
+            task.expired = True
+
+    def use_key(self, key):
+        self.account = self.clockwork.account = replace(self.account, api_key=key)
+
+    def launch_unheard(self):
+        """The launch is accepted, and its worker dies."""
+        lease = self.lease_for("launch")
+        assert lease.intend_launch() is None
+        self.vendor.launch(lease.conversion.remote_id)

@@ -11,11 +11,13 @@ function actions.cancel(job)
   if not FINISHED[job.status] then Jobs.cancel(job, CANCELLED) end
 end
 
--- The way out when a task can't be reached any more. The conversion is remembered, so a retry can still collect it.
+-- The way out when a task can't be reached any more. The conversion is remembered, so a retry buys no second one.
 function actions.abandon(job)
   actions.cancel(job)
   if FINISHED[job.status] then return end
-  job.pays = job.pays or Conversions.in_doubt_for(job) or nil
+  if Conversions.in_doubt_for(job) and not Conversions.of(job).billed then
+    job.pays, Conversions.of(job).billed = true, true
+  end
   job.may_pay = nil
   Jobs.finish(job, 'cancelled', problem('abandoned', 'The job was given up, though it may have been paid for.'))
 end
@@ -49,7 +51,8 @@ function actions.retry(job)
   end
   local refusal = Jobs.refusal(job, args.pay)
   if refusal then return refusal end
-  if args.pay and job.error and UNUSABLE[job.error.code] and conversion and conversion.state == 'succeeded' then
+  local same_result = conversion and conversion.state == 'succeeded' and conversion.remote_id == job.remote_id
+  if args.pay and job.error and UNUSABLE[job.error.code] and same_result then
     conversion.state = 'gone'
   end
   job.may_pay, job.marker, job.owner = args.pay or nil, args.marker, nil

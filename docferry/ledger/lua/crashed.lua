@@ -12,8 +12,7 @@ local still_leased = job.turn == 'leased' and job.claimed_with == args.fence
 if args.cause then
   job.crashes = (job.crashes or 0) + 1
   local error = problem('worker_crashed', 'The ' .. job.step .. ' step crashed its worker: ' .. args.cause, true)
-  local unpaid = (job.status == 'staging' or job.status == 'ready') and not Conversions.in_doubt_for(job)
-  if unpaid and job.crashes >= CRASHES_TO_FAIL and Accounts.trusted(Accounts.get(job.account)) then
+  if Jobs.is_unpaid(job) and job.crashes >= CRASHES_TO_FAIL and Accounts.trusted(Accounts.get(job.account)) then
     error.retryable = false
     Jobs.finish(job, 'failed', error)
   else

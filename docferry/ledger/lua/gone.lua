@@ -2,6 +2,8 @@
 --
 -- In:  job, fence, key, remote_id.
 
+local JUST_NOW = 120000
+
 return Turns.complete(function(job, conversion)
   if conversion.remote_id ~= args.remote_id then return Flow.steer(job) end
   -- A launch that was answered with this 404 was not accepted.
@@ -19,15 +21,18 @@ return Turns.complete(function(job, conversion)
     return
   end
 
-  if conversion.key and conversion.key ~= args.key and (job.pays or conversion.leader == job.id) then
+  local payer = conversion.payer and Jobs.get(conversion.payer)
+  local owed = job.pays or conversion.leader == job.id or (payer and payer.joined and payer.pays)
+  if conversion.key and conversion.key ~= args.key and owed then
     job.troubles = (job.troubles or 0) + 1
     Jobs.set_trouble(job, problem('other_key', 'The task was created with another API key, and this one does not ' ..
-      'find it. Start a worker with the first key, or give the job up: docferry cancel ' .. job.id .. ' --abandon', true))
+      'find it. Start a worker with the first key, or give the job up: docferry cancel ' .. job.id .. ' --abandon',
+      true))
     return Flow.rest(job, backoff(job.troubles, 1000, 30000))
   end
 
   conversion.state, conversion.ended = 'gone', now
-  if in_doubt and Jobs.stop_due(job) then
+  if in_doubt and Jobs.stop_due(job) and (conversion.seen_waiting or 0) > now - JUST_NOW then
     -- The task was watched as it waited for its deadline, and nobody launched it again.
     conversion.unanswered, conversion.doubt_ends, conversion.billed = nil, nil, true
     Jobs.finish(job, Jobs.stop_due(job))

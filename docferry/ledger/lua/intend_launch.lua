@@ -13,12 +13,13 @@ if readable and conversion.doubt_ends and conversion.doubt_ends <= job.claimed t
 -- Where no task can be read, only the same launch again can tell what became of the first.
 local must_repeat = not readable and Conversions.in_doubt(conversion)
 if must_repeat or (Slots.held(conversion) and Flow.may_launch(job)) then
-  conversion.unanswered = conversion.unanswered or {}
+  conversion.unanswered, conversion.seen_waiting = conversion.unanswered or {}, nil
   conversion.unanswered[tostring(args.fence)] = true
   return {granted = true}
 end
 
 return Turns.complete(function()
+  conversion.seen_waiting = Conversions.in_doubt(conversion) and job.claimed or nil
   Slots.release(conversion)
   Flow.steer(job)
 end)

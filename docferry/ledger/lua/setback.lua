@@ -25,6 +25,12 @@ return Turns.complete(function(job, conversion, account)
     Turns.schedule(job, job.step)
   elseif Accounts.note_trouble(account, args.key, trouble) then
     if trouble.scope == 'slots' and conversion.remote_id then Slots.release(conversion) end
+    if trouble.scope == 'key' and LAUNCHED[conversion.state] then
+      -- The key may be refused for this task alone, which must not stop the account each time that it is cleared.
+      job.troubles = (job.troubles or 0) + 1
+      Jobs.set_trouble(job, trouble.error)
+      return Flow.rest(job, backoff(job.troubles, 4000, 300000))
+    end
     if job.step == 'poll' then Turns.schedule(job, 'poll') else Flow.steer(job) end
     -- Credit and slots hold back no job that may be paid for, so such a job needs a pause of its own.
     local unhindered = trouble.scope == 'credit' or trouble.scope == 'slots'
@@ -38,6 +44,7 @@ return Turns.complete(function(job, conversion, account)
       local excess = account.setbacks - 2 * account.slots
       if excess > 0 then account.stage_after = now + backoff(excess, 250, 60000) end
     end
+    if trouble.scope == 'job' and Conversions.step_aside(job) then return end
     Flow.rest(job, trouble.delay or backoff(job.troubles, 250, 30000))
   end
 end)

@@ -9,13 +9,17 @@ if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.erro
 local account = Accounts.open(args.account)
 Accounts.epoch()
 
+local function finish_as_already_there(job, receipt)
+  job.already_there, job.output, job.remote_id = true, job.out .. '/' .. job.target, receipt.remote_id
+  job.asked, job.receipt, job.cancel, job.pays = now, nil, nil, nil
+  Jobs.finish(job, 'succeeded')
+end
+
 local function record(job, entry)
   if entry.found == 'conflict' and not job.overwrite then return entry.conflict end
   job.account, job.seq, job.created = account.id, call('INCR', 'sequence'), now
   if entry.found == 'there' then
-    job.already_there, job.output, job.asked = true, job.out .. '/' .. job.target, now
-    job.remote_id, job.receipt = job.receipt.remote_id, nil
-    return Jobs.finish(Jobs.add(job), 'succeeded')
+    return finish_as_already_there(Jobs.add(job), job.receipt)
   end
   job.may_pay = entry.found ~= 'gone' or nil
   local refusal = Jobs.refusal(job, job.may_pay)
@@ -70,7 +74,11 @@ local function submit_again(job, again, entry)
   local mended = job.restarts_when_submitted
   if (undone or mended) and entry.found == 'conflict' and not again.overwrite then return entry.conflict end
   local new_webhooks = subscribe(job, again)
-  if undone or mended or (job.error and entry.found == 'there' and not job.key) then
+  if job.error and entry.found == 'there' and not job.key then
+    Batches.job_began(job)
+    return finish_as_already_there(job, again.receipt), true
+  end
+  if undone or mended then
     return restart(job, again, mended and entry.found ~= 'gone' or nil), true
   end
   if FINISHED[job.status] then

@@ -44,6 +44,9 @@ for _, name in ipairs(expired) do
     drop(name, record)
   elseif name:find('^batch:') then
     drop_batch(record)
+  elseif record.generation > 1 then
+    -- The service may still list it, and a walk would take it for newer than a fresh first generation.
+    Records.keep(name)
   else
     call('HDEL', under(record.account, 'found'), record.id)
     Records.delete(name)

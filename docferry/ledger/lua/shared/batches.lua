@@ -1,5 +1,7 @@
 -- A batch ends when its submitter has sealed it and none of its jobs is open.
 
+local RECENT_BATCHES = 20
+
 function Batches.get(id)
   return Records.get('batch:' .. id)
 end
@@ -37,11 +39,12 @@ local function batches_of(job)
 end
 
 function Batches.track(batch, job)
-  if not FINISHED[job.status] then
-    call('SADD', part(batch.id, 'open'), job.id)
-    if job.batch ~= batch.id then job.later_batches = with(job.later_batches, batch.id) end
-  elseif job.status ~= 'succeeded' then
-    call('SADD', part(batch.id, 'missing'), job.id)
+  if job.status == 'succeeded' then return end
+  call('SADD', part(batch.id, FINISHED[job.status] and 'missing' or 'open'), job.id)
+  if job.batch ~= batch.id and not contains(job.later_batches, batch.id) then
+    job.later_batches = with(job.later_batches, batch.id)
+    -- Cron can repeat a failed job without end. Only its recent batches hear of a retry.
+    if FINISHED[job.status] and #job.later_batches > RECENT_BATCHES then table.remove(job.later_batches, 1) end
   end
 end
 

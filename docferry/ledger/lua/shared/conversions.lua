@@ -22,7 +22,7 @@ end
 -- Forgets the remote task, but not the jobs, and takes on `task` instead.
 function Conversions.reset(conversion, task)
   for _, field in ipairs({'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'refund',
-                          'refund_asked', 'billed', 'ended', 'launched'}) do
+                          'refund_asked', 'billed', 'payer', 'ended', 'launched'}) do
     conversion[field] = task[field]
   end
   conversion.generation, conversion.state = task.generation, task.state
@@ -81,6 +81,22 @@ end
 
 function Conversions.has_followers(conversion)
   return call('EXISTS', followers(conversion)) == 1
+end
+
+-- A leader that only its own files hold up lets a follower that `is_fit` lead. Returns whether one does.
+function Conversions.step_aside(job, is_fit)
+  local conversion = Conversions.of(job)
+  if conversion.leader ~= job.id or LAUNCHED[conversion.state] or Conversions.in_doubt(conversion) then return false end
+  for _, id in ipairs(call('SMEMBERS', followers(conversion))) do
+    local other = Jobs.get(id)
+    if other.may_pay and not other.trouble and Flow.may_launch(other) and (not is_fit or is_fit(other)) then
+      conversion.leader = id
+      Flow.steer(other)
+      Flow.steer(job)
+      return true
+    end
+  end
+  return false
 end
 
 local promoting = false

@@ -25,9 +25,13 @@ local function may_proceed(job)
 end
 
 function Flow.may_launch(job)
-  if not may_proceed(job) then return false end
+  if may_proceed(job) and not Jobs.stop_due(job) then return true end
+  if not Conversions.in_doubt_for(job) then return false end
   -- A leader in doubt can't hand over, so it launches for its followers even if it has to stop itself.
-  return not Jobs.stop_due(job) or (Conversions.in_doubt_for(job) and Conversions.has_followers(Conversions.of(job)))
+  for _, id in ipairs(call('SMEMBERS', followers(Conversions.of(job)))) do
+    if may_proceed(Jobs.get(id)) then return true end
+  end
+  return false
 end
 
 -- Whether the job's step is still the one to run, some time after it was scheduled.
@@ -59,11 +63,8 @@ local function follow(job, conversion)
     leader.rank = job.rank
     call('ZADD', under(job.account, 'ready'), 'XX', leader.rank, leader.id)
   end
-end
-
-local function expire(job)
-  Jobs.finish(job, 'failed', problem('result_expired', 'The conversion was paid for, but the service no longer has ' ..
-    'its result. To pay for a new one: docferry retry ' .. job.id .. ' --pay'))
+  local gated = call('SISMEMBER', under(job.account, 'gated:' .. leader.out_id), leader.id) == 1
+  if gated and job.out_id ~= leader.out_id then Flow.steer(leader) end
 end
 
 local function prepare(job, conversion)
@@ -80,7 +81,7 @@ local function prepare(job, conversion)
     return Queue.add(job)
   end
   if conversion.leader and conversion.leader ~= job.id then return follow(job, conversion) end
-  if not job.may_pay then return expire(job) end
+  if not job.may_pay then return Jobs.finish(job, 'failed', Jobs.expired(job)) end
   conversion.leader = job.id
   Slots.release(conversion)
   Jobs.set_status(job, conversion.state == 'uploaded' and 'ready' or 'staging')
@@ -96,6 +97,7 @@ local function await(job, conversion)
   job.may_pay = nil
   if conversion.leader and conversion.leader ~= job.id then return follow(job, conversion) end
   conversion.leader = job.id
+  Jobs.clear_trouble(job)
   Jobs.set_status(job, 'running')
   Slots.adopt(conversion)
   Watch.add(job, conversion)
@@ -125,7 +127,7 @@ function Flow.steer(job)
   local conversion = Conversions.join(job)
   job.remote_id, job.rank = conversion.remote_id, job.rank or Queue.next_rank(job)
   if not LAUNCHED[conversion.state] then return prepare(job, conversion) end
-  if not conversion.billed then conversion.billed, job.pays = true, true end
+  if not conversion.billed then conversion.billed, conversion.payer, job.pays = true, job.id, true end
   if conversion.state == 'running' then
     await(job, conversion)
   elseif conversion.state == 'succeeded' then
@@ -133,7 +135,7 @@ function Flow.steer(job)
   elseif conversion.state == 'failed' then
     fail(job, conversion)
   else
-    expire(job)
+    Jobs.finish(job, 'failed', Jobs.expired(job))
   end
 end
 

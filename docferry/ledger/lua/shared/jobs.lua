@@ -21,10 +21,15 @@ function Jobs.has_worker(job)
   return Accounts.served_with(Accounts.get(job.account), 'owner', Jobs.owner(job))
 end
 
+-- Whether the job has left the queue, and certainly has not been launched.
+function Jobs.is_unpaid(job)
+  return (job.status == 'staging' or job.status == 'ready') and not Conversions.in_doubt_for(job)
+end
+
 -- Changes the fields that choose a job's lane or keep it out of it, and lines the job up accordingly.
 function Jobs.move(job, change)
   local queued = job.status == 'queued'
-  local staged = (job.status == 'staging' or job.status == 'ready') and not Conversions.in_doubt_for(job)
+  local staged = Jobs.is_unpaid(job)
   if staged then Flow.withdraw(job) else Queue.remove(job) end
   change()
   if queued then Queue.add(job) elseif staged then Flow.steer(job) end
@@ -66,8 +71,16 @@ function Jobs.clear_trouble(job)
   job.trouble, job.troubles, job.troubles_alike, job.crashes, job.lapses = nil, nil, nil, nil, nil
 end
 
+function Jobs.expired(job)
+  return problem('result_expired', 'The conversion was paid for, but the service no longer has its result. ' ..
+    'To pay for a new one: docferry retry ' .. job.id .. ' --pay')
+end
+
 -- The status and error that the job ends with unless it has been launched, if it must stop.
 function Jobs.stop_due(job)
+  if job.pays and (job.cancel or (job.deadline or math.huge) <= now) then
+    return 'failed', Jobs.expired(job)
+  end
   if job.cancel then return 'cancelled', job.cancel end
   if job.deadline and job.deadline <= now then
     return 'failed', problem('start_timeout', 'The job was not launched in time. Nothing was paid.', true)
@@ -110,16 +123,19 @@ end
 function Jobs.stop(job)
   if job.status == 'queued' then
     Jobs.finish(job, Jobs.stop_due(job))
-  elseif (job.status == 'staging' or job.status == 'ready') and not Conversions.in_doubt_for(job) then
+  elseif Jobs.is_unpaid(job) then
     Flow.steer(job)
   end
 end
 
+-- The ledger can't have lost anything of a job that was recorded in this epoch and never left the queue.
+local function is_certain(job)
+  return (job.status == 'queued' and job.seq > Accounts.epoch().first) or Accounts.trusted(Accounts.get(job.account))
+end
+
 function Jobs.cancel(job, error)
   job.cancel = job.cancel or error
-  -- The ledger can't have lost anything of a job that was recorded in this epoch and never left the queue.
-  local certain = job.status == 'queued' and job.seq > Accounts.epoch().first
-  if certain or Accounts.trusted(Accounts.get(job.account)) then
+  if is_certain(job) then
     Jobs.stop(job)
   else
     call('ZADD', under(job.account, 'deadlines'), 0, job.id)
@@ -132,7 +148,8 @@ local function clear_place(job)
   if not holder_id or holder_id == job.id then return nil end
   local holder = Jobs.get(holder_id)
   local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
-  if (job.overwrite or abandoned) and holder.status ~= 'running' and holder.status ~= 'downloading' then
+  local unlaunched = holder.status == 'queued' or Jobs.is_unpaid(holder)
+  if (job.overwrite or abandoned) and unlaunched and is_certain(holder) then
     Jobs.cancel(holder, problem('superseded', 'Job ' .. job.id .. ' took over its destination. Nothing was paid.'))
     if FINISHED[holder.status] then return nil end
   end

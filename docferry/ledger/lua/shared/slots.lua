@@ -63,9 +63,11 @@ local function grant_tokens(account)
     if not Flow.may_launch(job) then
       Flow.steer(job)
     elseif room_at_destination(account, job) <= 0 and not Conversions.in_doubt_for(job) then
-      Flow.withdraw(job)
-      call('SADD', under(account.id, 'gated:' .. job.out_id), id)
-      Queue.rest(job)
+      if not Conversions.step_aside(job, function(other) return room_at_destination(account, other) > 0 end) then
+        Flow.withdraw(job)
+        call('SADD', under(account.id, 'gated:' .. job.out_id), id)
+        Queue.rest(job)
+      end
     else
       Flow.withdraw(job)
       call('SADD', under(account.id, 'tokens'), job.conversion)
