@@ -29,6 +29,7 @@ class Dispatcher(Loop):
         self._id = os.urandom(6).hex() if owner == ANYONE else owner
         self._owner = owner
         self._on_duty: set[str] = set()
+        self._log_rewritten_in: str | None = None
 
     def start(self) -> None:
         for account in self._runner.accounts.values():
@@ -77,6 +78,9 @@ class Dispatcher(Loop):
         provider = self._runner.provider(account)
         if duty.kind != "walk":
             return provider.running(list(duty.running))
+        if duty.restarted and duty.epoch != self._log_rewritten_in:
+            self._log_rewritten_in = duty.epoch
+            self.ledger.connection.rewrite_log()
         found, running = provider.survey()
         self.ledger.work.restore(account, duty, found)
         log.info("Checked account %s against the service's lists: %d known conversions.", account.name, len(found))

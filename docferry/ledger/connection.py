@@ -88,6 +88,17 @@ class Connection:
             raise ConfigurationError(" ".join(failures))
         return [str(finding) for finding in findings if finding.level == "warning"]
 
+    def rewrite_log(self) -> None:
+        """After a crash tore its log, Redis skips the half-written script, but applies it at the restart after that."""
+        # A managed Redis may refuse, and one that is already rewriting will.
+        with suppress(DocferryError), self.redis() as client:
+            if client.info("persistence").get("aof_enabled"):
+                client.bgrewriteaof()
+
+    def is_rewriting_log(self) -> bool:
+        with self.redis() as client:
+            return bool(client.info("persistence").get("aof_rewrite_in_progress"))
+
     def close(self) -> None:
         self._redis.close()
 

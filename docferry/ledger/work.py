@@ -30,6 +30,8 @@ class Duty:
     kind: Literal["walk", "probe", "watch"]
     at: int
     epoch: str
+    # The ledger holds writes from before this run of Redis.
+    restarted: bool
     running: Sequence[str]
 
 

@@ -150,3 +150,16 @@ def test_a_terminal_gets_live_progress(embedded):
         True,
         True,
     )
+
+
+def test_a_data_folder_that_a_power_cut_tore_stays_whole_over_later_starts(embedded):
+    for name in ("kept.pdf", "torn.pdf"):
+        embedded.run("submit", embedded.document(name), "--to", "epub", "--out", "out")
+    (embedded.home / "redis" / "stopped-cleanly").unlink()
+    (log,) = (embedded.home / "redis").glob("*/*.incr.aof")
+    os.truncate(log, log.read_bytes().index(b"torn.pdf"))
+
+    embedded.run("pause")
+
+    (account,) = embedded.report("status")["accounts"]
+    assert (account["paused"], account["counts"]["queued"]) == (True, 1)

@@ -33,6 +33,19 @@ def test_workers_and_waiters_ride_out_restarts(live):
     assert (live.charges, live.standing.holders) == (15, [])
 
 
+def test_a_script_that_a_power_cut_tore_is_never_half_applied(live):
+    live.sandbox.configure(hold=True)
+    live.client.set_budget("pages", 10)
+    job = reaches(live.submit(budget="pages"), "running")
+    live.submit("torn.pdf", budget="pages")
+
+    live.redis.tear_log(lambda log: log.index(b"torn.pdf"))
+    live.redis.restart()
+
+    assert [each.id for each in live.client.jobs()] == [job.id]
+    assert (live.standing.unfinished, live.client.budget("pages")["held"]) == (1, 1)
+
+
 def test_launches_that_redis_has_lost_are_found_and_collected_despite_a_pause_and_a_cancel(stack):
     stack.sandbox.configure(hold=True, page_size=2, list_order="shuffled")
     batch = stack.submit_many(8)

@@ -34,10 +34,7 @@ def restart_redis(stack, workers, dice):
 
 
 def lose_last_writes(stack, workers, dice):
-    stack.redis.kill()
-    log = max((stack.redis.folder / "appendonlydir").glob("*.incr.aof"), key=lambda path: path.stat().st_mtime)
-    os.truncate(log, max(log.stat().st_size - dice.randrange(10_000, 150_000), 0))
-    stack.redis.start()
+    stack.redis.tear_log(lambda log: len(log) - dice.randrange(10_000, 150_000))
 
 
 @pytest.mark.timeout(SECONDS + 60)

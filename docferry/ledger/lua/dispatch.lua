@@ -99,7 +99,8 @@ local function take_duty()
     call('DEL', under(account.id, 'released'))
     for _, task in pairs(Watch.tasks(account)) do table.insert(running, task.remote_id) end
   end
-  return {kind = kind, at = now, epoch = Accounts.epoch().id, running = running}
+  local current = Accounts.epoch()
+  return {kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running}
 end
 
 local function soonest(name)

@@ -11,7 +11,8 @@ local trouble = args.trouble
 
 -- Even a worker that has lost its lease knows what became of its own launch, and of no other.
 local sender = Jobs.get(args.job)
-local launched = sender and sender.joined and Conversions.close_intent(Conversions.of(sender), args.fence, trouble.refused)
+local launched = sender and sender.joined
+  and Conversions.close_intent(Conversions.of(sender), args.fence, trouble.refused)
 local launch_refused = launched and trouble.refused
 
 return Turns.complete(function(job, conversion, account)

@@ -111,7 +111,8 @@ local function open_batch(plan)
 end
 
 local batch = args.batch and open_batch(args.batch)
-if batch and args.batch.offset and call('LLEN', part(batch.id, 'entries')) > args.batch.offset then return {} end
+local offset = batch and args.batch.offset
+if offset and call('LLEN', part(batch.id, 'entries')) > offset then return {} end
 
 local outcomes = {}
 for index, entry in ipairs(args.entries) do

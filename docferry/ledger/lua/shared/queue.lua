@@ -50,7 +50,8 @@ function Queue.head(account)
   for _, worker in pairs(account.workers) do
     if lasts(worker) and not account.refused[worker.key] then
       local first = call('ZRANGE', under(account.id, 'lanes:' .. worker.owner), 0, 0, 'WITHSCORES')
-      if first[1] and (not best or tonumber(first[2]) < best_rank) then best, best_rank = first[1], tonumber(first[2]) end
+      local rank = tonumber(first[2])
+      if rank and (not best or rank < best_rank) then best, best_rank = first[1], rank end
     end
   end
   return best and Jobs.get(call('ZRANGE', under(account.id, 'lane:' .. best), 0, 0)[1])
