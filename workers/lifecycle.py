@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from celery import Celery, bootsteps, signals
-from celery.exceptions import WorkerLostError
+from celery.exceptions import OperationalError, Reject, WorkerLostError
 
 from docferry import storage
 from docferry.errors import DocferryError
@@ -53,7 +53,8 @@ def install(app: Celery, settings: Settings, runner: Runner, dispatch_for: str |
                 loop.stop()
 
     def report_crash(sender: Any, exception: BaseException, args: list[Any], **details: Any) -> None:
-        if sender.app is not app:
+        # Celery also fails a task whose chain it can't continue. That is only a lost message.
+        if sender.app is not app or isinstance(exception, OperationalError | Reject):
             return
         lost = isinstance(exception, WorkerLostError)
         cause = None if lost and _KILLED_FROM_OUTSIDE.search(str(exception)) else f"{type(exception).__name__}."

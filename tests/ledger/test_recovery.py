@@ -140,3 +140,14 @@ def test_a_403_for_one_task_does_not_stop_the_account(bench):
         bench.end_tasks()
 
     assert {bench.job(job).status for job in jobs} == {"succeeded"}
+
+
+def test_a_late_report_of_a_crash_does_not_keep_a_slot_from_the_watcher(bench):
+    job = bench.submit()
+    bench.run()
+    bench.work.crashed(job, 1, "poll", "SIGSEGV")
+    bench.end_tasks()
+
+    bench.run(2000)
+
+    assert bench.job(job).status == "succeeded"

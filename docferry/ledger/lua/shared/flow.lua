@@ -103,6 +103,7 @@ local function await(job, conversion)
   Watch.add(job, conversion)
   -- The watcher brings this forward. It stands in case the running list is down or stale.
   Turns.schedule(job, 'poll', POLL_ANYWAY)
+  job.watched = true
 end
 
 local function collect(job)

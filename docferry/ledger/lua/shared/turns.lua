@@ -17,7 +17,7 @@ end
 function Turns.revoke(job)
   if not job.step then return end
   Turns.raise_fence(job)
-  job.turn, job.queue, job.sent, job.claimed, job.claimed_with = nil, nil, nil, nil, nil
+  job.turn, job.queue, job.sent, job.claimed, job.claimed_with, job.watched = nil, nil, nil, nil, nil, nil
   call('ZREM', under(job.account, 'due'), job.id)
 end
 
@@ -40,7 +40,7 @@ function Turns.queue(job, route)
 end
 
 function Turns.send(job, route)
-  job.turn, job.queue, job.sent = 'sent', Turns.queue(job, route), now
+  job.turn, job.queue, job.sent, job.watched = 'sent', Turns.queue(job, route), now, nil
   Turns.look_again(job, now + RESEND_AFTER)
   ring(job.id, nil)
   return {job = job.id, fence = job.fence, step = job.step, route = route, name = job.name}

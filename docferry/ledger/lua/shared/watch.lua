@@ -24,9 +24,8 @@ end
 
 -- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.
 function Watch.poll_soon(job)
-  if job.turn or job.trouble then return false end
+  if not job.watched then return false end
   local delay = job.early_polls and backoff(job.early_polls, 250, 10000) or 0
-  if now + delay >= tonumber(call('ZSCORE', under(job.account, 'due'), job.id)) then return false end
   Turns.schedule(job, 'poll', delay)
   return true
 end
