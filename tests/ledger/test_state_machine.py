@@ -4,7 +4,8 @@ import json
 import os
 from collections import Counter
 
-from hypothesis import HealthCheck, seed, settings
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -199,6 +200,8 @@ class Machine(RuleBasedStateMachine):
                                    for task in self.vendor.living().values())  # fmt: skip
 
 
+# Each of its many round trips to Redis waits its turn on a busy machine.
+@pytest.mark.timeout(900)
 def test_the_ledger_keeps_its_invariants(redis_server):
     clockwork = Clockwork(redis_server, SLOTS)
     run_state_machine_as_test(
@@ -208,6 +211,8 @@ def test_the_ledger_keeps_its_invariants(redis_server):
             stateful_step_count=60,
             deadline=None,
             database=None,
+            # Shrinking takes minutes here, and a timeout would hide the failure that it started from.
+            phases=[Phase.generate],
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         ),

@@ -79,15 +79,18 @@ function Conversions.unfollow(conversion, job)
   call('SREM', followers(conversion), job.id)
 end
 
-function Conversions.has_followers(conversion)
-  return call('EXISTS', followers(conversion)) == 1
+-- Sorted, so that the same events always have the same outcome.
+function Conversions.follower_ids(conversion)
+  local ids = call('SMEMBERS', followers(conversion))
+  table.sort(ids)
+  return ids
 end
 
 -- A leader that only its own files hold up lets a follower that `is_fit` lead. Returns whether one does.
 function Conversions.step_aside(job, is_fit)
   local conversion = Conversions.of(job)
   if conversion.leader ~= job.id or LAUNCHED[conversion.state] or Conversions.in_doubt(conversion) then return false end
-  for _, id in ipairs(call('SMEMBERS', followers(conversion))) do
+  for _, id in ipairs(Conversions.follower_ids(conversion)) do
     local other = Jobs.get(id)
     if other.may_pay and not other.trouble and Flow.may_launch(other) and (not is_fit or is_fit(other)) then
       conversion.leader = id
@@ -113,15 +116,16 @@ function Conversions.leave(job)
   -- A follower that can't lead leaves in turn. One loop serves them all, where recursion would overflow.
   if promoting then return end
   promoting = true
-  while not conversion.leader and Conversions.has_followers(conversion) do
-    Flow.steer(Jobs.get(call('SPOP', followers(conversion))))
+  for _, id in ipairs(conversion.leader and {} or Conversions.follower_ids(conversion)) do
+    if conversion.leader then break end
+    if call('SISMEMBER', followers(conversion), id) == 1 then Flow.steer(Jobs.get(id)) end
   end
   promoting = false
 end
 
 -- Steers every job that waits on the conversion, the leader first. If it was launched, none of them may pay again.
 function Conversions.changed(conversion)
-  local ids = call('SMEMBERS', followers(conversion))
+  local ids = Conversions.follower_ids(conversion)
   call('DEL', followers(conversion))
   if conversion.leader then table.insert(ids, 1, conversion.leader) end
   if LAUNCHED[conversion.state] then

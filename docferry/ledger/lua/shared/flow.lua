@@ -28,7 +28,7 @@ function Flow.may_launch(job)
   if may_proceed(job) and not Jobs.stop_due(job) then return true end
   if not Conversions.in_doubt_for(job) then return false end
   -- A leader in doubt can't hand over, so it launches for its followers even if it has to stop itself.
-  for _, id in ipairs(call('SMEMBERS', followers(Conversions.of(job)))) do
+  for _, id in ipairs(Conversions.follower_ids(Conversions.of(job))) do
     if may_proceed(Jobs.get(id)) then return true end
   end
   return false
