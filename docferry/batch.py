@@ -1,6 +1,5 @@
 """A batch as callers see it: one row for each source and output, refused files too."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
-from docferry.waiting import pauses
+from docferry.waiting import Waitable, pauses
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +135,7 @@ class BatchView:
         }
 
 
-class Batch(BatchView):
+class Batch(BatchView, Waitable):
     """A handle on a batch. `rows`, `jobs` and `summary` read the ledger each time."""
 
     def __init__(self, ledger: Ledger, record: Mapping[str, Any]) -> None:
@@ -164,15 +163,7 @@ class Batch(BatchView):
         self.record = find_batch(self._ledger, self.id)
         return self
 
-    def wait(self, timeout: float | None = None) -> Self:
-        """Returns once every job has ended. Raises WaitTimeout otherwise; the jobs go on."""
-        for pause in self.waiting(timeout):
-            time.sleep(pause)
-        return self
-
     def waiting(self, timeout: float | None = None) -> Iterator[float]:
-        """The loop inside `wait`: yields the seconds to sleep before the next look."""
-
         def look() -> str | None:
             return None if self.reload().status.finished else f"Batch {self.id} has {self.unfinished} unfinished."
 

@@ -232,11 +232,11 @@ class Client:
             raise InvalidRequest("A budget's name has 1 to 64 letters, digits or any of . _ @ -", field="name")
         if type(pages) is not int or not 0 <= pages <= 10**12:
             raise InvalidRequest("pages must be a whole number, 0 or more.", field="pages")
-        return _with_remainder(self.ledger.jobs.set_budget(name, pages))
+        return self.ledger.jobs.set_budget(name, pages)
 
     def budgets(self) -> list[dict[str, Any]]:
         """Each has `name`, `pages`, `held`, `spent` and `left`."""
-        return [_with_remainder(budget) for budget in self.ledger.reports.budgets()]
+        return self.ledger.reports.budgets()
 
     def budget(self, name: str) -> dict[str, Any]:
         for budget in self.budgets():
@@ -273,8 +273,3 @@ def _statuses(status: str | Iterable[str] | None) -> list[Status]:
         return [Status(name.lower()) for name in ([status] if isinstance(status, str) else status or Status)]
     except ValueError:
         raise InvalidRequest(f"status must be one of: {', '.join(Status)}.", field="status") from None
-
-
-def _with_remainder(budget: dict[str, Any]) -> dict[str, Any]:
-    known = {name: budget[name] for name in ("name", "pages", "held", "spent")}
-    return known | {"left": budget["pages"] - budget["held"] - budget["spent"]}

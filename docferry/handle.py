@@ -1,6 +1,5 @@
 """A job as callers see it."""
 
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +12,7 @@ from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.mounts import prepare_output
 from docferry.results.folder import OutputFolder, host_marker
-from docferry.waiting import pauses
+from docferry.waiting import Waitable, pauses
 
 
 def moment(milliseconds: int) -> datetime:
@@ -136,7 +135,7 @@ class JobView:
         return [{"at": timestamp(at), "event": event} for at, event in events]
 
 
-class Job(JobView):
+class Job(JobView, Waitable):
     """A handle on a job. Its attributes change only when one of its methods is called."""
 
     def __init__(self, ledger: Ledger, record: JobRecord, repeated: bool = False) -> None:
@@ -147,15 +146,7 @@ class Job(JobView):
         self.record = find_job(self._ledger, self.id)
         return self
 
-    def wait(self, timeout: float | None = None) -> Self:
-        """Returns once the job has ended, however it ended. Raises WaitTimeout otherwise; the job goes on."""
-        for pause in self.waiting(timeout):
-            time.sleep(pause)
-        return self
-
     def waiting(self, timeout: float | None = None) -> Iterator[float]:
-        """The loop inside `wait`: yields the seconds to sleep before the next look."""
-
         def look() -> str | None:
             return None if self.reload().status.finished else f"Job {self.id} is still {self.status}."
 

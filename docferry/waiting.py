@@ -2,8 +2,10 @@
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Self
 
 from docferry.errors import LedgerUnavailable, WaitTimeout
 from docferry.ledger import Ledger
@@ -13,6 +15,18 @@ log = logging.getLogger("docferry")
 
 # Long enough for a worker that was started alongside to check in.
 _WARN_AFTER = 5
+
+
+class Waitable(ABC):
+    @abstractmethod
+    def waiting(self, timeout: float | None = None) -> Iterator[float]:
+        """The loop inside `wait`: yields the seconds to sleep before the next look."""
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns once the work has ended, however it ended. Raises WaitTimeout otherwise; the work goes on."""
+        for pause in self.waiting(timeout):
+            time.sleep(pause)
+        return self
 
 
 def pauses(ledger: Ledger, account_id: str, timeout: float | None, look: Callable[[], str | None]) -> Iterator[float]:

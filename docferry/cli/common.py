@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from docferry.account import SANDBOX
 from docferry.cli.output import note
 from docferry.errors import NotFound
 
@@ -50,5 +51,5 @@ def find(client: "Client", name: str) -> "Job | Batch":
 def note_missing_worker(client: "Client", account_id: str) -> None:
     for standing in client.status():
         if standing.id == account_id and standing.unfinished and not standing.serves_anyone():
-            flag = " --sandbox" if standing.service == "sandbox" else ""
+            flag = " --sandbox" if standing.service == SANDBOX else ""
             note(f"No worker is alive for this account. The jobs wait until `docferry worker{flag}` runs.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from docferry.account import SANDBOX
 from docferry.cli import summary
 from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
 from docferry.cli.output import note
@@ -100,9 +101,10 @@ def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> Non
 
     settings, account = client.settings, client.account()
     own_worker = bool(account.api_key) and (settings.redis_url is None or settings.sandbox)
-    served = any(each.id == account.id and each.serves_anyone() for each in client.status())
-    if not account.api_key and (not served or account.service == "sandbox"):
-        raise ConfigurationError(NO_KEY, code="no_api_key")
+    if not account.api_key:
+        served = any(each.id == account.id and each.serves_anyone() for each in client.status())
+        if not served or account.service == SANDBOX:
+            raise ConfigurationError(NO_KEY, code="no_api_key")
     with ExitStack() as stack:
         crew = None
         if own_worker:

@@ -9,6 +9,7 @@ from docferry.account import Account
 from docferry.errors import DocferryError
 from docferry.job import JobRecord
 from docferry.ledger.connection import Connection
+from docferry.ledger.reports import budget_report
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
 
@@ -56,7 +57,7 @@ class Jobs:
         return bool(self._connection.run("prompt_poll", account=account_id, event=event_id, remote_id=remote_id))
 
     def set_budget(self, name: str, pages: int) -> dict[str, Any]:
-        return dict(self._connection.run("set_budget", name=name, pages=pages))
+        return budget_report(self._connection.run("set_budget", name=name, pages=pages))
 
     def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:
         """Returns every mount point that a host's output folders have been made under, these included."""

@@ -12,6 +12,11 @@ from docferry.ledger.connection import Connection
 _PAGE = 500
 
 
+def budget_report(budget: dict[str, Any]) -> dict[str, Any]:
+    known = {name: budget[name] for name in ("name", "pages", "held", "spent")}
+    return known | {"left": budget["pages"] - budget["held"] - budget["spent"]}
+
+
 class Reports:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -81,7 +86,8 @@ class Reports:
         return self._range(f"batch:{batch_id}:ended", start, -1)
 
     def budgets(self) -> list[dict[str, Any]]:
-        return [budget for budget in self._connection.records("budget", self._members("budgets")) if budget]
+        stored = self._connection.records("budget", self._members("budgets"))
+        return [budget_report(budget) for budget in stored if budget]
 
     def overview(self, history: bool = False) -> dict[str, Any]:
         return dict(self._connection.run("overview", history=history))

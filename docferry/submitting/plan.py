@@ -42,7 +42,7 @@ class Plan:
 
 def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Ledger) -> Plan:
     plan, planned = Plan(), set[str]()
-    left = {each["name"]: each["pages"] - each["held"] - each["spent"] for each in ledger.reports.budgets()}
+    left = {each["name"]: each["left"] for each in ledger.reports.budgets()}
     for entry in entries:
         if isinstance(entry, PassedOver):
             plan.passed_over += 1
