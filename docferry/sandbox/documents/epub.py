@@ -4,6 +4,8 @@ import hashlib
 import posixpath
 import re
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from html import escape, unescape
 from pathlib import Path
 from typing import BinaryIO
@@ -12,7 +14,7 @@ from xml.etree import ElementTree
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 from docferry.sandbox.documents.errors import ConversionFailed
-from docferry.sandbox.documents.packing import add_filler, add_text
+from docferry.sandbox.documents.packing import add_copy, add_filler, add_text
 
 _CONTAINER = """<?xml version="1.0" encoding="UTF-8"?>
 <container version="1.0" xmlns="urn:oasis:names:tc:opendocument:xmlns:container">
@@ -68,9 +70,24 @@ def write_epub(file: BinaryIO, paragraphs: list[str], padding: int = 0) -> None:
 
 def read_epub(path: Path) -> list[list[str]]:
     """The paragraphs of each chapter, in reading order."""
+    with _opened(path) as book:
+        return [_paragraphs(book.read(name).decode(errors="replace")) for name in _chapters(book)]
+
+
+def carry_over(source: Path, translation: Path) -> None:
+    """Add the source's entries as they are, but for its chapters and the names that the translation has."""
+    with _opened(source) as book, ZipFile(translation, "a") as translated:
+        replaced = {*_chapters(book), *translated.namelist()}
+        for entry in book.infolist():
+            if entry.filename not in replaced:
+                add_copy(translated, book, entry)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
     try:
         with ZipFile(path) as book:
-            return [_paragraphs(book.read(name).decode(errors="replace")) for name in _chapters(book)]
+            yield book
     except (BadZipFile, LookupError, ElementTree.ParseError) as error:
         raise ConversionFailed("SANDBOX_UNREADABLE_SOURCE", f"The file isn't a readable EPUB: {error}") from error
 

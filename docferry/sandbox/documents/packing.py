@@ -1,6 +1,7 @@
 """What the writers share: padding, and ZIP entries that are the same on every run."""
 
 import random
+import shutil
 from collections.abc import Iterator
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -22,6 +23,13 @@ def add_text(archive: ZipFile, name: str, text: str, compression: int = ZIP_DEFL
 def add_filler(archive: ZipFile, name: str, size: int) -> None:
     with archive.open(_entry(name), "w", force_zip64=size >= ZIP64_LIMIT) as entry:
         entry.writelines(filler(size))
+
+
+def add_copy(archive: ZipFile, source: ZipFile, entry: ZipInfo) -> None:
+    copy = ZipInfo(entry.filename, entry.date_time)
+    copy.compress_type, copy.external_attr, copy.file_size = entry.compress_type, entry.external_attr, entry.file_size
+    with source.open(entry) as original, archive.open(copy, "w") as written:
+        shutil.copyfileobj(original, written, _BLOCK)
 
 
 def _entry(name: str) -> ZipInfo:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from docferry.sandbox.documents.epub import read_epub, write_epub
+from docferry.sandbox.documents.epub import carry_over, read_epub, write_epub
 from docferry.sandbox.documents.errors import ConversionFailed
 from docferry.sandbox.documents.markdown import write_markdown
 from docferry.sandbox.documents.pdf import write_pdf
@@ -33,6 +33,8 @@ def convert(task: Task, source: Path, result: Path, options: Options) -> None:
         )
     with result.open("wb") as file:
         _write(file, parameters["output_format"], pages, padding)
+    if options.convert and task.input_format == "epub":
+        carry_over(source, result)
 
 
 def _read(source: Path, input_format: str, parameters: dict[str, str], may_fake: bool) -> Pages:
