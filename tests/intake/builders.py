@@ -64,6 +64,16 @@ def epub(changes: dict[str, str | None] | None = None) -> bytes:
     return archive(members | (changes or {}))
 
 
+def with_entry(book: bytes, name: str, content: bytes, method: int = zipfile.ZIP_STORED, **listed: int) -> bytes:
+    """Adds an entry. `listed` overrides what the listing says of it, in the words of ZipInfo."""
+    buffer, entry = io.BytesIO(book), zipfile.ZipInfo(name)
+    with zipfile.ZipFile(buffer, "a") as written:
+        written.writestr(entry, content, method)
+        for field, value in listed.items():
+            setattr(entry, field, value)
+    return buffer.getvalue()
+
+
 def encrypted_epub(algorithm: str) -> bytes:
     method = f'<EncryptionMethod xmlns="http://www.w3.org/2001/04/xmlenc#" Algorithm="{algorithm}"/>'
     return epub({"META-INF/encryption.xml": f"<encryption><EncryptedData>{method}</EncryptedData></encryption>"})
