@@ -4,8 +4,8 @@ This follows the vendor's page on reliability and has not been run against the l
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -15,7 +15,17 @@ from docferry.conversion import Conversion, RemoteTask, TaskGone, TaskState, Tro
 from docferry.errors import ConfigurationError, DocferryError
 from docferry.job import ErrorShape, JobRecord
 from docferry.providers.base import DirectProvider, idempotency_key
-from docferry.providers.http import Http, Refusal, concerns_account, json_object, json_value, quick_tries
+from docferry.providers.http import (
+    Http,
+    Refusal,
+    concerns_account,
+    json_object,
+    json_value,
+    quick_tries,
+    unexpected_answer,
+)
+
+T = TypeVar("T")
 
 # Everything that the vendor's page leaves open is between these lines. docs/providers.md has the same as a table.
 # ---------------------------------------------------------------------------------------------------------------------
@@ -27,6 +37,9 @@ LIFECYCLE: dict[str, TaskState] = {
     "failed": "failed",
     "cancelled": "failed",
 }
+# A job that was cancelled after delivering a part has a result. This field tells it from a proxy's JSON, and has a
+# warning for each missing output.
+SUMMARY = "summary"
 TIMEOUT_UNITS_PER_SECOND = 1
 # Where a webhook's event may name its job.
 EVENT_JOB_ID = (("job_id",), ("data", "job_id"), ("job", "job_id"))
@@ -86,11 +99,10 @@ class Refabric(DirectProvider):
             refusal.refused = True
 
     def read(self, remote_id: str) -> RemoteTask:
-        task = quick_tries(lambda: self._read(remote_id))
         # A job is stopped for a contradiction only if it comes twice.
-        if task.error and task.error["code"] == CONTRADICTED:
-            return quick_tries(lambda: self._read(remote_id))
-        return task
+        return _asked_twice_if(
+            lambda task: (task.error or {}).get("code") == CONTRADICTED, lambda: self._read(remote_id)
+        )
 
     def _read(self, remote_id: str) -> RemoteTask:
         try:
@@ -106,28 +118,56 @@ class Refabric(DirectProvider):
             return RemoteTask(remote_id, "failed", _contradiction("lifecycle", seen).to_dict())
         if LIFECYCLE[lifecycle] != "failed":
             return RemoteTask(remote_id, LIFECYCLE[lifecycle])
+        if lifecycle == "cancelled" and self._has_part(remote_id):
+            return RemoteTask(remote_id, "succeeded")
         error = self._shape(record.get("error") or f"The service reports the job as {lifecycle}.", f"task_{lifecycle}")
         # Another generation would override whoever cancelled it, or start after the deadline.
         try_again = error["retryable"] and lifecycle == "failed" and error["code"] != "start_timeout"
         return RemoteTask(remote_id, "failed", error, try_again=try_again)
 
+    def _has_part(self, remote_id: str) -> bool:
+        """Whether a cancelled job delivered anything, and so was charged. Raises until the service itself has said."""
+        try:
+            _require_part(json_value(self._result(remote_id)))
+        except Refusal as refusal:
+            if _is_last_word(refusal):
+                return False
+            if refusal.scope == "final":
+                refusal.scope, refusal.error.retryable = "job", True
+            raise
+        return True
+
     def download(self, remote_id: str, file: BinaryIO) -> Sequence[ErrorShape]:
         def attempt() -> tuple[bytes, Any]:
-            response = self._request("GET", f"/v1/jobs/{quote(remote_id, safe='')}/result")
+            response = self._result(remote_id)
             return response.content, json_value(response)
 
         try:
-            content, result = quick_tries(attempt)
-            if _at(result, "summary") is None:
-                # The shape is unknown, so only a second look can tell a result from a proxy's JSON.
-                content, result = quick_tries(attempt)
+            # The shape is unknown, so only a second look can tell a result from a proxy's JSON.
+            content, result = _asked_twice_if(lambda answer: _at(answer[1], SUMMARY) is None, attempt)
         except Refusal as refusal:
-            if refusal.status in (404, 410) and refusal.explained and refusal.scope == "final":
+            if refusal.status in (404, 410) and _is_last_word(refusal):
                 raise TaskGone from None
             raise
+        said = _at(result, SUMMARY, "warnings")
+        warnings = [self._shape(each, "warning") for each in _as_list(said)]
+        # A result that says that nothing is missing is whole, and needs no request about how its job ended.
+        if said != [] and self._was_cancelled(remote_id):
+            _require_part(result)
+            message = "The job was cancelled at the service. The result is the part that it had delivered by then."
+            warnings.append(DocferryError(message, code="task_cancelled").to_dict())
         file.write(content)
-        warnings = _at(result, "summary", "warnings") or []
-        return [self._shape(each, "warning") for each in (warnings if isinstance(warnings, list) else [warnings])]
+        return warnings
+
+    def _was_cancelled(self, remote_id: str) -> bool:
+        try:
+            lifecycle = _asked_twice_if(lambda seen: seen not in LIFECYCLE, lambda: self._lifecycle(remote_id))
+        except Refusal as refusal:
+            if not _is_last_word(refusal):
+                raise
+            # Asking again can't help, and the result that is in hand is paid for.
+            return False
+        return lifecycle == "cancelled"
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # The list's shape is unknown, so each job is read by its id. Without any, this is the test of a key.
@@ -137,7 +177,7 @@ class Refabric(DirectProvider):
 
     def _is_running(self, remote_id: str) -> bool:
         try:
-            return LIFECYCLE.get(str(self._record(remote_id).get("lifecycle"))) == "running"
+            return LIFECYCLE.get(self._lifecycle(remote_id)) == "running"
         except Trouble as trouble:
             if concerns_account(trouble) or trouble.error.code == "network_error":
                 raise
@@ -149,6 +189,12 @@ class Refabric(DirectProvider):
 
     def _record(self, remote_id: str) -> dict[str, Any]:
         return json_object(self._request("GET", READ_PATH.format(job_id=quote(remote_id, safe=""))))
+
+    def _lifecycle(self, remote_id: str) -> str:
+        return str(self._record(remote_id).get("lifecycle"))
+
+    def _result(self, remote_id: str) -> httpx.Response:
+        return self._request("GET", f"/v1/jobs/{quote(remote_id, safe='')}/result")
 
     def _reachable(self) -> bool:
         """Whether the one free request that the page documents works. Raises for a bad key or passing trouble."""
@@ -188,6 +234,26 @@ def read_event(event: Any) -> tuple[str, str] | None:
     ids = (_at(event, "id"), job_id)
     usable = all(isinstance(each, str | int) and str(each).isprintable() and len(str(each)) <= 200 for each in ids)
     return (str(ids[0]), str(ids[1])) if usable else None
+
+
+def _asked_twice_if(doubtful: Callable[[T], bool], ask: Callable[[], T]) -> T:
+    answer = quick_tries(ask)
+    return quick_tries(ask) if doubtful(answer) else answer
+
+
+def _is_last_word(refusal: Refusal) -> bool:
+    """Whether the service itself, and no proxy, says that asking again won't help."""
+    return refusal.explained and refusal.scope == "final"
+
+
+def _require_part(result: Any) -> None:
+    if _at(result, SUMMARY) is None:
+        # One job's odd result must not hold up the account.
+        raise Trouble(unexpected_answer(f"a cancelled job's result with a `{SUMMARY}`").error, "job")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def _at(value: Any, *path: str) -> Any:

@@ -87,9 +87,9 @@ class Remote:
         """The Refabric stand-in's jobs, oldest first, each with what it holds and what it was charged."""
         return [RefabricJob(**job) for job in self._ask("refabric_jobs")]
 
-    def refabric_finish(self, job_id: str, cancel: bool = False) -> None:
-        """End one of them now, held or not."""
-        self._ask("refabric_finish", job_id=job_id, cancel=cancel)
+    def refabric_finish(self, job_id: str, cancel: bool = False, delivered: int = 0) -> None:
+        """End one of them now, held or not. With `cancel`, it keeps and is charged for `delivered` outputs."""
+        self._ask("refabric_finish", job_id=job_id, cancel=cancel, delivered=delivered)
 
     def _ask(self, command: str, **arguments: Any) -> Any:
         with closing(HTTPConnection(urlsplit(self.base_url).netloc, timeout=120)) as connection:

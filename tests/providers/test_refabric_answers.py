@@ -58,6 +58,87 @@ def test_a_resend_holds_nothing_new_and_only_what_was_delivered_is_charged(sandb
     assert (provider.read(second).error["code"], provider.read(second).try_again) == ("task_cancelled", False)
 
 
+@pytest.mark.parametrize(("first", "other"), [(90, 89), (90, None), (None, 90)])
+def test_the_stand_in_refuses_a_resend_with_another_start_timeout(sandbox, url, first, other):
+    def send(timeout):
+        headers = {"X-Sandbox-Key": sandbox.api_key, "Idempotency-Key": "one"}
+        headers |= {"X-Refabric-Start-Timeout": str(timeout)} if timeout else {}
+        return httpx.post(f"{url}/v1/tasks/draw", json={}, headers=headers, trust_env=False)
+
+    job_id, refused = send(first).json()["job_id"], send(other)
+
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "idempotency_conflict")
+    assert send(first).json()["job_id"] == job_id
+
+
+@pytest.fixture
+def part(sandbox, provider):
+    """A job that was cancelled after one of its three outputs."""
+    sandbox.refabric_finish(remote_id := submit(provider, outputs=3), cancel=True, delivered=1)
+    return remote_id
+
+
+def warning_codes(provider, remote_id):
+    return [warning["code"] for warning in provider.download(remote_id, io.BytesIO())]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *[{"fault": "status", "status": status} for status in (302, 400, 404, 410, 503)],
+        *[{"fault": "garbage", "body": body} for body in ("html", "json", "empty")],
+        {"fault": "status", "status": 409, "retryable": True},
+        {"fault": "drop"},
+    ],
+    ids=str,
+)
+def test_only_the_service_says_whether_a_cancelled_job_left_a_part(sandbox, provider, part, fault):
+    sandbox.refabric_finish(nothing := submit(provider), cancel=True)
+    sandbox.inject("refabric_result", times=None, **fault)
+
+    for remote_id in (part, nothing):
+        trouble = trouble_of(provider.read, remote_id)
+        assert (trouble.scope in ("job", "service"), trouble.error.retryable) == (True, True)
+    trouble_of(provider.download, part, io.BytesIO())
+
+    sandbox.clear_faults()
+    assert (provider.read(part).state, provider.read(nothing).error["code"]) == ("succeeded", "task_cancelled")
+
+
+def test_passing_trouble_costs_a_part_no_warning_and_a_lost_record_costs_no_part(sandbox, provider, part):
+    sandbox.inject("refabric_read", "status", status=404)
+    trouble_of(provider.download, part, io.BytesIO())
+
+    sandbox.inject("refabric_read", "garbage", body="json")
+    assert warning_codes(provider, part) == ["output_missing", "output_missing", "task_cancelled"]
+
+    sandbox.inject("refabric_read", "status", status=404, retryable=False)
+    assert warning_codes(provider, part) == ["output_missing", "output_missing"]
+
+
+def test_a_part_that_lists_no_warnings_is_still_marked_as_cancelled():
+    def answer(request):
+        return 200, {"summary": {}} if request.path.endswith("/result") else {"lifecycle": "cancelled"}
+
+    with serving(answer) as url:
+        assert warning_codes(connect(url, "key", "refabric"), "job") == ["task_cancelled"]
+
+
+def test_a_whole_result_takes_one_read_and_one_download(sandbox, provider):
+    sandbox.refabric_finish(remote_id := submit(provider))
+
+    assert (provider.read(remote_id).state, warning_codes(provider, remote_id)) == ("succeeded", [])
+
+    asked = [request.operation for request in sandbox.requests() if request.uuid == remote_id]
+    assert asked == ["refabric_submit", "refabric_read", "refabric_result"]
+
+
+@pytest.mark.parametrize(("cancel", "delivered"), [(False, 1), (True, 2), (True, -1)])
+def test_the_stand_in_delivers_only_a_true_part_of_a_cancelled_job(sandbox, provider, cancel, delivered):
+    with pytest.raises(ValueError, match="goes with cancel"):
+        sandbox.refabric_finish(submit(provider, outputs=2), cancel, delivered)
+
+
 def test_the_stand_in_makes_a_new_job_of_each_submit_without_a_key_and_lists_the_newest_first(sandbox, url):
     with httpx.Client(base_url=url, headers={"X-Sandbox-Key": sandbox.api_key}, trust_env=False) as client:
         ids = [client.post("/v1/tasks/draw", json={}).json()["job_id"] for _ in range(2)]

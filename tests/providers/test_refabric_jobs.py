@@ -55,6 +55,24 @@ def test_tasks_from_python_and_the_command_line_end_as_the_service_says(art):
     assert [charges_for(art, each) for each in inputs.values()] == [[1], [0, 1], [0, 0, 0, 0], [0], []]
 
 
+def test_the_part_that_a_cancelled_job_was_charged_for_is_saved(art):
+    sandbox = art.sandbox
+    sandbox.configure(hold=True)
+    art.add_worker()
+    part, nothing = (reaches(submit(art, {"outputs": outputs}), "running") for outputs in (3, 2))
+    sandbox.inject("refabric_result", "status", status=404, times=4)
+
+    sandbox.refabric_finish(part.record.remote_id, cancel=True, delivered=2)
+
+    assert [warning.code for warning in delivered(part).warnings] == ["output_missing", "task_cancelled"]
+    assert json.loads(part.output.read_text())["outputs"] == ["Sandbox output 1", "Sandbox output 2"]
+
+    sandbox.refabric_finish(nothing.record.remote_id, cancel=True)
+
+    failed(nothing, "task_cancelled")
+    assert [(job.held, job.charged) for job in sandbox.refabric_jobs()] == [(0, 2), (0, 0)]
+
+
 def test_a_contradicted_assumption_stops_its_job_and_no_retry_pays_again(art):
     sandbox = art.sandbox
     art.add_worker()

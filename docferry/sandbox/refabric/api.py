@@ -58,7 +58,7 @@ class Api:
 
     async def result(self, call: Call) -> Reply:
         job = self._job(call)
-        if job.lifecycle != "succeeded":
+        if not job.charged:
             raise Refusal(409, "no_result", f"The job is {job.lifecycle}.", retryable=job.held > 0)
         warnings = [
             {"code": "output_missing", "message": f"Output {number + 1} was not made."}

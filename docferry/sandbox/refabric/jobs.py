@@ -42,7 +42,7 @@ class Jobs:
     def submit(self, user: str, path: str, task_input: Any, key: str | None, timeout: float | None) -> RefabricJob:
         estimate, jobs = Script.of(task_input).outputs, self.of(user)
         if first := next((job for job in jobs if key and job.idempotency_key == key), None):
-            if (first.path, first.input) != (path, task_input):
+            if (first.path, first.input, first.start_timeout) != (path, task_input, timeout):
                 raise Refusal(409, "idempotency_conflict", "The key belongs to another request.", False)
             return first
         balance = self.world.options.balance
@@ -64,11 +64,13 @@ class Jobs:
     def refabric_jobs(self) -> list[dict[str, Any]]:
         return [vars(self._advance(job)) for job in list(self._jobs.values())]
 
-    def refabric_finish(self, job_id: str, cancel: bool = False) -> None:
+    def refabric_finish(self, job_id: str, cancel: bool = False, delivered: int = 0) -> None:
         job = self._jobs.get(job_id)
         if job is None or not job.held:
             raise ValueError("No unfinished job has that id.")
-        self._save(replace(job, lifecycle="cancelled", held=0) if cancel else self._settled(job))
+        if delivered and not (cancel and 0 < delivered < job.held):
+            raise ValueError("delivered goes with cancel, and must be less than the job's outputs.")
+        self._save(replace(job, lifecycle="cancelled", held=0, charged=delivered) if cancel else self._settled(job))
 
     def _advance(self, job: RefabricJob) -> RefabricJob:
         if not job.held:
