@@ -30,6 +30,7 @@ class Options(BaseModel):
 
     upload_deadline: NonNegativeFloat = 3600
     result_lifetime: NonNegativeFloat | None = None
+    results_kept: NonNegativeInt | None = None
     link_lifetime: NonNegativeFloat = 900
 
     page_size: PositiveInt = 100

@@ -110,6 +110,36 @@ def test_expired_tasks_answer_404_and_leave_the_lists(sandbox, customer):
     assert [customer.listed(name) for name in ("waiting-for-upload", "running", "finished")] == [[]] * 3
 
 
+def test_only_a_users_most_recently_finished_tasks_are_kept(own_sandbox, customer_of):
+    own_sandbox.configure(results_kept=2, any_key=True)
+    customer, other = customer_of(own_sandbox), customer_of(own_sandbox, "other")
+    others, waiting = other.convert(), customer.create()
+    slow, failed, quick = customer.start(), customer.start(), customer.convert()
+    own_sandbox.fail(failed)
+    link = customer.result_url(quick)
+    assert customer.listed("finished") == [quick, failed]
+
+    own_sandbox.finish(slow)
+    assert customer.listed("finished") == [failed, slow]
+    assert (customer.read(quick).status_code, customer.storage.get(link).status_code) == (404, 404)
+
+    own_sandbox.restart()
+    customer, other = customer_of(own_sandbox), customer_of(own_sandbox, "other")
+    last = customer.convert()
+    assert customer.listed("finished") == [last, slow]
+    assert (other.status(others), customer.status(waiting)) == ("succeeded", "waiting_for_upload")
+
+
+def test_a_limit_that_is_set_later_applies_when_the_next_task_finishes(sandbox, customer):
+    sandbox.occupy(150)
+    sandbox.finish()
+    sandbox.configure(results_kept=1)
+    assert len(customer.listed("finished")) == 150
+
+    last = customer.convert()
+    assert customer.listed("finished") == [last]
+
+
 @pytest.mark.parametrize(("order", "arrange"), [("oldest", list), ("newest", reversed), ("shuffled", sorted)])
 def test_lists_come_in_pages_of_the_served_size(sandbox, customer, order, arrange):
     sandbox.configure(page_size=2, list_order=order)

@@ -1,7 +1,6 @@
 """The control commands that concern PDF Craft's tasks. `Remote` describes each."""
 
 import base64
-import time
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -47,9 +46,7 @@ class Commands:
 
     async def expire(self, uuid: str) -> None:
         await self.service.runner.finish([uuid])
-        task = self.service.get(uuid)
-        task.expires_at = time.time()
-        self.service.store.save(task)
+        self.service.store.expire(self.service.get(uuid).uuid)
 
     def occupy(self, count: int, user: str | None = None) -> list[str]:
         owner = user or next(iter(self.service.world.options.keys.values()), "sandbox")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from docferry.sandbox.documents.errors import ConversionFailed
@@ -37,6 +38,10 @@ class Runner:
         self._world = world
         self._store = store
         self._runs: dict[str, Run] = {}
+        # Each user's finished tasks, oldest first, so that finding the one to expire takes no search.
+        self._finished: dict[str, deque[str]] = defaultdict(deque)
+        for task in store.finished():
+            self._finished[task.user].append(task.uuid)
         world.on_configure.append(lambda _: self._wake_all())
         for task in store.running():
             self.start(task)
@@ -62,8 +67,15 @@ class Runner:
         task.finished_at = task.finished_at or time.time()
         task.expires_at = None if lifetime is None else task.finished_at + lifetime
         self._store.save(task)
+        self._keep(task)
         if (run := self._runs.pop(uuid, None)) and run.work is not asyncio.current_task():
             run.work.cancel()
+
+    def _keep(self, task: Task) -> None:
+        finished, most = self._finished[task.user], self._world.options.results_kept
+        finished.append(task.uuid)
+        while most is not None and len(finished) > most:
+            self._store.expire(finished.popleft())
 
     async def _run(self, task: Task, run: Run) -> None:
         error = await self._convert(task)

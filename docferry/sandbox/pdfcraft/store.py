@@ -50,6 +50,11 @@ class Store:
             (task.uuid, task.user, task.listing, task.expires_at, json.dumps(vars(task))),
         )
 
+    def expire(self, uuid: str) -> None:
+        if (task := self.find(uuid)) and not task.expired:
+            task.expires_at = time.time()
+            self.save(task)
+
     def find(self, uuid: str) -> Task | None:
         return next(iter(self._select("uuid = ?", uuid)), None)
 
@@ -58,6 +63,10 @@ class Store:
 
     def running(self) -> list[Task]:
         return self._select("listing = 'running'")
+
+    def finished(self) -> list[Task]:
+        """In the order of their ends, including the expired."""
+        return sorted(self._select("listing = 'finished'"), key=lambda task: task.finished_at or 0)
 
     def count_running(self, user: str) -> int:
         query = "SELECT count(*) FROM transforms WHERE listing = 'running' AND user = ?"
