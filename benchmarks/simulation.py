@@ -153,7 +153,7 @@ class Simulation:
         name = lease.job.name
         task = self._tasks[name]
         if step == "launch":
-            if denied := lease.intend_launch():
+            if isinstance(denied := lease.intend_launch(), Handover):
                 return denied
             task.launch(self._now + LATENCY / 2)
         acted = yield from self._request()
@@ -165,7 +165,7 @@ class Simulation:
         if step == "download":
             yield from _transfer(lease, self._workload.download_seconds)
             self._delivered += 1
-            return lease.delivered(f"/out/{name}", "stamp", ())
+            return lease.delivered(f"/out/{name}")
         return lease.observed(RemoteTask(name, "running" if acted < (task.finished_at or 0) else "succeeded"))
 
 

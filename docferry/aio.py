@@ -170,6 +170,7 @@ class AsyncClient:
 
     account = _threaded(Client.account)
     status = _threaded(Client.status)
+    stores = _threaded(Client.stores)
     pause = _threaded(Client.pause)
     resume = _threaded(Client.resume)
     cancel_all = _threaded_as(Client.cancel_all, _jobs)

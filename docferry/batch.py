@@ -169,9 +169,9 @@ class Batch(BatchView, Waitable):
 
         return pauses(self._ledger, self.record["account"], timeout, look)
 
-    def cancel(self) -> list[Job]:
-        """Cancels what hasn't been launched. Returns the jobs that were unfinished, as they now stand."""
-        return self._control("cancel")
+    def cancel(self, *, abandon: bool = False) -> list[Job]:
+        """As `Job.cancel`, for each job. Returns the jobs that were unfinished, as they now stand."""
+        return self._control("abandon" if abandon else "cancel")
 
     def pause(self) -> Self:
         self._control("pause")
@@ -185,7 +185,7 @@ class Batch(BatchView, Waitable):
         """Retries each failed or cancelled job. One that can't be retried comes with the reason."""
         ids = self._ledger.reports.batch_members(self.id, "missing")
         for record in self._ledger.reports.each_job(ids[:1]):
-            prepare_output(self._ledger, OutputFolder(record.out))
+            prepare_output(self._ledger, OutputFolder.of(record))
         outcomes = list(self._ledger.jobs.control("retry", ids, pay=pay, marker=host_marker()))
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]

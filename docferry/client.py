@@ -16,7 +16,8 @@ from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.routing import account_for
 from docferry.settings import Settings
-from docferry.standing import AccountStanding, read_standing
+from docferry.standing import AccountStanding, read_standing, read_stores
+from docferry.store_report import StoreReport
 
 if TYPE_CHECKING:
     # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
@@ -109,7 +110,7 @@ class Client:
         order, variants = self._order_documents(to, out, translate, options | {"on_done": None})
         order.store = None
         named = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return plan.make_plan(entries.of_batch(order, named, variants), order.account.id, self.ledger)
+        return plan.make_plan(order, entries.of_batch(order, named, variants))
 
     def submit_task(
         self,
@@ -210,6 +211,15 @@ class Client:
 
     def status(self) -> list[AccountStanding]:
         return list(read_standing(self.ledger).values())
+
+    def stores(self) -> list[StoreReport]:
+        """How full each live worker's store is. With no such worker, or on the embedded Redis, this host's own."""
+        reports = read_stores(self.ledger) if self.settings.redis_url else []
+        if reports:
+            return reports
+        from docferry.store import Store
+
+        return [Store(self.settings).report()]
 
     def pause(self, account: str | None = None) -> None:
         """Stops create, upload and launch until `resume`. Paid results are still collected."""

@@ -1,6 +1,6 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -10,7 +10,7 @@ from docferry.job import ErrorShape, known_fields
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
 # What is at fault decides who waits. See setback.lua.
-Scope = Literal["final", "job", "service", "key", "credit", "slots", "interrupted"]
+Scope = Literal["final", "job", "store", "service", "key", "credit", "slots", "interrupted"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +24,12 @@ class Conversion:
     creating: bool = False
     # An earlier launch may have been accepted.
     in_doubt: bool = False
-    # Where the result was last delivered, and the stamp of its files then.
-    copy: Mapping[str, str] | None = None
+    paid_at: int | None = None
+    # The stores that have saved the result, and the service's warnings about it.
+    stores: Sequence[str] = ()
+    warnings: Sequence[ErrorShape] = ()
+    # Some job has received the result.
+    delivered: bool = False
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
@@ -33,9 +37,20 @@ class Conversion:
 
 
 @dataclass(frozen=True, slots=True)
+class Proof:
+    """What a receipt or a stored result says of an earlier payment. `output` is where the result last lay."""
+
+    generation: int
+    remote_id: str
+    paid_at: int | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class RemoteTask:
     remote_id: str
     state: TaskState
+    # Why it failed. For one that succeeded in part, this becomes a warning on its jobs.
     error: ErrorShape | None = None
     refund: str | None = None
     # It failed at no cost, and the service says that another try can help.

@@ -15,7 +15,9 @@ from docferry.finding import Finding
 from docferry.ledger import Ledger, fitness
 from docferry.ledger.address import RedisAddress
 from docferry.settings import DEFAULT_ACCOUNT, Settings
-from docferry.standing import AccountStanding, read_standing
+from docferry.standing import AccountStanding, read_standing, read_stores
+from docferry.store import Store
+from docferry.store_report import StoreReport
 from docferry.text import counted
 from docferry.workers import embedded, inspection
 from docferry.workers.celery_app import App
@@ -30,6 +32,7 @@ def examine(settings: Settings, patience: float) -> list[Finding]:
     """Every check. `patience` is how many seconds the workers have to answer."""
     findings: list[Finding] = []
     replies: list[Reply] = []
+    stores: list[StoreReport] = []
     with ExitStack() as stack:
         question: dict[str, str] = {"store": settings.store_location, "probe": "0" * 16}
         store_finding = None
@@ -44,13 +47,17 @@ def examine(settings: Settings, patience: float) -> list[Finding]:
                 findings += fitness.judge(client.info())
             if not any(finding.check == "redis" for finding in findings):
                 standings = list(read_standing(ledger).values())
+                stores = read_stores(ledger) if settings.redis_url else []
                 known = {(worker["host"], worker["pid"]) for each in standings for worker in each.workers}
                 replies = _ask(settings, question, known, patience)
                 findings += _workers(settings, standings, replies)
                 findings += _silent(known, replies, checked=True)
         except DocferryError as error:
             findings.append(_no_redis(error))
-    return [*findings, *_keys(settings, replies), *([store_finding] if store_finding else _store(settings, replies))]
+    findings += _keys(settings, replies)
+    if store_finding:
+        return [*findings, store_finding]
+    return [*findings, *_store(settings, replies), *map(_room, stores or [Store(settings).report()])]
 
 
 def examine_host(settings: Settings, patience: float) -> list[Finding]:
@@ -128,7 +135,8 @@ def _workers(settings: Settings, standings: list[AccountStanding], replies: list
     crews: dict[str, set[tuple[str, int]]] = defaultdict(set)
     for reply in replies:
         for account, key, kind in (queue.rsplit(".", 2) for queue in reply["queues"]):
-            kinds[account, key].add(kind)
+            if not key.startswith("store-"):
+                kinds[account, key].add(kind)
             crews[account].add((reply["host"], reply["crew"]))
     for (account, _), served in sorted(kinds.items()):
         for kind, pool in (("control", "control"), ("download", "transfers")):
@@ -190,6 +198,13 @@ def _store(settings: Settings, replies: list[Reply]) -> list[Finding]:
         return [Finding("store", "warning", message, "Run this again while the workers are alive.")]
     hosts = _listed(reply["host"] for reply in checked)
     return [Finding("store", "ok", f"The workers on {hosts} read and write {settings.store_location}.")]
+
+
+def _room(store: StoreReport) -> Finding:
+    if store.trouble:
+        fix = "Make room in the store, raise DOCFERRY_KEEP_GB, or let the results that wait there be delivered."
+        return Finding("room", "failed", f"{store} {store.trouble}", fix)
+    return Finding("room", "ok", str(store))
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -155,13 +155,14 @@ class Job(JobView, Waitable):
     def cancel(self, *, abandon: bool = False) -> bool:
         """Whether the job is now cancelled. A launched job can't be stopped, so its result is still delivered.
 
-        `abandon` gives up even a launched job, and with it the result that was paid for.
+        If that delivery is stuck, the job ends once the result is safe in the store. `abandon` ends it at once,
+        even if the result has yet to be fetched.
         """
         return self._control("abandon" if abandon else "cancel").status == Status.CANCELLED
 
     def retry(self, *, pay: bool = False) -> Self:
-        """Fetches the result again if the service still has it. Raises PaymentRequired for a new one without `pay`."""
-        prepare_output(self._ledger, OutputFolder(self.record.out))
+        """Delivers the result again if it can be had. Only `pay` buys a new one; raises PaymentRequired if it must."""
+        prepare_output(self._ledger, OutputFolder.of(self.record))
         self._control("retry", pay=pay, marker=host_marker())
         self._ended_earlier = False
         return self

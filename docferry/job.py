@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
 from docferry.request import InputFormat, Parameters
+from docferry.text import counted
 
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
@@ -40,6 +42,16 @@ FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 UNFINISHED = tuple(status for status in Status if status not in FINISHED)
 
 
+def _expired(job: Mapping[str, Any], paid_at: int = 0, output: str | None = None) -> ErrorShape:
+    when = f" on {datetime.fromtimestamp(paid_at / 1000, UTC):%Y-%m-%d at %H:%M} UTC" if paid_at else ""
+    where = f" It last lay at {output}." if output else ""
+    message = (
+        f"This was paid for{when}, but neither the service nor the store has the result any more.{where} "
+        f"To pay for {counted(job['pages'], 'page')} again: docferry retry {job['id']} --pay"
+    )
+    return {"code": "result_expired", "message": message, "retryable": False}
+
+
 @dataclass(frozen=True, slots=True)
 class JobRecord:
     """Times are milliseconds on Redis's clock."""
@@ -53,6 +65,7 @@ class JobRecord:
     source: str
     format: InputFormat | Literal["json"]
     sha256: str
+    conversion: str
     size: int
     pages: int
     parameters: Parameters
@@ -74,6 +87,8 @@ class JobRecord:
     batch: str | None = None
     budget: str | None = None
     owner: str | None = None
+    # When it last began.
+    asked: int = 0
     deadline: int | None = None
     paused: bool = False
     cancel: ErrorShape | None = None
@@ -85,8 +100,6 @@ class JobRecord:
     ended: int | None = None
     output: str | None = None
     already_there: bool = False
-    # It failed unpaid, for a cause that a submitter can see mended.
-    restarts_when_submitted: bool = False
     warnings: Sequence[ErrorShape] = ()
     error: ErrorShape | None = None
     refund: str | None = None
@@ -99,6 +112,8 @@ class JobRecord:
             "status": Status(stored["status"]),
             "parameters": Parameters.from_dict(stored["parameters"]),
         }
+        if "facts" in stored.get("error", ()):
+            typed["error"] = _expired(stored, **stored["error"]["facts"])
         return cls(**known_fields(cls, stored) | typed)
 
     @property

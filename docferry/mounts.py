@@ -7,7 +7,7 @@ from docferry import storage
 from docferry.errors import StorageUnavailable
 from docferry.ledger import Ledger
 from docferry.results.folder import OutputFolder, host_marker
-from docferry.results.places import BOOKKEEPING
+from docferry.results.receipts import BOOKKEEPING
 
 
 def prepare_output(ledger: Ledger, folder: OutputFolder) -> None:

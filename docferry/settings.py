@@ -82,6 +82,7 @@ class Settings(BaseSettings):
         default_factory=lambda: platformdirs.user_data_path("docferry")
     )
     store: Annotated[str, AfterValidator(storage.locate)] | None = None
+    keep_gb: Annotated[float, Field(ge=0, le=10**5)] = 10
     slots: Slots = 3
     prefix: Name = "docferry"
     account: Name = DEFAULT_ACCOUNT

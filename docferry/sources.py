@@ -17,8 +17,8 @@ from docferry.results.folder import host_marker
 _CHUNK = 2**20
 
 
-def put_in_store(store: str, file: BinaryIO) -> str:
-    location = storage.join(store, "sources", os.urandom(16).hex())
+def put_in_store(store: str, ledger_id: str, file: BinaryIO) -> str:
+    location = storage.join(store, "sources", f"{ledger_id}-{os.urandom(8).hex()}")
     file.seek(0)
     with storage.reaching(store):
         filesystem, path = storage.resolve(location)

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from docferry.account import SANDBOX
-from docferry.job import UNFINISHED, JobRecord, Status
+from docferry.job import UNFINISHED, JobRecord, Status, known_fields
 from docferry.ledger import Ledger
 from docferry.ledger.work import ANYONE
 from docferry.settings import DEFAULT_ACCOUNT
+from docferry.store_report import StoreReport
 from docferry.text import counted, duration
 
 # A task is overdue at this many times the usual pace, and never sooner than the minimum.
@@ -40,9 +41,11 @@ class Slot:
 
 
 class AccountStanding:
-    def __init__(self, report: Mapping[str, Any], now: int) -> None:
+    def __init__(self, report: Mapping[str, Any], now: int, stores: Mapping[str, Any]) -> None:
         self._record, self._now, self._oldest_queued = report["record"], now, report.get("oldest_queued")
         self.id: str = self._record["id"]
+        self._stores = [store for store in stores.values() if store["ends"] > now and self.id in store["accounts"]]
+        self._unsaved: int = report["unsaved"]
         self.service: str = self._record["service"]
         self.slots: int = self._record["slots"]
         self.counts: dict[str, int] = {str(status): report["counts"][status] for status in Status}
@@ -137,14 +140,23 @@ class AccountStanding:
                 f"The service's lists can't be read at {self.service}: {_said(error)}",
                 f"Check {setting}BASE_URL and the network.",
             )
+        yield from self._store_causes()
         yield from self._slot_causes()
         if self.troubled:
             job = self.troubled[0]
             yield Cause(
                 "jobs_in_trouble",
                 f"{counted(self.troubled_count, 'job')} waiting to try again. {job.name}: {_said(job.trouble or {})}",
-                f"See `docferry show {job.id}`. Workers keep trying.",
+                f"See `docferry show {job.id}`. Workers keep trying{_way_out(job)}.",
             )
+
+    def _store_causes(self) -> Iterator[Cause]:
+        if self._unsaved:
+            message = f"Launches have stopped, since {counted(self._unsaved, 'paid result')} can't be saved."
+            yield Cause("store_full", message, "Make room in DOCFERRY_STORE, or mend it.")
+        elif self._stores and all(store.get("trouble") for store in self._stores):
+            action = "Make room in DOCFERRY_STORE, or let the results that wait there be delivered."
+            yield Cause("store_full", f"Launches have stopped. {self._stores[0]['trouble']}", action)
 
     def _queue_causes(self) -> Iterator[Cause]:
         """Why the queue stands still although the account could work. Its oldest job speaks for the rest."""
@@ -174,11 +186,24 @@ class AccountStanding:
                 yield Cause("slot_overdue", message, "The service has no cancel: ask its support about the task.")
 
 
+def _way_out(job: JobRecord) -> str:
+    if (job.trouble or {}).get("code") != "storage_unavailable":
+        return ""
+    return f"; if the folder has moved for good, run `docferry cancel {job.batch or job.id}`"
+
+
 def _said(error: Mapping[str, Any]) -> str:
     return f"{error['message'].rstrip('.')} ({error['code']})."
 
 
 def read_standing(ledger: Ledger, history: bool = False) -> dict[str, AccountStanding]:
     overview = ledger.reports.overview(history)
-    standings = (AccountStanding(report, overview["now"]) for report in overview["accounts"])
+    standings = (AccountStanding(report, overview["now"], overview["stores"]) for report in overview["accounts"])
     return {standing.id: standing for standing in sorted(standings, key=lambda standing: standing.id)}
+
+
+def read_stores(ledger: Ledger) -> list[StoreReport]:
+    """What the live workers say of theirs."""
+    overview = ledger.reports.overview()
+    live = (store for _, store in sorted(overview["stores"].items()) if store["ends"] > overview["now"])
+    return [StoreReport(**known_fields(StoreReport, store)) for store in live]

@@ -50,11 +50,11 @@ def resolve(location: str) -> tuple["AbstractFileSystem", str]:
         raise ConfigurationError(f"Can't use {protocol}:// locations: {hint}.") from None
 
 
-def open_read(location: str) -> BinaryIO:
+def open_read(location: str, block_bytes: int = BLOCK_BYTES) -> BinaryIO:
     if is_local(location):
         return open(location, "rb")
     filesystem, path = resolve(location)
-    return cast(BinaryIO, filesystem.open(path, "rb"))
+    return cast(BinaryIO, filesystem.open(path, "rb", block_size=block_bytes))
 
 
 def list_files(location: str) -> dict[str, dict[str, Any]]:
@@ -63,6 +63,11 @@ def list_files(location: str) -> dict[str, dict[str, Any]]:
     found = filesystem.find(root, detail=True)
     # Consoles make an empty object that ends in a slash to show a folder.
     return {name.removeprefix(root).lstrip("/"): found[name] for name in found if not name.endswith("/")}
+
+
+def modified_at(details: dict[str, Any]) -> float:
+    """The Unix time in a file's details."""
+    return float(details["mtime"] if "mtime" in details else details["LastModified"].timestamp())
 
 
 def delete_file(location: str) -> None:
@@ -97,7 +102,7 @@ def sync(*paths: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def reaching(location: str) -> Iterator[None]:
+def reaching(location: str, kind: type[StorageUnavailable] = StorageUnavailable) -> Iterator[None]:
     """Report storage trouble with the host that met it, since another host may see other disks."""
     try:
         yield
@@ -106,4 +111,4 @@ def reaching(location: str) -> Iterator[None]:
         if not isinstance(error, OSError) and not type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise
         cause = getattr(error, "strerror", None) or error
-        raise StorageUnavailable(f"Host {gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None
+        raise kind(f"Host {gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None

@@ -5,8 +5,8 @@ from docferry.tasks.step import Step
 
 
 def create(step: Step) -> Handover:
-    if not step.destination.needs_result():
-        return step.lease.already_there(step.destination.location)
+    if ended := step.look_before_paying(in_store=True):
+        return ended
     # Create has no idempotency key, so after a lost answer the task is looked for by its tag.
     earlier = step.provider.find(step.conversion) if step.conversion.creating else None
     return step.lease.created(earlier or step.provider.create(step.job, step.conversion))

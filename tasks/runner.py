@@ -19,6 +19,7 @@ from docferry.ledger.work import Handover, Lease
 from docferry.providers.base import Provider
 from docferry.results.destination import Destination
 from docferry.settings import Settings
+from docferry.store import Store
 from docferry.tasks.step import Interrupted, Step
 
 log = logging.getLogger("docferry.steps")
@@ -36,6 +37,7 @@ class Runner:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.ledger = ledger
         self.accounts = {account.id: account for account in settings.accounts_with_keys()}
+        self.store = Store(settings)
         self._stall_seconds = settings.stall_seconds
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -87,7 +89,9 @@ class Runner:
             try:
                 self._leases[threading.get_ident()] = lease
                 destination = Destination(lease.job, lease.conversion, account.service)
-                return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination))
+                return function(
+                    Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store)
+                )
             finally:
                 self._leases.pop(threading.get_ident(), None)
         except TaskGone:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from docferry.conversion import Conversion
 from docferry.job import JobRecord
-from docferry.ledger.work import Lease
+from docferry.ledger.work import Handover, Lease
 from docferry.providers.base import Provider
 from docferry.results.destination import Destination
+from docferry.store import Store
 
 
 class Interrupted(BaseException):
@@ -20,6 +21,18 @@ class Step:
     lease: Lease
     provider: Provider
     destination: Destination
+    store: Store
+
+    def look_before_paying(self, in_store: bool = False) -> Handover | None:
+        """Ends the step if the content proves to be paid for. Raises if a result could not be delivered now."""
+        is_there, receipt = self.destination.inspect_before_paying()
+        proofs = [receipt] if receipt else []
+        if in_store:
+            proofs += [kept.proof for kept in self.store.find(self.job)]
+        proof = max(proofs, key=lambda each: each.generation, default=None)
+        if proof and proof.generation >= self.conversion.generation:
+            return self.lease.found(proof)
+        return self.lease.delivered(self.destination.location, already_there=True) if is_there else None
 
     def confirm_lease(self) -> None:
         if not self.lease.renew():

@@ -71,8 +71,12 @@ def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, ow
     app = App(settings)
     runner = Runner(settings, Ledger(RedisAddress.of(settings), settings.prefix))
     accounts = runner.accounts.values()
-    app.conf.task_queues = [Queue(chain.queue_name(account, kind)) for kind in kinds for account in accounts]
+    queues = [chain.queue_name(account, kind) for kind in kinds for account in accounts]
+    if "download" in kinds:
+        # For results that only this host's store still has.
+        queues[:0] = [f"{account.id}.store-{runner.store.id}.download" for account in accounts]
+    app.conf.task_queues = [Queue(name) for name in queues]
     chain.register(app, runner)
     inspection.install(app, settings)
-    lifecycle.install(app, settings, runner, owner if "control" in kinds else None)
+    lifecycle.install(app, settings, runner, kinds, owner)
     return app

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,8 @@ from docferry.workers import logs
 from docferry.workers.crew import check_fitness
 from docferry.workers.dispatcher import Dispatcher
 from docferry.workers.errands import ErrandRunner
+from docferry.workers.housekeeping import Housekeeping
+from docferry.workers.loop import Loop
 
 log = logging.getLogger("docferry.worker")
 
@@ -28,8 +31,12 @@ GRACE_SECONDS = 1.0
 _KILLED_FROM_OUTSIDE = re.compile(r"SIG(KILL|TERM|INT|HUP|QUIT)|exitcode (0|15|241)\b")
 
 
-def install(app: Celery, settings: Settings, runner: Runner, dispatch_for: str | None) -> None:
-    loops = [Dispatcher(app, runner, dispatch_for), ErrandRunner(settings, runner)] if dispatch_for else []
+def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str], owner: str) -> None:
+    loops: list[Loop] = []
+    if "control" in kinds:
+        loops += [Dispatcher(app, runner, owner), ErrandRunner(settings, runner)]
+    if "download" in kinds:
+        loops.append(Housekeeping(settings, runner.ledger, list(runner.accounts)))
 
     class Docferry(bootsteps.StartStopStep):
         requires = ("celery.worker.components:Pool",)

@@ -22,25 +22,27 @@ def cancel(
     everything: Annotated[
         bool, Option("--all", help="Every unfinished job; with --account or --sandbox, that account's.")
     ] = False,
-    abandon: Annotated[bool, Option("--abandon", help="Give up a launched job too, and its paid result.")] = False,
+    abandon: Annotated[
+        bool, Option("--abandon", help="Give up launched jobs too, without fetching their results.")
+    ] = False,
     account: AccountName = None,
     sandbox: Sandbox = False,
     as_json: Json = False,
 ) -> None:
-    """Cancel jobs that haven't been launched. A launched job can't be stopped, and its result is still delivered."""
+    """Cancel jobs that haven't been launched, and give up deliveries that are stuck. Paid results are kept."""
     from docferry import Job
 
     if bool(ids) == everything:
         raise InvalidRequest("Either name the jobs or batches to cancel, or pass --all for everything.")
     with connected(sandbox=sandbox, account=account) as client:
         targets = [find(client, name) for name in ids or []]
-        if abandon and (everything or not all(isinstance(target, Job) for target in targets)):
-            raise InvalidRequest("--abandon gives up paid results, so it takes jobs one by one.")
+        if abandon and everything:
+            raise InvalidRequest("--abandon can lose paid results, so name the jobs or batches.")
         jobs = client.cancel_all(every_account=not (account or sandbox)) if everything else []
         for target in targets:
             if isinstance(target, Job):
                 target.cancel(abandon=abandon)
-            jobs += [target] if isinstance(target, Job) else target.cancel()
+            jobs += [target] if isinstance(target, Job) else target.cancel(abandon=abandon)
     survivors = [job for job in jobs if job.status != "cancelled"]
     if as_json:
         say_json([job.to_dict() for job in jobs])

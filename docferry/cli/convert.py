@@ -39,9 +39,14 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
         footnotes: Annotated[bool, Option("--footnotes", help="Refine footnotes.", rich_help_panel=_RESULT)] = False,
         keep_zip: Annotated[bool, Option("--zip", help="Keep Markdown in its ZIP.", rich_help_panel=_RESULT)] = False,
         overwrite: Annotated[
-            bool, Option("--overwrite", help="Replace what else is at the destination.", rich_help_panel=_RESULT)
+            bool, Option("--overwrite", help="Move aside what else is at the destination.", rich_help_panel=_RESULT)
         ] = False,
-        priority: Annotated[str, Option(help="high, normal or low.", rich_help_panel=_HANDLING)] = "normal",
+        pay: Annotated[
+            bool, Option("--pay", help="Buy again what was paid for and can't be had.", rich_help_panel=_HANDLING)
+        ] = False,
+        priority: Annotated[
+            str | None, Option(help="high, normal or low.", show_default="normal", rich_help_panel=_HANDLING)
+        ] = None,
         start_timeout: Annotated[
             float | None, Option(metavar="SECONDS", help="Give up unless launched by then.", rich_help_panel=_HANDLING)
         ] = None,
@@ -69,7 +74,8 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
             "footnotes": footnotes,
             "zip": keep_zip,
             "overwrite": overwrite,
-            "priority": priority.lower(),
+            "pay": pay,
+            "priority": priority and priority.lower(),
             "start_timeout": start_timeout,
             "budget": budget,
             "webhook": webhook,

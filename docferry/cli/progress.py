@@ -10,8 +10,10 @@ from docferry import Batch, Client
 from docferry.cli.output import note, short
 from docferry.errors import DocferryError, LedgerUnavailable, NotFound
 from docferry.standing import AccountStanding, Cause, read_standing
+from docferry.store import Store
 from docferry.text import counted, duration, printable
 from docferry.workers.crew import Crew
+from docferry.workers.housekeeping import tidy_results
 
 # Waiting doesn't mend these, and the person who can is at the keyboard.
 _STOPS = ("key_refused", "no_credit", "wrong_base_url")
@@ -26,6 +28,7 @@ def _paid(standing: AccountStanding) -> int:
 class Follower:
     def __init__(self, client: Client, batch: Batch, crew: Crew | None, quiet: bool) -> None:
         self._ledger, self._owner = client.ledger, client.owner
+        self._store = Store(client.settings)
         self._batch, self._crew, self._quiet = batch, crew, quiet
         self._account: str = batch.record["account"]
         self._errand_lines = [
@@ -107,6 +110,7 @@ class Follower:
             time.sleep(_LOOK_EVERY)
             standing = self._standing()
         self._dismiss_idle_crew(standing)
+        tidy_results(self._store, self._ledger)
         if left := standing.unfinished:
             note(
                 f"Earlier commands left {counted(left, 'job')} unfinished, and nothing more is spent on them here. "

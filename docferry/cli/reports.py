@@ -3,6 +3,7 @@
 import csv
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,12 +29,15 @@ def status(
     """Say what is running, what is stuck, and why."""
     with connected() as client:
         standings = sorted(client.status(), key=lambda standing: not standing.causes)
+        stores = client.stores()
     if as_json:
-        say_json({"accounts": [standing.to_dict() for standing in standings]})
+        say_json({"accounts": [standing.to_dict() for standing in standings], "stores": list(map(asdict, stores))})
     elif not standings:
         say("No job has been submitted, and no worker has run.")
     for standing in [] if as_json else standings:
         _say_standing(standing)
+    for store in [] if as_json else stores:
+        say(f"{store} {store.trouble or ''}".rstrip())
     raise Exit(1 if check and any(standing.stalled for standing in standings) else 0)
 
 

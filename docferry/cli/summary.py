@@ -9,7 +9,7 @@ from docferry.text import counted
 if TYPE_CHECKING:
     from docferry import Batch, Job
     from docferry.batch import Row, Summary
-    from docferry.submitting.plan import Plan
+    from docferry.submitting.plan import Plan, PlannedRow
 
 
 def rows_of(things: "Iterable[Job | Batch]") -> "list[Row]":
@@ -78,13 +78,19 @@ def _say_rows(rows: "Iterable[Row]") -> None:
         say(row_line(row))
 
 
+def _planned(row: "PlannedRow") -> str:
+    cost = f"{counted(row.pages or 0, 'page')} -> {short(row.output)}" if row.action == "convert" else None
+    place = f" at {short(row.output)}" if row.reason == "already there" else ""
+    replaces = row.replaces and f"replaces {short(row.replaces)}, which is moved under .docferry/replaced"
+    return "; ".join(filter(None, [cost, row.reason and row.reason + place, replaces]))
+
+
 def report_plan(plan: "Plan", as_json: bool) -> int:
     if as_json:
         say_json(plan.to_dict())
     else:
         for row in plan.rows:
-            detail = row.reason or f"{counted(row.pages or 0, 'page')} -> {short(row.output)}"
-            say(f"{row.action:<8} {short(row.source)}: {detail}")
+            say(f"{row.action:<8} {short(row.source)}: {_planned(row)}")
         skipped = sum(row.action != "convert" for row in plan.rows)
         say(
             f"Would convert {counted(plan.documents, 'document')}, {counted(plan.pages, 'page')}; "

@@ -18,15 +18,19 @@ def task(
     account: AccountName = None,
     name: Annotated[str | None, Option(help="Save the result as NAME.json.")] = None,
     idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key is the same job.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace what else is at the destination.")] = False,
-    priority: Annotated[str, Option(help="high, normal or low.")] = "normal",
+    overwrite: Annotated[bool, Option("--overwrite", help="Move aside what else is at the destination.")] = False,
+    priority: Annotated[str | None, Option(help="high, normal or low.", show_default="normal")] = None,
     start_timeout: Annotated[float | None, Option(metavar="SECONDS", help="Give up unless started by then.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Hear of the job's end.")] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job to end.")] = False,
     as_json: Json = False,
 ) -> None:
     """Record a task for the workers of an account on a job API, such as Refabric's."""
-    options: dict[str, Any] = {"overwrite": overwrite, "priority": priority.lower(), "start_timeout": start_timeout}
+    options: dict[str, Any] = {
+        "overwrite": overwrite,
+        "priority": priority and priority.lower(),
+        "start_timeout": start_timeout,
+    }
     with connected(account=account) as client:
         job = client.submit_task(
             path, _read_input(given), out=out, name=name, idempotency_key=idempotency_key, webhook=webhook, **options

@@ -8,6 +8,7 @@ from docferry.ledger.connection import Connection
 from docferry.ledger.errands import Errands
 from docferry.ledger.jobs import Jobs
 from docferry.ledger.reports import Reports
+from docferry.ledger.stores import Stores
 from docferry.ledger.work import Work
 
 
@@ -17,4 +18,5 @@ class Ledger:
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
         self.errands = Errands(self.connection)
+        self.stores = Stores(self.connection)
         self.reports = Reports(self.connection)

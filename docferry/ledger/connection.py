@@ -20,6 +20,7 @@ _LUA = Path(__file__).with_name("lua")
 _SHARED = (
     *("records", "accounts", "jobs", "conversions", "queue", "slots"),
     *("turns", "flow", "watch", "budgets", "batches", "errands"),
+    *("payments", "stores", "admission"),
 )
 
 
@@ -43,6 +44,10 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
+class _OlderFormat(LedgerUnavailable):
+    """No script runs until the ledger has been migrated."""
+
+
 class Connection:
     def __init__(self, address: RedisAddress, prefix: str) -> None:
         self.address = address
@@ -58,6 +63,14 @@ class Connection:
 
     def run(self, script: str, **arguments: Any) -> Any:
         """Lua can't tell an empty list from an empty object, so replies hold `{}` for both."""
+        try:
+            return self._evaluate(script, arguments)
+        except _OlderFormat:
+            while self._evaluate("migrate", {"migrating": True}):
+                pass
+            return self._evaluate(script, arguments)
+
+    def _evaluate(self, script: str, arguments: dict[str, Any]) -> Any:
         source = self.source_of(script)
         encoded = json.dumps(_without_nulls(arguments), ensure_ascii=False, separators=(",", ":"))
         with self.redis() as client:
@@ -105,6 +118,8 @@ class Connection:
     def _translate(self, error: Exception) -> DocferryError:
         if str(error).startswith("NEWER "):
             return ConfigurationError(str(error).removeprefix("NEWER "))
+        if str(error).startswith("OLDER "):
+            return _OlderFormat(str(error).removeprefix("OLDER "))
         if isinstance(error, redis.AuthenticationError):
             return ConfigurationError(f"Redis at {self.address} refused the password in DOCFERRY_REDIS_URL.")
         if isinstance(error, redis.exceptions.NoPermissionError):

@@ -45,6 +45,16 @@ class Jobs:
         replies = self._connection.run("submit", account=account.to_stored(), entries=entries, batch=batch)
         return [_outcome(reply) for reply in replies]
 
+    def plan(
+        self, account: Account, entries: list[dict[str, Any]], held: dict[str, int], places: dict[str, str]
+    ) -> list[dict[str, Any]]:
+        """What `submit` would decide. `held` and `places` carry the effect of earlier entries, and are updated."""
+        taken = {place: places[place] for entry in entries if (place := entry["job"]["place"]) in places}
+        reply = self._connection.run("plan", account=account.to_stored(), entries=entries, held=held, places=taken)
+        held.update(reply["held"])
+        places.update(reply["places"])
+        return list(reply["decisions"])
+
     def control(self, action: Action, ids: Sequence[str], **details: Any) -> Iterator[Outcome]:
         for start in range(0, len(ids), CHUNK):
             chunk = list(ids[start : start + CHUNK])

@@ -56,9 +56,16 @@ class Reports:
     def accounts(self) -> list[dict[str, Any]]:
         return [account for account in self._connection.records("account", self._members("accounts")) if account]
 
-    def is_paid(self, account_id: str, conversion_id: str) -> bool:
-        (conversion,) = self._connection.records(f"account:{account_id}:conversion", [conversion_id])
-        return conversion is not None and conversion["state"] in ("running", "succeeded")
+    def payments(self) -> Iterator[dict[str, Any]]:
+        """One for each launch that the service accepted, oldest first."""
+        start = 0
+        while True:
+            with self._connection.redis() as client:
+                numbers = client.zrange(f"{self._prefix}payments", start, start + _PAGE - 1)
+            if not numbers:
+                return
+            start += len(numbers)
+            yield from filter(None, self._connection.records("payment", numbers))
 
     def batches(self, ids: Sequence[str]) -> list[dict[str, Any]]:
         return list(self._connection.run("batch_progress", ids=list(ids)))

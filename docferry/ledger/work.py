@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from docferry.account import Account
-from docferry.conversion import Conversion, RemoteTask, Trouble
+from docferry.conversion import Conversion, Proof, RemoteTask, Trouble
 from docferry.job import ErrorShape, JobRecord
 from docferry.ledger.connection import Connection
 from docferry.ledger.jobs import CHUNK
@@ -51,12 +51,18 @@ class Handover:
 
 
 @dataclass(frozen=True, slots=True)
+class Intent:
+    """The ledger knows that a launch is about to be sent. `seconds_left` is the same for each resend."""
+
+    seconds_left: float | None
+
+
+@dataclass(frozen=True, slots=True)
 class Lease:
     """The right to run one step of one job. Every change through it is void once the fence has moved on."""
 
     job: JobRecord
     conversion: Conversion
-    claimed_at: int
     _key: str
     _connection: Connection
 
@@ -69,22 +75,29 @@ class Lease:
     def uploaded(self) -> Handover:
         return self._end("uploaded")
 
-    def intend_launch(self) -> Handover | None:
+    def intend_launch(self) -> Intent | Handover:
         """Records that a launch is about to be sent. A handover means that it must not be."""
         reply = self._run("intend_launch")
-        return None if reply.get("granted") else Handover(reply.get("status"))
+        if not reply.get("granted"):
+            return Handover(reply.get("status"))
+        return Intent(reply["start_timeout"] / 1000 if "start_timeout" in reply else None)
 
     def observed(self, task: RemoteTask) -> Handover:
         return self._end("observed", task=asdict(task))
 
-    def gone(self) -> Handover:
-        return self._end("gone", remote_id=self.conversion.remote_id)
+    def found(self, proof: Proof) -> Handover:
+        return self._end("found", proof=asdict(proof))
 
-    def delivered(self, output: str, stamp: str | None, warnings: Sequence[ErrorShape]) -> Handover:
-        return self._end("delivered", output=output, stamp=stamp, warnings=list(warnings) or None)
+    def gone(self, store: str | None = None, output: str | None = None) -> Handover:
+        """A download names its store, which lacks the result too, and any copy of it in the output folder."""
+        return self._end("gone", remote_id=self.conversion.remote_id, store=store, output=output)
 
-    def already_there(self, output: str) -> Handover:
-        return self._end("delivered", output=output, already_there=True)
+    def saved(self, store: str, warnings: Sequence[ErrorShape]) -> None:
+        self._run("saved", remote_id=self.conversion.remote_id, store=store, warnings=list(warnings) or None)
+
+    def delivered(self, output: str, warnings: Sequence[ErrorShape] = (), already_there: bool = False) -> Handover:
+        details = {"output": output, "warnings": list(warnings) or None, "already_there": already_there}
+        return self._end("delivered", remote_id=self.conversion.remote_id, **details)
 
     def setback(self, trouble: Trouble) -> Handover:
         return self._end("setback", trouble=trouble.to_stored(), earlier_create=self.conversion.creating)
@@ -116,7 +129,7 @@ class Work:
         if not reply:
             return None
         record, conversion = JobRecord.from_stored(reply["job"]), Conversion.from_stored(reply["conversion"])
-        return Lease(record, conversion, reply["now"], key, self._connection)
+        return Lease(record, conversion, key, self._connection)
 
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
         self._connection.run("crashed", job=job, fence=fence, step=step, cause=cause)

@@ -37,8 +37,7 @@ LIFECYCLE: dict[str, TaskState] = {
     "failed": "failed",
     "cancelled": "failed",
 }
-# A job that was cancelled after delivering a part has a result. This field tells it from a proxy's JSON, and has a
-# warning for each missing output.
+# A job that was cancelled after delivering a part has a result. This field tells it from a proxy's JSON.
 SUMMARY = "summary"
 TIMEOUT_UNITS_PER_SECOND = 1
 # Where a webhook's event may name its job.
@@ -119,7 +118,8 @@ class Refabric(DirectProvider):
         if LIFECYCLE[lifecycle] != "failed":
             return RemoteTask(remote_id, LIFECYCLE[lifecycle])
         if lifecycle == "cancelled" and self._has_part(remote_id):
-            return RemoteTask(remote_id, "succeeded")
+            message = "The job was cancelled at the service. The result is the part that it had delivered by then."
+            return RemoteTask(remote_id, "succeeded", DocferryError(message, code="task_cancelled").to_dict())
         error = self._shape(record.get("error") or f"The service reports the job as {lifecycle}.", f"task_{lifecycle}")
         # Another generation would override whoever cancelled it, or start after the deadline.
         try_again = error["retryable"] and lifecycle == "failed" and error["code"] != "start_timeout"
@@ -128,13 +128,16 @@ class Refabric(DirectProvider):
     def _has_part(self, remote_id: str) -> bool:
         """Whether a cancelled job delivered anything, and so was charged. Raises until the service itself has said."""
         try:
-            _require_part(json_value(self._result(remote_id)))
+            result = json_value(self._result(remote_id))
         except Refusal as refusal:
             if _is_last_word(refusal):
                 return False
             if refusal.scope == "final":
                 refusal.scope, refusal.error.retryable = "job", True
             raise
+        if _at(result, SUMMARY) is None:
+            # One job's odd result must not hold up the account.
+            raise Trouble(unexpected_answer(f"a cancelled job's result with a `{SUMMARY}`").error, "job")
         return True
 
     def download(self, remote_id: str, file: BinaryIO) -> Sequence[ErrorShape]:
@@ -149,25 +152,8 @@ class Refabric(DirectProvider):
             if refusal.status in (404, 410) and _is_last_word(refusal):
                 raise TaskGone from None
             raise
-        said = _at(result, SUMMARY, "warnings")
-        warnings = [self._shape(each, "warning") for each in _as_list(said)]
-        # A result that says that nothing is missing is whole, and needs no request about how its job ended.
-        if said != [] and self._was_cancelled(remote_id):
-            _require_part(result)
-            message = "The job was cancelled at the service. The result is the part that it had delivered by then."
-            warnings.append(DocferryError(message, code="task_cancelled").to_dict())
         file.write(content)
-        return warnings
-
-    def _was_cancelled(self, remote_id: str) -> bool:
-        try:
-            lifecycle = _asked_twice_if(lambda seen: seen not in LIFECYCLE, lambda: self._lifecycle(remote_id))
-        except Refusal as refusal:
-            if not _is_last_word(refusal):
-                raise
-            # Asking again can't help, and the result that is in hand is paid for.
-            return False
-        return lifecycle == "cancelled"
+        return [self._shape(each, "warning") for each in _as_list(_at(result, SUMMARY, "warnings"))]
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # The list's shape is unknown, so each job is read by its id. Without any, this is the test of a key.
@@ -177,7 +163,7 @@ class Refabric(DirectProvider):
 
     def _is_running(self, remote_id: str) -> bool:
         try:
-            return LIFECYCLE.get(self._lifecycle(remote_id)) == "running"
+            return LIFECYCLE.get(str(self._record(remote_id).get("lifecycle"))) == "running"
         except Trouble as trouble:
             if concerns_account(trouble) or trouble.error.code == "network_error":
                 raise
@@ -189,9 +175,6 @@ class Refabric(DirectProvider):
 
     def _record(self, remote_id: str) -> dict[str, Any]:
         return json_object(self._request("GET", READ_PATH.format(job_id=quote(remote_id, safe=""))))
-
-    def _lifecycle(self, remote_id: str) -> str:
-        return str(self._record(remote_id).get("lifecycle"))
 
     def _result(self, remote_id: str) -> httpx.Response:
         return self._request("GET", f"/v1/jobs/{quote(remote_id, safe='')}/result")
@@ -244,12 +227,6 @@ def _asked_twice_if(doubtful: Callable[[T], bool], ask: Callable[[], T]) -> T:
 def _is_last_word(refusal: Refusal) -> bool:
     """Whether the service itself, and no proxy, says that asking again won't help."""
     return refusal.explained and refusal.scope == "final"
-
-
-def _require_part(result: Any) -> None:
-    if _at(result, SUMMARY) is None:
-        # One job's odd result must not hold up the account.
-        raise Trouble(unexpected_answer(f"a cancelled job's result with a `{SUMMARY}`").error, "job")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 from docferry.errors import DocferryError, InvalidDocument
 from docferry.intake.entries import DAMAGE, UnsafeToRead, check_listing, quoted, read_through
 from docferry.intake.pdf import count_pdf_pages, is_cut_short
-from docferry.job import MAIN_FILE
+from docferry.job import MAIN_FILE, JobRecord
 from docferry.results.places import make_parents
 
 MAX_PATH_BYTES = 512
+UNREADABLE_DOWNLOADS_TO_FAIL = 3
 
 _REQUIRED_ENTRY = {"markdown": MAIN_FILE, "epub": "META-INF/container.xml"}
 
@@ -48,7 +49,21 @@ def check(file: Path, output_format: str, unpack_to: Path | None = None) -> None
         ) from None
 
 
-def comes_from_the_service(file: Path) -> bool:
+def lasting_fault(file: Path, job: JobRecord, unpack_to: Path | None = None) -> DocferryError | None:
+    """What is wrong with the result itself. Raises for a download that another try may mend."""
+    try:
+        check(file, job.parameters.to, unpack_to)
+    except UnsafeResult as error:
+        return error
+    except UnreadableResult as error:
+        earlier = job.troubles_alike if (job.trouble or {}).get("code") == error.code else 0
+        if earlier + 1 < UNREADABLE_DOWNLOADS_TO_FAIL or not _comes_from_the_service(file):
+            raise
+        return error
+    return None
+
+
+def _comes_from_the_service(file: Path) -> bool:
     """Whether an unreadable download at least starts like a result, and not like a proxy's page."""
     with file.open("rb") as result:
         return result.read(4) in (b"PK\x03\x04", b"PK\x05\x06", b"%PDF")

@@ -2,61 +2,74 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from docferry import storage
-from docferry.conversion import Conversion
-from docferry.errors import DocferryError
+from docferry.conversion import Conversion, Proof
+from docferry.errors import DocferryError, StorageUnavailable
 from docferry.job import ErrorShape, JobRecord
-from docferry.results import archive, copies
-from docferry.results.archive import UnreadableResult, UnsafeResult
-from docferry.results.folder import Finding, OutputFolder, Receipt, marker_name, receipt_name
+from docferry.results import archive, fingerprints
+from docferry.results.folder import Finding, OutputFolder, marker_name
 from docferry.results.places import Mode, Parcel, files_in
+from docferry.results.receipts import LABEL, REPLACED, Receipt
 from docferry.results.workspaces import DOWNLOAD
-
-UNREADABLE_DOWNLOADS_TO_FAIL = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
     output: str
-    # None unless every file there is known to be as the service made it.
-    stamp: str | None
-    warnings: Sequence[ErrorShape]
+    warnings: Sequence[ErrorShape] = ()
+    already_there: bool = False
 
 
 class Destination:
     def __init__(self, job: JobRecord, conversion: Conversion, service: str) -> None:
         self._job = job
-        self._folder = OutputFolder(job.out)
+        self._folder = OutputFolder.of(job)
         self._receipt = Receipt(
-            service, job.sha256, job.parameters.identity(), conversion.remote_id, conversion.generation
+            service,
+            job.sha256,
+            job.parameters.identity(),
+            job.conversion,
+            remote_id=conversion.remote_id or "",
+            generation=conversion.generation,
+            paid_at=conversion.paid_at or None,
         )
+        self._aside = f"{REPLACED}/{datetime.fromtimestamp(job.asked / 1000, UTC):%Y-%m-%dT%H%M%S}-{job.id[:8]}"
         self.location = storage.join(job.out, job.target)
 
-    def has_result(self) -> bool:
+    def earlier_delivery(self) -> Delivery | None:
+        """The result, if it is there already."""
         self._require_marker()
-        # An attempt that was killed just after it delivered has left its workspace.
         with storage.reaching(self._job.out):
+            # An attempt that was killed just after it delivered has left its workspace.
             self._folder.place.workspaces.tidy(self._job.id)
-        return self._look(self._job.target).state == "there"
+            there = self._look(self._job.target).state == "there"
+            return Delivery(self.location, self._replaced(), already_there=True) if there else None
 
-    def needs_result(self) -> bool:
-        """False if the result is already there. Raises if one that was paid for now could not be delivered."""
+    def inspect_before_paying(self) -> tuple[bool, Proof | None]:
+        """Whether the result is there, and any receipt for its content. Raises if it could not be delivered now."""
         self._require_marker()
         finding = self._look(self._job.target)
         if finding.conflict and not self._job.overwrite:
             raise finding.conflict
         if finding.conflict and (refusal := self._folder.refusal_to_replace(self._job.target)):
             raise refusal
-        if finding.state == "there":
-            return False
-        with storage.reaching(self._job.out):
-            self._folder.place.probe(self._job.target, self._job.size)
-        return True
+        if finding.state != "there":
+            with storage.reaching(self._job.out):
+                self._folder.place.probe(self._job.target, self._job.size)
+        return finding.state == "there", self._folder.proof(finding)
+
+    def any_copy(self) -> str | None:
+        """Where the result lies in the output folder, under whatever name."""
+        with suppress(StorageUnavailable):
+            if copy := self._folder.search(self._job.target, self._job.is_folder, self._receipt).copy:
+                return storage.join(self._job.out, copy)
+        return None
 
     @contextmanager
     def receiving(self) -> Iterator[Path]:
@@ -64,15 +77,23 @@ class Destination:
         with storage.reaching(self._job.out), self._folder.place.workspaces.open(self._job.id, self._job.fence) as own:
             yield own / DOWNLOAD
 
-    def deliver(self, download: Path, confirm_lease: Callable[[], None]) -> Delivery:
+    def deliver_copy(self, location: str, confirm_lease: Callable[[], None]) -> Delivery:
+        """Delivers a result that stays where it is."""
+        with self.receiving() as download:
+            if self._job.is_folder and storage.is_local(location):
+                # It is only unpacked, which needs no copy.
+                return self.deliver(download, confirm_lease, packed=Path(location))
+            with storage.open_read(location) as result, download.open("wb") as copy:
+                shutil.copyfileobj(result, copy, 2**20)
+            return self.deliver(download, confirm_lease)
+
+    def deliver(self, download: Path, confirm_lease: Callable[[], None], packed: Path | None = None) -> Delivery:
         job = self._job
         result = download.with_name("unpacked") if job.is_folder else download
-        try:
-            archive.check(download, job.parameters.to, unpack_to=result if job.is_folder else None)
-        except (UnreadableResult, UnsafeResult) as error:
-            if error.retryable and not self._hopeless(download, error):
-                raise
-            raise self._keep_aside(download, error, confirm_lease) from None
+        if fault := archive.lasting_fault(packed or download, job, unpack_to=result if job.is_folder else None):
+            if packed:
+                shutil.copyfile(packed, download)
+            raise self._keep_rejected(download, fault, confirm_lease)
         self._require_marker()
         name, warnings = job.target, []
         mode = self._way_into(name, job.overwrite)
@@ -85,8 +106,7 @@ class Destination:
             raise FileExistsError(f"both {job.target} and {name} are taken")
         if mode != "there":
             self._publish(result, name, mode, confirm_lease)
-        output = storage.join(job.out, name)
-        return Delivery(output, copies.stamp(output) if mode in ("new", "replace") else None, warnings)
+        return Delivery(storage.join(job.out, name), [*warnings, *self._replaced(mode == "replace")])
 
     def _way_into(self, name: str, overwrite: bool) -> Mode | Literal["there", "taken"]:
         finding = self._look(name)
@@ -95,30 +115,48 @@ class Destination:
         if not finding.conflict and not self._folder.place.exists(name):
             return "new"
         # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
-        if finding.receipt and (
-            finding.receipt.remote_id == self._receipt.remote_id or not self._folder.place.files(name)
-        ):
-            return "mend"
+        if finding.state == "gone" and finding.receipt:
+            emptied = all(file.startswith(LABEL) for file in self._folder.place.files(name))
+            if emptied or finding.receipt.remote_id == self._receipt.remote_id:
+                return "mend"
         return "replace" if overwrite and not self._folder.refusal_to_replace(name) else "taken"
 
     def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
-        receipt = replace(self._receipt, files=files_in(result) if result.is_dir() else ())
-        self._folder.place.publish(Parcel(result, name, receipt.encode(name), receipt_name(name)), mode, confirm_lease)
+        receipt, books = replace(self._receipt, result=name), self._folder.books
+        if result.is_dir():
+            receipt = replace(receipt, files=files_in(result))
+            (result / f"{LABEL}{receipt.key}").write_bytes(receipt.label())
+        else:
+            with result.open("rb") as file:
+                marks = fingerprints.of(file)[: fingerprints.KEPT]
+            receipt = replace(receipt, size=result.stat().st_size, fingerprints=marks)
+        earlier = books.at(name) if mode == "replace" else None
+        parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside)
+        self._folder.place.publish(parcel, mode, confirm_lease)
+        if earlier and earlier.key != receipt.key and (aside := self._set_aside()):
+            books.note_set_aside(earlier, aside[-1])
+
+    def _set_aside(self) -> list[str]:
+        place = self._folder.place
+        attempts = (f"{self._aside}/{attempt}" for attempt in place.names_in(self._aside))
+        return [f"{attempt}/{name}" for attempt in attempts for name in place.names_in(attempt)]
+
+    def _replaced(self, just_now: bool = False) -> list[ErrorShape]:
+        """Read from the folder, so that what an attempt moved just before it was killed is reported too."""
+        places = self._set_aside() if just_now or self._job.overwrite else []
+        messages = (f"What was there is now at {storage.join(self._job.out, place)}." for place in places)
+        return [DocferryError(message, code="output_replaced").to_dict() for message in messages]
 
     def _beside(self, suffix: str) -> str:
         stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))
         return f"{stem}-{self._job.id[:8]}{suffix}"
 
-    def _hopeless(self, download: Path, error: DocferryError) -> bool:
-        earlier = self._job.troubles_alike if (self._job.trouble or {}).get("code") == error.code else 0
-        return earlier + 1 >= UNREADABLE_DOWNLOADS_TO_FAIL and archive.comes_from_the_service(download)
-
-    def _keep_aside(self, download: Path, error: DocferryError, confirm_lease: Callable[[], None]) -> DocferryError:
+    def _keep_rejected(self, download: Path, fault: DocferryError, confirm_lease: Callable[[], None]) -> DocferryError:
         shutil.rmtree(download.with_name("unpacked"), ignore_errors=True)
         name = self._beside(".rejected.pdf" if self._job.parameters.to == "pdf" else ".rejected.zip")
         self._publish(download, name, "replace", confirm_lease)
         kept = storage.join(self._job.out, name)
-        return DocferryError(f"{error.message} It is kept as it came, at {kept}.", code=error.code, retryable=False)
+        return type(fault)(f"{fault.message} It is kept as it came, at {kept}.", retryable=False)
 
     def _look(self, name: str) -> Finding:
         return self._folder.look(name, self._job.is_folder, self._receipt)
@@ -127,3 +165,4 @@ class Destination:
         with storage.reaching(self._job.out):
             if not self._folder.place.exists(marker_name(self._job.marker)):
                 raise FileNotFoundError("it is gone, or isn't the folder that the submitter saw")
+            self._folder.books.index()

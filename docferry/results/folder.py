@@ -1,64 +1,33 @@
-"""An output folder, and the receipts in it that say where each result came from. They outlive Redis."""
+"""An output folder: what is at a destination in it, and where a result that was paid for now lies."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import PurePosixPath
 from socket import gethostname
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from docferry import storage
+from docferry.conversion import Proof
 from docferry.errors import OutputConflict
-from docferry.intake.spelling import folded, has_document_suffix
-from docferry.job import MAIN_FILE
-from docferry.results.places import BOOKKEEPING, place_at
+from docferry.intake.spelling import has_document_suffix
+from docferry.job import MAIN_FILE, JobRecord
+from docferry.results.bookkeeping import Bookkeeping
+from docferry.results.places import place_at
+from docferry.results.receipts import BOOKKEEPING, Receipt, receipt_name
+from docferry.results.recognition import Recognition, base_name, is_whole
 from docferry.text import digest
-
-RECEIPT_FORMAT = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    service: str
-    sha256: str
-    parameters: Mapping[str, Any]
-    remote_id: str | None = None
-    generation: int = 1
-    # What a result that is a folder holds.
-    files: Sequence[str] = ()
-
-    @classmethod
-    def parse(cls, text: bytes) -> Self | None:
-        try:
-            stored = json.loads(text)
-            receipt = cls(**{name: stored[name] for name in cls.__dataclass_fields__})
-            texts = (receipt.remote_id, *receipt.files)
-            sound = type(receipt.generation) is int and all(isinstance(text, str) for text in texts)
-            return receipt if sound and stored["format"] == RECEIPT_FORMAT else None
-        except (KeyError, TypeError, ValueError):
-            return None
-
-    def encode(self, name: str) -> bytes:
-        return json.dumps({"format": RECEIPT_FORMAT, "result": name, **asdict(self)}, indent=2).encode()
-
-    def differs_from(self, wanted: "Receipt") -> str | None:
-        if self.service != wanted.service:
-            return f"came from another service ({self.service})"
-        if self.sha256 != wanted.sha256:
-            return "was made from another source, or from this one before it was edited"
-        if self.parameters != wanted.parameters:
-            return "was made with other parameters"
-        return None
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What is at a destination. `gone` is a matching receipt whose result has been removed, or a part of it."""
+    """What is at a destination. `gone` is a result that was paid for, and isn't there or lacks some of its files."""
 
     state: Literal["free", "there", "gone", "conflict"]
+    # Proof of an earlier payment.
     receipt: Receipt | None = None
     conflict: OutputConflict | None = None
+    # Where a whole copy lies. Unless the state is `there`, that is another source's result.
+    copy: str | None = None
 
 
 @cache
@@ -70,46 +39,77 @@ def marker_name(marker: str) -> str:
     return f"{BOOKKEEPING}/from-{marker}"
 
 
-def receipt_name(name: str) -> str:
-    return f"{BOOKKEEPING}/{digest(name, length=32)}.json"
-
-
 class OutputFolder:
-    def __init__(self, location: str) -> None:
+    """A `temporary` one holds the results of many requests, none of which may come across another's."""
+
+    def __init__(self, location: str, temporary: bool = False) -> None:
         self.location = location
+        self.temporary = temporary
         self.place = place_at(location)
+        self.books = Bookkeeping(self.place, by_content=not temporary)
+        self._recognition = Recognition(self.place, self.books)
+
+    @classmethod
+    def of(cls, job: JobRecord) -> Self:
+        return cls(job.out, temporary=job.temporary_out is not None)
 
     def prepare(self) -> None:
         """Only a submitter makes the folder. Its marker lets a worker tell that it sees the very same one."""
         with storage.reaching(self.location):
             self.place.mark(marker_name(host_marker()))
+            self.books.index()
             if storage.is_local(self.location):
                 self.place.workspaces.tidy()
 
-    def has_receipt(self, name: str) -> bool:
+    def receipt_at(self, name: str) -> Receipt | None:
         with storage.reaching(self.location):
-            return self.place.exists(receipt_name(name))
+            return self.books.at(name)
 
     def is_result(self, location: str) -> bool:
-        return self.has_receipt(location.removeprefix(self.location).lstrip("/"))
+        name = location.removeprefix(self.location).lstrip("/")
+        with storage.reaching(self.location):
+            return self.place.exists(receipt_name(name)) or self._recognition.is_result(name)
+
+    def proof(self, finding: Finding) -> Proof | None:
+        if (receipt := finding.receipt) is None:
+            return None
+        output = storage.join(self.location, finding.copy or receipt.result)
+        return Proof(receipt.generation, receipt.remote_id, receipt.paid_at, output)
 
     def look(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
+        """At that name alone."""
         with storage.reaching(self.location):
             # A receipt is written before its result, so in this order a delivery under way is never a stranger's file.
             occupied = self.place.exists(name)
-            text = self.place.read(receipt_name(name))
-            receipt = Receipt.parse(text) if text else None
-            difference = receipt.differs_from(wanted) if receipt else "wasn't made by docferry"
-            if not occupied:
-                return Finding("free") if difference else Finding("gone", receipt)
-            if receipt and not difference:
-                present = {folded(file) for file in self.place.files(name)}
-                if is_folder != ("" in present):
-                    whole = not is_folder or present >= {folded(file) for file in (MAIN_FILE, *receipt.files)}
-                    return Finding("there" if whole else "gone", receipt)
-                difference = "isn't what docferry put there"
-        message = f"{storage.join(self.location, name)} exists and {difference}. Move it, or pass --overwrite."
-        return Finding("conflict", conflict=OutputConflict(message, field="out"))
+            if occupied and (finding := self._recognise(name, is_folder, wanted, expected=True)):
+                return finding
+            own = self.books.at(name)
+            difference = own.differs_from(wanted) if own else "wasn't made by docferry"
+            paid = self.books.payment(wanted) or (None if difference else own)
+        if not occupied:
+            return Finding("gone" if paid else "free", paid)
+        cause = difference or "isn't what docferry put there"
+        message = f"{storage.join(self.location, name)} exists and {cause}. Move it, or pass --overwrite."
+        return Finding("conflict", paid, OutputConflict(message, field="out"))
+
+    def search(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
+        """Like `look`, but a result that was moved is there at its new place."""
+        finding = self.look(name, is_folder, wanted)
+        if finding.state == "there" or finding.receipt is None or self.temporary:
+            return finding
+        with storage.reaching(self.location):
+            last, own = finding.receipt, self.books.at(name)
+            was_here = own if own and not own.differs_from(wanted) else None
+            stayed = last.is_usable and last.result != name and self._is_copy(last.result, is_folder, wanted)
+            if stayed and not was_here:
+                return replace(finding, copy=last.result)
+            places = [place for each in (last, was_here) if each for place in self._recognition.candidates(each)]
+            copies = [place for place in dict.fromkeys(places) if self._is_copy(place, is_folder, wanted)]
+            # A copy with a receipt of its own was delivered for another source with the same bytes.
+            moved = [place for place in copies if (each := self.books.at(place)) is None or each.differs_from(wanted)]
+        if moved:
+            return Finding("there", last, copy=min(moved, key=lambda each: (base_name(each) != base_name(name), each)))
+        return replace(finding, copy=min(copies, default=None))
 
     def refusal_to_replace(self, name: str) -> OutputConflict | None:
         """`--overwrite` is for one result. It doesn't take sources or other results along with a folder."""
@@ -118,11 +118,31 @@ class OutputFolder:
         if precious is None:
             return None
         place = storage.join(self.location, name)
-        message = f"Replacing {place} would destroy {precious} in it. Move that, or choose another folder."
+        message = f"Replacing {place} would take {precious} away with it. Move that, or choose another folder."
         return OutputConflict(message, field="out")
+
+    def _is_copy(self, name: str, is_folder: bool, wanted: Receipt) -> bool:
+        finding = self._recognise(name, is_folder, wanted, expected=False)
+        return finding is not None and finding.state == "there"
+
+    def _recognise(self, name: str, is_folder: bool, wanted: Receipt, expected: bool) -> Finding | None:
+        files = self.place.files(name)
+        if is_folder == (files == [""]):
+            return None
+        if not is_folder:
+            receipt = self._recognition.file(name, wanted, expected)
+        else:
+            receipt = self._recognition.folder(name, files, wanted, expected)
+        if receipt is None:
+            return None
+        return (
+            Finding("gone", receipt)
+            if is_folder and not is_whole(files, receipt)
+            else Finding("there", receipt, copy=name)
+        )
 
     def _is_precious(self, folder: str, file: str) -> bool:
         path = PurePosixPath(file)
         if has_document_suffix(file) or BOOKKEEPING in path.parts or (path.name == MAIN_FILE and file != MAIN_FILE):
             return True
-        return path.suffix in (".zip", ".json") and self.has_receipt(f"{folder}/{file}")
+        return path.suffix in (".zip", ".json") and self.place.exists(receipt_name(f"{folder}/{file}"))

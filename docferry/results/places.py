@@ -2,21 +2,26 @@
 
 import errno
 import os
+import posixpath
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 from docferry import storage
 from docferry.job import MAIN_FILE
+from docferry.results.receipts import BOOKKEEPING, LABEL
 from docferry.results.workspaces import Workspaces
-
-BOOKKEEPING = ".docferry"
 
 # `mend` adds the files that a folder lacks, and touches no other.
 Mode = Literal["new", "mend", "replace"]
+
+_RESULT_SUFFIXES = (".epub", ".pdf", ".zip", ".json")
+# Where shared drives put what is deleted. A result in one is not there.
+_RECYCLE_BINS = ("#recycle", "$recycle.bin", "@recycle", "recycler", "#snapshot")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +31,10 @@ class Parcel:
     result: Path
     name: str
     receipt: bytes
-    receipt_name: str
+    # The last is the receipt for that place.
+    receipt_names: Sequence[str]
+    # Whatever it replaces is moved to a folder of its own in this one.
+    aside: str
 
 
 class Place(Protocol):
@@ -36,10 +44,22 @@ class Place(Protocol):
 
     def exists(self, name: str) -> bool: ...
 
+    def is_folder(self, name: str) -> bool: ...
+
+    def names_in(self, name: str) -> list[str]: ...
+
     def files(self, name: str) -> list[str]:
         """The files in a folder, at any depth. A lone file has the name ''."""
 
+    def tree(self) -> Iterator[tuple[str, int | None]]:
+        """Every file outside hidden folders and recycle bins. One that can be a result by itself has its size."""
+
+    def open(self, name: str) -> BinaryIO: ...
+
     def read(self, name: str) -> bytes | None: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        """Whole or not at all."""
 
     def mark(self, name: str) -> None:
         """Makes the output folder if need be, and leaves an empty file in it."""
@@ -48,7 +68,11 @@ class Place(Protocol):
         """Raises OSError unless `size` bytes could be delivered to `name` now."""
 
     def publish(self, parcel: Parcel, mode: Mode, confirm_lease: Callable[[], None]) -> None:
-        """Wherever this is cut off, the receipt vouches for nothing older."""
+        """Wherever this is cut off, the receipt vouches for nothing older, and nothing is destroyed."""
+
+
+def _is_searched(folder: str) -> bool:
+    return not folder.startswith(".") and folder.lower() not in _RECYCLE_BINS
 
 
 def files_in(path: Path) -> list[str]:
@@ -93,8 +117,33 @@ class Disk:
             return False
         return True
 
+    def is_folder(self, name: str) -> bool:
+        return os.path.isdir(f"{self._out}/{name}")
+
+    def names_in(self, name: str) -> list[str]:
+        try:
+            return os.listdir(f"{self._out}/{name}")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+
     def files(self, name: str) -> list[str]:
         return files_in(self._out / name) if self.exists(name) else []
+
+    def tree(self) -> Iterator[tuple[str, int | None]]:
+        for folder, subfolders, names in os.walk(self._out):
+            subfolders[:] = filter(_is_searched, subfolders)
+            relative = folder.removeprefix(str(self._out)).lstrip("/")
+            for name in names:
+                with suppress(OSError):
+                    size = os.stat(f"{folder}/{name}").st_size if name.lower().endswith(_RESULT_SUFFIXES) else None
+                    yield posixpath.join(relative, name), size
+
+    def open(self, name: str) -> BinaryIO:
+        path = f"{self._out}/{name}"
+        # Opening a pipe would wait for its writer for ever.
+        if not os.path.isfile(path):
+            raise FileNotFoundError(errno.ENOENT, f"{path} is no file")
+        return open(path, "rb")
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -102,6 +151,13 @@ class Disk:
                 return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def write(self, name: str, content: bytes) -> None:
+        make_parents(self._out, name)
+        draft = self._out / f"{name}.{os.urandom(4).hex()}"
+        draft.write_bytes(content)
+        storage.sync(draft)
+        storage.sync(draft.replace(self._out / name).parent)
 
     def mark(self, name: str) -> None:
         path = self._out / name
@@ -121,22 +177,37 @@ class Disk:
             _probe_folder(each, size)
 
     def publish(self, parcel: Parcel, mode: Mode, confirm_lease: Callable[[], None]) -> None:
-        # Each change below is a rename into or out of the workspace, which a later attempt takes away first.
+        # Each change below is a rename, into or out of a folder that a later attempt takes away first.
         result, target = parcel.result, self._out / parcel.name
-        draft = result.with_name("receipt")
-        draft.write_bytes(parcel.receipt)
-        storage.sync(draft, result, *result.rglob("*"))
+        drafts = [result.with_name(f"receipt-{number}") for number, _ in enumerate(parcel.receipt_names)]
+        for draft in drafts:
+            draft.write_bytes(parcel.receipt)
+        storage.sync(*drafts, result, *result.rglob("*"))
+        aside = (
+            self._new_folder_in(parcel.aside) / target.name if mode == "replace" and self.exists(parcel.name) else None
+        )
         confirm_lease()
+        if aside:
+            target.rename(aside)
+            storage.sync(*aside.parents[:4])
+        elif mode != "mend" and self.exists(parcel.name):
+            raise FileExistsError(errno.EEXIST, f"{target} was taken just now")
         make_parents(self._out, parcel.name)
-        if mode != "mend" and self.exists(parcel.name):
-            if mode == "new":
-                raise FileExistsError(errno.EEXIST, f"{target} was taken just now")
-            target.rename(result.with_name("replaced"))
         # Receipt first: a crash in between leaves a result that is fetched again, not one that looks like a stranger's.
-        draft.rename(self._out / parcel.receipt_name)
-        storage.sync(self._out / BOOKKEEPING)
+        for draft, name in zip(drafts, parcel.receipt_names, strict=True):
+            make_parents(self._out, name)
+            storage.sync(draft.rename(self._out / name).parent)
         for part in files_in(result) if mode == "mend" else [""]:
             self._move_in(result / part, Path(parcel.name, part))
+
+    def _new_folder_in(self, name: str) -> Path:
+        for earlier in self.names_in(name):
+            with suppress(OSError):
+                (self._out / name / earlier).rmdir()
+        folder = f"{name}/{os.urandom(2).hex()}"
+        make_parents(self._out, folder)
+        (self._out / folder).mkdir()
+        return self._out / folder
 
     def _move_in(self, path: Path, name: Path) -> None:
         if not self.exists(str(name)):
@@ -154,8 +225,25 @@ class ObjectStore:
     def exists(self, name: str) -> bool:
         return bool(self._filesystem.exists(f"{self._root}/{name}"))
 
+    def is_folder(self, name: str) -> bool:
+        return bool(self._filesystem.isdir(f"{self._root}/{name}"))
+
+    def names_in(self, name: str) -> list[str]:
+        try:
+            return [posixpath.basename(path) for path in self._filesystem.ls(f"{self._root}/{name}", detail=False)]
+        except FileNotFoundError:
+            return []
+
     def files(self, name: str) -> list[str]:
         return list(storage.list_files(storage.join(self._out, name)))
+
+    def tree(self) -> Iterator[tuple[str, int | None]]:
+        for name, details in storage.list_files(self._out).items():
+            if all(map(_is_searched, name.split("/")[:-1])):
+                yield name, details["size"] if name.lower().endswith(_RESULT_SUFFIXES) else None
+
+    def open(self, name: str) -> BinaryIO:
+        return storage.open_read(storage.join(self._out, name), block_bytes=1 << 16)
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -163,8 +251,11 @@ class ObjectStore:
         except FileNotFoundError:
             return None
 
+    def write(self, name: str, content: bytes) -> None:
+        self._filesystem.pipe_file(f"{self._root}/{name}", content)
+
     def mark(self, name: str) -> None:
-        self._filesystem.pipe_file(f"{self._root}/{name}", b"")
+        self.write(name, b"")
 
     def probe(self, name: str, size: int) -> None:
         _probe_folder(Path(tempfile.gettempdir()), size)
@@ -172,27 +263,44 @@ class ObjectStore:
 
     def publish(self, parcel: Parcel, mode: Mode, confirm_lease: Callable[[], None]) -> None:
         # A frozen worker that wakes can still send one request. So no request deletes a file that the result has:
-        # a replacement writes over the old files, while no receipt vouches for the mixture.
-        receipt = f"{self._root}/{parcel.receipt_name}"
+        # a replacement writes over the old files, while no receipt or label vouches for the mixture.
         wanted, present = files_in(parcel.result), set(self.files(parcel.name))
         if mode == "new" and present:
             raise FileExistsError(errno.EEXIST, f"{parcel.name} was taken just now")
         confirm_lease()
         if mode == "replace":
-            storage.delete_file(storage.join(self._out, parcel.receipt_name))
-            for part in present.difference(wanted):
+            self._set_aside(parcel, present, confirm_lease)
+            storage.delete_file(storage.join(self._out, parcel.receipt_names[-1]))
+            for part in sorted(present.difference(wanted), key=lambda part: not part.startswith(LABEL)):
                 confirm_lease()
                 self._filesystem.rm_file(self._key(parcel.name, part))
         else:
-            self._filesystem.pipe_file(receipt, parcel.receipt)
+            self._write_receipts(parcel)
+        labels = [part for part in wanted if mode == "replace" and part.startswith(LABEL)]
         for part in wanted:
-            if mode == "replace" or part not in present:
+            if part not in labels and (mode == "replace" or part not in present):
                 confirm_lease()
-                key = self._key(parcel.name, part)
-                self._filesystem.put_file(str(parcel.result / part), key, chunksize=storage.BLOCK_BYTES)
+                self._put(parcel, part)
         if mode == "replace":
             confirm_lease()
-            self._filesystem.pipe_file(receipt, parcel.receipt)
+            self._write_receipts(parcel)
+            for label in labels:
+                self._put(parcel, label)
+
+    def _put(self, parcel: Parcel, part: str) -> None:
+        key = self._key(parcel.name, part)
+        self._filesystem.put_file(str(parcel.result / part), key, chunksize=storage.BLOCK_BYTES)
+
+    def _set_aside(self, parcel: Parcel, parts: set[str], confirm_lease: Callable[[], None]) -> None:
+        """What an earlier attempt copied is the original, so it is never copied over."""
+        aside = f"{parcel.aside}/copy/{posixpath.basename(parcel.name)}"
+        for part in parts.difference(self.files(aside)):
+            confirm_lease()
+            self._filesystem.cp_file(self._key(parcel.name, part), self._key(aside, part))
+
+    def _write_receipts(self, parcel: Parcel) -> None:
+        for name in parcel.receipt_names:
+            self.write(name, parcel.receipt)
 
     def _key(self, name: str, part: str) -> str:
         return "/".join(filter(None, (self._root, name, part)))

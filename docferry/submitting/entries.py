@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -19,10 +19,12 @@ from docferry.errors import DocferryError, InvalidRequest, OutputConflict
 from docferry.intake.documents import Document, inspect, inspect_location
 from docferry.intake.listing import is_within, real_location
 from docferry.intake.names import output_name
+from docferry.intake.refusals import unreadable
 from docferry.intake.spelling import safe_stem
 from docferry.intake.walk import PassedOver, Source, Unusable, walk
 from docferry.request import Parameters
-from docferry.results.folder import Finding, Receipt
+from docferry.results.folder import Finding
+from docferry.results.receipts import Receipt
 from docferry.submitting.order import Entry, Order, Path, Variant
 from docferry.text import digest
 
@@ -49,8 +51,9 @@ def of_upload(
         document = inspect(file, Source.named(name).name if isinstance(name, str) else "The document")
         source = Source.named(name if isinstance(name, str) else f"{document.sha256[:12]}.{document.format}")
         entry = _of_document(order, replace(source, origin=document.sha256), document, variant, key, namesakes)
+        entry["job"]["upload"] = True
         if order.store:
-            entry["job"] |= {"source": sources.put_in_store(order.store, file), "stored": True}
+            entry["job"] |= {"source": sources.put_in_store(order.store, order.ledger_id, file), "stored": True}
     return entry
 
 
@@ -58,13 +61,14 @@ def of_batch(order: Order, named: Iterable[BatchSource], variants: Sequence[Vari
     """A source that is refused becomes an entry too, and never stops the rest."""
     paths: list[Path] = []
     uploads: list[tuple[str, Content]] = []
-    for each in named:
-        if isinstance(each, tuple):
-            uploads.append(each)
-        elif isinstance(each, str | os.PathLike):
+    for number, each in enumerate(named, 1):
+        if isinstance(each, str | os.PathLike):
             paths.append(each)
+        elif isinstance(each, tuple) and len(each) == 2 and isinstance(each[0], str):
+            uploads.append(each)
         else:
-            raise InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
+            error = InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
+            yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_dict()}
     for found in walk(paths, order.folder.location, order.folder.is_result):
         if isinstance(found, PassedOver):
             yield found
@@ -74,9 +78,11 @@ def of_batch(order: Order, named: Iterable[BatchSource], variants: Sequence[Vari
             yield from _of_source(order, found, variants)
     stems = Counter(_stem(name) for name, _ in uploads)
     for name, content in uploads:
-        with _seekable(content) as file:
+        with ExitStack() as stack:
+            file = None
             for variant in variants:
                 try:
+                    file = file or stack.enter_context(_seekable(content))
                     yield of_upload(order, file, name, variant, None, namesakes=stems[_stem(name)] > 1)
                 except DocferryError as error:
                     yield _refusal(Source.named(name).name, variant, None, error)
@@ -98,12 +104,12 @@ def of_task(order: Order, path: str, task_input: Any, name: str | None, key: str
         else f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
     )
     target = posixpath.join(order.subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
-    finding = order.folder.look(target, False, Receipt(order.account.service, sha256, variant.identity))
-    fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
-    entry = order.entry(sha256, variant, target, finding, key, task={"path": path, "input": text}, **fields)
     # The same input may be meant to give a new result each time, so tasks never share a conversion.
-    entry["job"]["conversion"] = digest("task", entry["job"]["id"], length=24)
-    return entry
+    conversion = digest("task", order.job_id(sha256, variant, target, key), length=24)
+    wanted = replace(order.wanted(sha256, variant), conversion=conversion)
+    fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
+    finding = order.folder.search(target, False, wanted)
+    return order.entry(wanted, variant, target, finding, key, task={"path": path, "input": text}, **fields)
 
 
 def _stem(name: str) -> str:
@@ -131,30 +137,27 @@ def _of_document(
     if order.account.provider == "refabric":
         raise InvalidRequest(f"Account {order.account.name} takes tasks, not documents.", field="account")
     variant.parameters.check_input(document.format)
-    target, finding = _destination(order, source, document, variant, namesakes)
+    wanted = order.wanted(document.sha256, variant)
+    target, finding = _destination(order, source, wanted, variant, namesakes)
     with storage.reaching(source.location):
         device = os.stat(source.location).st_dev if storage.is_local(source.location) else None
     fields = {"format": document.format, "size": document.size, "pages": document.pages, "device": device}
-    return order.entry(
-        document.sha256, variant, target, finding, key, name=source.name, source=source.location, **fields
-    )
+    return order.entry(wanted, variant, target, finding, key, name=source.name, source=source.location, **fields)
 
 
 def _destination(
-    order: Order, source: Source, document: Document, variant: Variant, namesakes: bool
+    order: Order, source: Source, wanted: Receipt, variant: Variant, namesakes: bool
 ) -> tuple[str, Finding]:
     names = output_name(source, variant.parameters, variant.zip)
-    wanted = Receipt(order.account.service, document.sha256, variant.identity)
     is_folder = variant.parameters.to == "markdown" and not variant.zip
     contested = names.contested or namesakes
     plain, distinct = (posixpath.join(order.subfolder, each) for each in (names.plain, names.distinct))
     name, other = (distinct, plain) if contested else (plain, distinct)
-    finding = order.folder.look(name, is_folder, wanted)
     # A namesake may have come or gone since this source was converted. Its result keeps the name that it got.
-    if finding.receipt is None and order.folder.has_receipt(other):
-        earlier = order.folder.look(other, is_folder, wanted)
-        if earlier.receipt or not contested:
-            name, finding = other, earlier
+    if (earlier := order.folder.receipt_at(other)) and not (contested and earlier.differs_from(wanted)):
+        own = order.folder.receipt_at(name)
+        name = name if own and not own.differs_from(wanted) else other
+    finding = order.folder.search(name, is_folder, wanted)
     place = storage.join(order.real_out, name)
     if finding.conflict and order.overwrite and is_within(real_location(source.location), place):
         raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
@@ -170,11 +173,14 @@ def _seekable(content: Any) -> Iterator[BinaryIO]:
         return
     # FastAPI's upload has asynchronous methods, and the plain file behind them.
     file = content.file if hasattr(content, "filename") and hasattr(content, "file") else content
-    if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
+    if not hasattr(file, "read") or isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
         raise InvalidRequest("source must be a path, bytes, or a file that is open in binary mode.", field="source")
     if hasattr(file, "seekable") and file.seekable():
         yield file
         return
     with tempfile.TemporaryFile() as spool:
-        shutil.copyfileobj(file, spool)
+        try:
+            shutil.copyfileobj(file, spool)
+        except (OSError, TypeError, ValueError) as error:
+            raise unreadable("The upload", error) from None
         yield spool

@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, Self, TypedDict
 
@@ -15,8 +16,10 @@ from docferry.intake.spelling import folded
 from docferry.job import PRIORITIES, Priority
 from docferry.ledger import Ledger
 from docferry.request import Parameters
-from docferry.results.folder import Finding, OutputFolder, host_marker, receipt_name
+from docferry.results.folder import Finding, OutputFolder, host_marker
+from docferry.results.receipts import Receipt, conversion_id, receipt_name
 from docferry.settings import Settings
+from docferry.store import FOLDERS
 from docferry.text import digest
 
 Path = str | os.PathLike[str]
@@ -32,7 +35,9 @@ class Handling(TypedDict, total=False):
 
     account: str | None
     overwrite: bool
-    priority: Priority
+    # Buy again what was paid for, if no copy of it can be had.
+    pay: bool
+    priority: Priority | None
     start_timeout: float | None
     webhook: str | None
     on_done: Any
@@ -94,49 +99,78 @@ class Order:
         location, self.subfolder = storage.locate(out), ""
         if options.get("temporary_out"):
             location, _, self.subfolder = location.rpartition("/")
-            if not is_within(location, settings.store_location) or self.subfolder == "sources":
+            top = storage.join(location, self.subfolder).removeprefix(f"{settings.store_location}/").partition("/")[0]
+            if not is_within(location, settings.store_location) or top in FOLDERS:
                 raise InvalidRequest("A temporary output folder must lie in DOCFERRY_STORE.", field="temporary_out")
         if storage.is_local(location) and os.path.isfile(location):
             raise InvalidRequest(f"{location} is a file. out must name a folder.", field="out")
         # Temporary folders come one for each request, so their parent counts as the destination.
-        self.folder = OutputFolder(location)
+        self.folder = OutputFolder(location, temporary=bool(self.subfolder))
         self.real_out = real_location(self.folder.location)
         self.overwrite = bool(options.get("overwrite"))
+        self._names_priority = bool(options.get("priority"))
         self._shared = {
             "out": self.folder.location,
             "out_id": digest(self.real_out, length=8),
             "temporary_out": storage.join(location, self.subfolder) if self.subfolder else None,
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
-            "priority": _priority(options.get("priority", "normal")),
+            "pay_again": _flag("pay", options.get("pay")),
+            "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
             **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
             **shared,
         }
 
-    def entry(self, sha256: str, variant: Variant, target: str, finding: Finding, key: str | None, **job: Any) -> Entry:
-        place = storage.join(self.real_out, target)
-        request = digest(sha256, variant.identity_text, place, length=16)
+    @cached_property
+    def ledger_id(self) -> str:
+        return self.ledger.stores.ledger_id()
+
+    def wanted(self, sha256: str, variant: Variant) -> Receipt:
+        return Receipt(self.account.service, sha256, variant.identity, conversion_id(sha256, variant.identity))
+
+    def job_id(self, sha256: str, variant: Variant, target: str, key: str | None) -> str:
+        """It follows from the key, so the same submit is the same job even after Redis has lost everything."""
+        parts = ("key", _key(key)) if key is not None else (self._request(sha256, variant, target),)
+        return digest(self.account.id, *parts, length=16)
+
+    def entry(
+        self, wanted: Receipt, variant: Variant, target: str, finding: Finding, key: str | None, **job: Any
+    ) -> Entry:
         job |= {
-            # The id follows from the key, so the same submit is the same job even after Redis has lost everything.
-            "id": digest(self.account.id, *(("key", _key(key)) if key is not None else (request,)), length=16),
+            "id": self.job_id(wanted.sha256, variant, target, key),
             "key": key,
-            "request": request if key else None,
+            "request": self._request(wanted.sha256, variant, target) if key else None,
             # Tells a script that runs twice from a caller who submits twice.
             "submission": os.urandom(4).hex(),
-            "conversion": digest(sha256, variant.identity_text, length=24),
-            "sha256": sha256,
+            "conversion": wanted.conversion,
+            "sha256": wanted.sha256,
             "parameters": variant.parameters.to_dict(),
             "zip": variant.zip or None,
             "target": target,
-            "place": digest(folded(place), length=16),
+            "place": digest(folded(storage.join(self.real_out, target)), length=16),
             **self._shared,
         }
         if self.subfolder:
             job["temporary_receipt"] = storage.join(self.folder.location, receipt_name(target))
-        if finding.receipt:
-            job["receipt"] = {"remote_id": finding.receipt.remote_id, "generation": finding.receipt.generation}
-        return {"job": job, "found": finding.state, "conflict": finding.conflict and finding.conflict.to_dict()}
+        proof = self.folder.proof(finding)
+        return {
+            "job": job,
+            "found": finding.state,
+            "output": finding.copy and storage.join(self.folder.location, finding.copy),
+            "proof": proof and asdict(proof),
+            "conflict": finding.conflict and finding.conflict.to_dict(),
+            "lowers_priority": self._names_priority or None,
+        }
+
+    def _request(self, sha256: str, variant: Variant, target: str) -> str:
+        return digest(sha256, variant.identity_text, storage.join(self.real_out, target), length=16)
+
+
+def _flag(field: str, value: object) -> bool | None:
+    if value is not None and not isinstance(value, bool):
+        raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
+    return value or None
 
 
 def _priority(priority: object) -> int:

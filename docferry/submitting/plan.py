@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 from docferry import storage
 from docferry.intake.walk import PassedOver
-from docferry.job import JobRecord, Status
-from docferry.ledger import Ledger
-from docferry.submitting.order import Entry
-from docferry.text import counted
+from docferry.ledger.jobs import CHUNK
+from docferry.submitting.order import Entry, Order
 
 Action = Literal["convert", "skip", "refuse"]
 
@@ -21,6 +20,8 @@ class PlannedRow:
     pages: int | None = None
     output: str | None = None
     reason: str | None = None
+    #: What `overwrite` would move aside.
+    replaces: str | None = None
 
 
 @dataclass(slots=True)
@@ -40,47 +41,50 @@ class Plan:
         return {"documents": self.documents, "pages": self.pages, **asdict(self)}
 
 
-def make_plan(entries: Iterable[Entry | PassedOver], account_id: str, ledger: Ledger) -> Plan:
-    plan, planned = Plan(), set[str]()
-    left = {each["name"]: each["left"] for each in ledger.reports.budgets()}
-    for entry in entries:
-        if isinstance(entry, PassedOver):
-            plan.passed_over += 1
-        elif "error" in entry:
-            plan.rows.append(PlannedRow(entry["source"], "refuse", reason=entry["error"]["message"]))
-        else:
-            job = entry["job"]
-            earlier = ledger.reports.jobs([job["id"]])[0]
-            shared = job["conversion"] in planned or ledger.reports.is_paid(account_id, job["conversion"])
-            action, reason = _verdict(entry, earlier, shared)
-            holds = job["budget"] and not earlier and action != "refuse" and entry["found"] in ("free", "conflict")
-            if holds and (refusal := _hold(job["budget"], job["pages"], left)):
-                action, reason = "refuse", refusal
-            if action == "convert":
-                planned.add(job["conversion"])
-            output = storage.join(job["out"], job["target"])
-            plan.rows.append(PlannedRow(job["source"], action, job["pages"], output, reason))
+def make_plan(order: Order, entries: Iterable[Entry | PassedOver]) -> Plan:
+    """The ledger decides, as it would for a submit. This only puts its decisions into words."""
+    plan, remaining = Plan(), iter(entries)
+    held: dict[str, int] = {}
+    places: dict[str, str] = {}
+    bought: set[str] = set()
+    while chunk := list(islice(remaining, CHUNK)):
+        jobs = [entry for entry in chunk if not isinstance(entry, PassedOver) and "job" in entry]
+        decisions = iter(order.ledger.jobs.plan(order.account, jobs, held, places))
+        for entry in chunk:
+            if isinstance(entry, PassedOver):
+                plan.passed_over += 1
+            elif "job" in entry:
+                plan.rows.append(_row(entry, next(decisions), bought))
+            else:
+                plan.rows.append(PlannedRow(entry["source"], "refuse", reason=entry["error"]["message"]))
     return plan
 
 
-def _hold(budget: str, pages: int, left: dict[str, int]) -> str | None:
-    if budget not in left:
-        return f"There is no budget named {budget}."
-    if pages > left[budget]:
-        return f"It needs {counted(pages, 'page')}, and budget {budget} would have {max(left[budget], 0):,} left."
-    left[budget] -= pages
-    return None
+def _row(entry: Entry, decision: dict[str, Any], bought: set[str]) -> PlannedRow:
+    job = entry["job"]
+    action, reason = _in_words(decision, job["conversion"] in bought)
+    if action == "convert":
+        bought.add(job["conversion"])
+    output = decision.get("output") or storage.join(job["out"], job["target"])
+    writes = action != "refuse" and decision["verdict"] != "already_there"
+    replaces = output if writes and entry["found"] == "conflict" and job["overwrite"] else None
+    return PlannedRow(job["source"], action, job["pages"], output, reason, replaces)
 
 
-def _verdict(entry: Entry, earlier: JobRecord | None, shared: bool) -> tuple[Action, str | None]:
-    if entry["found"] == "there":
-        return "skip", "already there"
-    if entry["conflict"] and not entry["job"]["overwrite"]:
-        return "refuse", entry["conflict"]["message"]
-    if earlier and earlier.status in (Status.FAILED, Status.CANCELLED) and not earlier.restarts_when_submitted:
-        return "refuse", f"It ended earlier as {earlier.status}. To try again: docferry retry {earlier.id} --pay"
-    if entry["found"] == "gone" or (earlier and earlier.status == Status.SUCCEEDED):
-        return "skip", "paid for earlier; fetched again if the service still has it"
-    if shared:
-        return "skip", "shares another job's conversion"
+def _in_words(decision: dict[str, Any], shared: bool) -> tuple[Action, str | None]:
+    match decision:
+        case {"verdict": "refused", "error": error}:
+            return "refuse", error["message"]
+        case {"verdict": "ended", "job": job}:
+            return "refuse", f"It ended earlier as {job['status']}. To try again: docferry retry {job['id']} --pay"
+        case {"verdict": "already_there"}:
+            return "skip", "already there"
+        case _ if shared:
+            return "skip", "shares another job's conversion"
+        case {"verdict": "collect", "failed": error}:
+            return "refuse", f"It failed earlier: {error['message']} To pay for another try, pass --pay."
+        case {"verdict": "collect"}:
+            return "skip", "paid for earlier; delivered for free if the store or the service still has it"
+        case {"paid_before": True}:
+            return "convert", "paid for earlier; bought again only if no copy can be had"
     return "convert", None

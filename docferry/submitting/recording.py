@@ -25,27 +25,29 @@ def record_job(order: Order, entry: Entry) -> Job:
 
 def record_batch(order: Order, entries: Iterable[Entry | PassedOver], batch: dict[str, Any]) -> None:
     passed_over: Counter[str] = Counter()
-    chunk: list[Entry] = []
+    unsent: list[Entry] = []
     offset, flushed = 0, time.monotonic()
     try:
         for entry in entries:
             if isinstance(entry, PassedOver):
                 passed_over[entry.reason] += 1
                 continue
-            chunk.append(entry)
-            if len(chunk) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:
+            unsent.append(entry)
+            if len(unsent) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:
+                chunk, unsent = unsent, []
                 _record(order, chunk, batch | {"offset": offset})
-                chunk, offset, flushed = [], offset + len(chunk), time.monotonic()
+                offset, flushed = offset + len(chunk), time.monotonic()
     except BaseException:
+        _delete(_stored(unsent))
         if offset:
             # What is recorded goes ahead, so its batch must be able to end.
             _record(order, [], batch | {"sealed": True})
         raise
-    _record(order, chunk, batch | {"offset": offset, "sealed": True, "passed_over": dict(passed_over)})
+    _record(order, unsent, batch | {"offset": offset, "sealed": True, "passed_over": dict(passed_over)})
 
 
 def _record(order: Order, entries: list[Entry], batch: dict[str, Any] | None = None) -> list[Outcome]:
-    stored = {entry["job"]["source"] for entry in entries if entry.get("job", {}).get("stored")}
+    stored = _stored(entries)
     try:
         if any("job" in entry for entry in entries):
             prepare_output(order.ledger, order.folder)
@@ -57,6 +59,10 @@ def _record(order: Order, entries: list[Entry], batch: dict[str, Any] | None = N
     if outcomes:
         _delete(stored - {outcome.stored_source or "" for outcome in outcomes})
     return outcomes
+
+
+def _stored(entries: list[Entry]) -> set[str]:
+    return {entry["job"]["source"] for entry in entries if entry.get("job", {}).get("stored")}
 
 
 def _delete(locations: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from fastapi import Depends, File, Request, Response
 from docferry.aio import AsyncBatch
 from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
-from docferry.web.jobs import Pay, cancel_outcome
+from docferry.web.jobs import Abandon, Pay, cancel_outcome
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.waits import Wait, wait_for_end
 
@@ -51,9 +51,9 @@ async def get_batch(request: Request, client: TheClient, batch_id: Id, wait: Wai
 
 
 @router.post("/batches/{batch_id}/cancel")
-def cancel_batch(client: TheClient, batch_id: Id) -> shapes.Items[shapes.Outcome]:
+def cancel_batch(client: TheClient, batch_id: Id, abandon: Abandon = False) -> shapes.Items[shapes.Outcome]:
     """One outcome for each job that was unfinished."""
-    return shapes.Items(items=[cancel_outcome(job) for job in client.batch(batch_id).cancel()])
+    return shapes.Items(items=[cancel_outcome(job) for job in client.batch(batch_id).cancel(abandon=abandon)])
 
 
 @router.post("/batches/{batch_id}/retry")

@@ -36,7 +36,8 @@ class _Options(BaseModel):
     footnotes: bool = False
     email: str | None = Field(None, description="The service writes to this address when it is done.")
     email_language: str | None = None
-    priority: Priority = "normal"
+    pay: bool = Field(False, description="Buy again what was paid for, if no copy of it can be had.")
+    priority: Priority | None = Field(None, description="normal, unless given.")
     budget: str | None = None
     webhook: str | None = Field(None, description="Gets a signed POST at the end.")
     account: str | None = None

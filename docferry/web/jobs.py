@@ -17,6 +17,7 @@ from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("jobs")
 
+Abandon = Annotated[bool, Query(description="Give up even a launched job, without fetching its result.")]
 Pay = Annotated[bool, Query(description="Pay for a new conversion if the old one can't be fetched again.")]
 
 
@@ -74,7 +75,7 @@ def observe_job(client: TheClient, job_id: Id) -> Mapping[str, Any] | None:
 def cancel_job(
     client: TheClient,
     job_id: Id,
-    abandon: Annotated[bool, Query(description="Give up even a launched job, and its paid result.")] = False,
+    abandon: Abandon = False,
 ) -> shapes.Outcome:
     job = client.get(job_id)
     job.cancel(abandon=abandon)

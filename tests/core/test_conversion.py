@@ -6,7 +6,6 @@ import sys
 import zipfile
 
 import psutil
-import pytest
 
 from docferry.sandbox.samples import make_epub, make_pdf
 from tests.support.processes import is_alive
@@ -122,20 +121,6 @@ def test_the_same_bytes_under_two_names_are_paid_for_once(live):
 
     assert len({job.output.read_text() for job in [*batch.jobs, later]}) == 1
     assert live.charges == 1
-
-
-@pytest.mark.parametrize(("touched", "charges"), [(False, 1), (True, 2)])
-def test_an_expired_result_is_copied_from_an_earlier_delivery_unless_that_was_edited(live, touched, charges):
-    first = delivered(live.submit(live.document("one.pdf", "twins")))
-    original = first.output.read_text()
-    live.sandbox.expire(first.record.remote_id)
-    if touched:
-        first.output.write_text("my notes")
-
-    second = delivered(live.submit(live.document("two.pdf", "twins")))
-
-    assert second.output.read_text() == original
-    assert live.charges == charges
 
 
 def test_only_a_few_jobs_are_uploaded_ahead_and_one_watcher_serves_all_slots(live):

@@ -207,7 +207,7 @@ def test_a_budget_holds_at_submit_and_settles_at_the_end(live):
     until(live.sandbox.gated)
     live.sandbox.expire(expired.record.remote_id)
     live.sandbox.open_gates()
-    failed(expired, "result_expired")
+    failed(live.miss_for_minutes(expired), "result_expired")
     delivered(good)
     assert standing() == (0, 5)
 
@@ -250,7 +250,9 @@ def test_finished_records_and_their_files_are_dropped_after_the_retention_time(s
 
     with pytest.raises(NotFound):
         job.reload()
-    until(lambda: [path.name[:5] for path in store.rglob("*") if path.is_file()] == ["from-"])
+    until(
+        lambda: [path.name[:5] for path in store.rglob("*") if path.is_file() and "work" not in path.parts] == ["from-"]
+    )
     until(lambda: len(stack.redis.client.keys("docferry:*conversion:*")) == 1)
     assert stack.redis.client.keys("docferry:batch*") == []
     assert stack.charges == 2

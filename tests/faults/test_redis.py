@@ -133,8 +133,8 @@ def test_a_submit_without_redis_says_so_without_the_password(stack):
 
 def test_a_ledger_of_a_newer_format_is_left_alone(stack):
     stack.submit()
-    assert stack.redis.client.get("docferry:format") == "1"
-    stack.redis.client.set("docferry:format", 2)
+    assert stack.redis.client.get("docferry:format") == "2"
+    stack.redis.client.set("docferry:format", 3)
 
     with pytest.raises(ConfigurationError, match="newer docferry"):
         stack.submit("other.pdf")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from docferry.ledger.work import Intent
 from tests.ledger.world import World
 
 
@@ -56,5 +57,5 @@ class Bench(World):
     def launch_unheard(self):
         """The launch is accepted, and its worker dies."""
         lease = self.lease_for("launch")
-        assert lease.intend_launch() is None
+        assert isinstance(lease.intend_launch(), Intent)
         self.vendor.launch(lease.conversion.remote_id)

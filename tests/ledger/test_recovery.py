@@ -1,6 +1,7 @@
 """After a doubt, a retry or a repeat, what the ledger says is true."""
 
 from docferry.batch import Batch, find_batch
+from docferry.ledger.work import Intent
 from tests.ledger.world import trouble
 
 DAY = 86_400_000
@@ -12,7 +13,7 @@ def test_an_unwatched_launch_that_expired_is_not_called_unpaid(bench):
     bench.end_tasks()
     bench.expire_tasks()
     bench.clockwork.advance(3 * DAY)
-    bench.run(10_000)
+    bench.run(240_000)
 
     assert bench.job(job).error["code"] == "result_expired"
 
@@ -20,7 +21,7 @@ def test_an_unwatched_launch_that_expired_is_not_called_unpaid(bench):
 def test_a_launch_that_a_walk_finds_frees_its_slot_as_soon_as_it_ends(bench):
     job = bench.submit()
     lease = bench.lease_for("launch")
-    assert lease.intend_launch() is None
+    assert isinstance(lease.intend_launch(), Intent)
     bench.vendor.launch(lease.conversion.remote_id)
     lease.setback(trouble("service"))
     bench.clockwork.run += 1
@@ -54,8 +55,9 @@ def test_a_batch_that_repeats_a_failed_job_follows_its_retry(bench):
 def test_a_result_that_is_put_back_is_already_there(bench):
     def submit_again(found):
         bench.clockwork.advance(1)
-        entry = bench.clockwork.entry("doc", receipt={"remote_id": "task-0", "generation": 1})
-        bench.clockwork.ledger.jobs.submit(bench.account, [entry | {"found": found}])
+        seen = {"found": found, "proof": {"remote_id": "task-0", "generation": 1}}
+        seen["output"] = "/out/doc" if found == "there" else None
+        bench.clockwork.ledger.jobs.submit(bench.account, [bench.clockwork.entry("doc") | seen])
         bench.run(5000)
 
     job = bench.submit()
@@ -95,7 +97,7 @@ def test_a_walk_takes_no_forgotten_generation_for_news(bench):
             bench.control("retry", job, pay=True)
     bench.clockwork.advance(31 * DAY)
     bench.clockwork.ledger.jobs.sweep(30)
-    bench.submit()
+    bench.submit(pay_again=True)
     bench.run(1000)
     assert bench.job(job).status == "running"
 

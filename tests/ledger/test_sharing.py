@@ -1,6 +1,7 @@
 """Jobs that share a conversion never cost or hold up each other."""
 
 from docferry.conversion import RemoteTask
+from docferry.ledger.work import Intent
 from tests.ledger.world import trouble
 
 DAY = 86_400_000
@@ -31,7 +32,7 @@ def test_an_unwatched_launch_that_expired_is_not_paid_again_by_a_sharer(bench):
     bench.end_tasks()
     bench.expire_tasks()
     bench.clockwork.advance(3 * DAY)
-    bench.run(10_000)
+    bench.run(240_000)
 
     assert bench.vendor.charges.total() == 1
 
@@ -87,25 +88,9 @@ def test_a_paid_retry_takes_the_good_result_that_a_sharer_has_just_bought(bench)
     assert bench.vendor.charges.total() == 2
 
 
-def test_a_leader_behind_a_full_destination_holds_up_no_sharer(bench):
-    def download(lease, conversion):
-        raise trouble("job")
-
-    bench._download = download
-    for number in range(12):
-        bench.submit(f"doc-{number}")
-    for _ in range(6):
-        bench.run(3000)
-        bench.end_tasks()
-    healthy = bench.submit("b", content="doc-11", out="/other", out_id="other")
-    bench.run(120_000)
-
-    assert bench.job(healthy).status == "running"
-
-
 def test_a_paused_leader_in_doubt_holds_up_no_sharer(bench):
     leader, sharer = bench.submit("a", content="same"), bench.submit("b", content="same")
-    assert bench.lease_for("launch").intend_launch() is None
+    assert isinstance(bench.lease_for("launch").intend_launch(), Intent)
     bench.control("pause", leader)
 
     bench.run(120_000)

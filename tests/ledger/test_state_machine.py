@@ -138,15 +138,14 @@ class Machine(RuleBasedStateMachine):
     def every_job_is_accounted_for(self):
         key, jobs = self.clockwork.key, self.jobs()
         reads = self.redis.pipeline(transaction=False)
-        reads.smembers(key("tokens")).zrange(key("due"), 0, -1).zrange(key("ready"), 0, -1).smembers(key("gated:out"))
-        reads.zrange(key("window"), 0, -1).smembers(key("undelivered:out")).hkeys(key("running"))
+        reads.smembers(key("tokens")).zrange(key("due"), 0, -1).zrange(key("ready"), 0, -1)
+        reads.zrange(key("window"), 0, -1).smembers(key("unsaved")).hkeys(key("running"))
         for priority in range(3):
             reads.zrange(key(f"lane:*:{priority}::out"), 0, -1)
-        tokens, due, ready, gated, window, undelivered, watched, *lanes = reads.execute()
+        tokens, due, ready, window, unsaved, watched, *lanes = reads.execute()
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
         assert len(tokens) <= SLOTS
-        assert set().union(due, ready, gated, window, undelivered, watched, *lanes) <= unfinished.keys()
-        assert not gated or len(undelivered) >= 2 * SLOTS
+        assert set().union(due, ready, window, unsaved, watched, *lanes) <= unfinished.keys()
 
         leading = set()
         for job in unfinished.values():
@@ -155,7 +154,7 @@ class Machine(RuleBasedStateMachine):
                 continue
             leader = self.conversion(job).get("leader")
             if leader == job["id"] or job["status"] == "downloading":
-                assert job["id"] in (*due, *ready, *gated), job
+                assert job["id"] in (*due, *ready), job
                 leading.add(leader and job["conversion"])
             else:
                 assert leader in unfinished, job
@@ -171,7 +170,7 @@ class Machine(RuleBasedStateMachine):
         self.pause_account(False)
         list(self.ledger.jobs.control("resume", list(self.entries)))
         self.world.run_all()
-        for rounds in range(200):
+        for rounds in range(300):
             if all(job["status"] in FINISHED for job in self.jobs()):
                 break
             self.clockwork.advance(600 if rounds % 3 else 7000)

@@ -3,6 +3,7 @@
 import pytest
 
 from docferry.conversion import RemoteTask
+from docferry.ledger.work import Intent
 from tests.ledger.world import trouble
 
 
@@ -42,11 +43,11 @@ def test_the_deadline_is_checked_again_as_the_launch_is_about_to_be_sent(bench):
 def test_a_refusal_clears_only_its_own_launch(bench):
     job = bench.submit(start_timeout=8000)
     frozen = bench.lease_for("launch")
-    assert frozen.intend_launch() is None
+    assert isinstance(frozen.intend_launch(), Intent)
     bench.clockwork.advance(5000)
     second = bench.lease_for("launch")
     assert second.conversion.in_doubt
-    assert second.intend_launch() is None
+    assert isinstance(second.intend_launch(), Intent)
     bench.clockwork.advance(3000)
 
     second.setback(trouble("slots", refused=True))
@@ -79,7 +80,7 @@ def test_a_404_means_a_fresh_task_only_if_no_launch_can_have_been_accepted(bench
     bench.vendor.tasks[lease.conversion.remote_id].expired = True
 
     lease.gone() if answered else lease.setback(trouble("service"))
-    bench.run(2000)
+    bench.run(2000 if answered else 240_000)
 
     assert bench.job(job).status == status
     assert answered or bench.job(job).error["code"] == "result_expired"

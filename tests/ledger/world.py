@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from docferry.conversion import RemoteTask, TaskGone, Trouble
 from docferry.errors import DocferryError
 from docferry.job import STEPS
+from docferry.ledger.work import Handover
 
 FAILURE = {"code": "BAD_SCAN", "message": "Unreadable.", "retryable": False}
 
@@ -133,7 +134,7 @@ class World:
             yield "after"
             if task.state != "created":
                 return lease.observed(task)
-        if denied := lease.intend_launch():
+        if isinstance(denied := lease.intend_launch(), Handover):
             return denied
         yield "before"
         task = self.vendor.launch(conversion.remote_id)
@@ -149,4 +150,4 @@ class World:
     def _download(self, lease, conversion):
         assert self.vendor.read(conversion.remote_id).state == "succeeded"
         yield "after"
-        return lease.delivered(f"/out/{lease.job.target}", "stamp", ())
+        return lease.delivered(f"/out/{lease.job.target}")

@@ -20,7 +20,7 @@ def connect(base_url, key, provider="pdfcraft", stall_seconds=30):
 
 
 def job_record(**fields):
-    names = dict.fromkeys(("id", "account", "source", "sha256", "out", "target", "marker"), "unused")
+    names = dict.fromkeys(("id", "account", "source", "sha256", "conversion", "out", "target", "marker"), "unused")
     numbers = dict.fromkeys(("seq", "created", "size", "pages", "priority"), 0)
     rest = {"status": Status.READY, "name": "book.pdf", "format": "pdf", "parameters": Parameters("markdown")}
     return JobRecord(**names | numbers | rest | fields)

@@ -5,7 +5,7 @@ import json
 from itertools import pairwise
 
 from tests.support.stack import API_KEY, all_delivered, delivered, failed, reaches
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 REQUESTS = ("create", "upload_urls", "upload", "launch", "read", "download_urls", "download")
 LISTS = ("list_waiting", "list_running", "list_finished")
@@ -187,11 +187,11 @@ def test_a_task_that_fails_is_cancelled_or_expires_ends_its_job_and_is_never_lau
 
     assert failed(broken, "OCR_FAILED").error.message == "Page 3 is unreadable."
     failed(cancelled, "task_cancelled")
-    failed(expired, "result_expired")
+    failed(live.miss_for_minutes(expired), "result_expired")
     failed(refused, "OUT_OF_SERVICE")
     assert live.standing.holders == []
     until(lambda: sandbox.stats().refunds == 1)
-    assert [live.submit(f"{name}.pdf").status for name in "abc"] == ["failed"] * 3
+    assert [live.submit(f"{name}.pdf").wait(PATIENCE).status for name in "abc"] == ["failed"] * 3
     assert (live.charges, len(sandbox.requests("launch"))) == (3, 4)
 
 

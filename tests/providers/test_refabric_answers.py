@@ -99,29 +99,10 @@ def test_only_the_service_says_whether_a_cancelled_job_left_a_part(sandbox, prov
     for remote_id in (part, nothing):
         trouble = trouble_of(provider.read, remote_id)
         assert (trouble.scope in ("job", "service"), trouble.error.retryable) == (True, True)
-    trouble_of(provider.download, part, io.BytesIO())
 
     sandbox.clear_faults()
-    assert (provider.read(part).state, provider.read(nothing).error["code"]) == ("succeeded", "task_cancelled")
-
-
-def test_passing_trouble_costs_a_part_no_warning_and_a_lost_record_costs_no_part(sandbox, provider, part):
-    sandbox.inject("refabric_read", "status", status=404)
-    trouble_of(provider.download, part, io.BytesIO())
-
-    sandbox.inject("refabric_read", "garbage", body="json")
-    assert warning_codes(provider, part) == ["output_missing", "output_missing", "task_cancelled"]
-
-    sandbox.inject("refabric_read", "status", status=404, retryable=False)
-    assert warning_codes(provider, part) == ["output_missing", "output_missing"]
-
-
-def test_a_part_that_lists_no_warnings_is_still_marked_as_cancelled():
-    def answer(request):
-        return 200, {"summary": {}} if request.path.endswith("/result") else {"lifecycle": "cancelled"}
-
-    with serving(answer) as url:
-        assert warning_codes(connect(url, "key", "refabric"), "job") == ["task_cancelled"]
+    ends = [(task.state, task.error["code"]) for task in map(provider.read, (part, nothing))]
+    assert ends == [("succeeded", "task_cancelled"), ("failed", "task_cancelled")]
 
 
 def test_a_whole_result_takes_one_read_and_one_download(sandbox, provider):

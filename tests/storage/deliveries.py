@@ -12,6 +12,7 @@ from docferry.job import JobRecord, Status
 from docferry.request import Parameters
 from docferry.results.destination import Destination
 from docferry.results.folder import OutputFolder, host_marker
+from docferry.results.receipts import conversion_id
 
 BOOK = {"document.md": b"text", "assets/a[1].png": b"a", "assets/b.png": b"b"}
 
@@ -29,6 +30,7 @@ def job_record(out="/out", content=b"source", to="markdown", **changes):
     fields = {"id": sha256[:16], "seq": 1, "account": "a", "status": Status.DOWNLOADING, "created": 0, "priority": 1}
     fields |= {"name": "book.pdf", "source": "/book.pdf", "format": "pdf", "sha256": sha256, "size": len(content)}
     fields |= {"pages": 1, "parameters": Parameters(to), "out": str(out), "target": "book", "marker": host_marker()}
+    fields["conversion"] = conversion_id(sha256, fields["parameters"].identity())
     return JobRecord(**fields | changes)
 
 
@@ -47,7 +49,7 @@ def contents(location):
     """Every file under a location, without the bookkeeping."""
     found = {}
     for name in storage.list_files(str(location)):
-        if not name.startswith(".docferry/"):
+        if not any(part.startswith(".docferry") for part in name.split("/")):
             with storage.open_read(f"{location}/{name}".rstrip("/")) as file:
                 found[name] = file.read()
     return found

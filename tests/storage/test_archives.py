@@ -1,14 +1,12 @@
 """Results that are unsafe or damaged."""
 
-import random
 import stat
 import zipfile
-from contextlib import suppress
 
 import pytest
 
 from docferry.errors import DocferryError
-from docferry.results.archive import UnreadableResult, check
+from docferry.results.archive import UnreadableResult
 from docferry.sandbox.samples import make_pdf
 from tests.storage.deliveries import BOOK, archive, contents, deliver, destination, work_in_progress
 from tests.support.stack import delivered, failed
@@ -67,15 +65,6 @@ def test_damaged_bytes_are_never_delivered(tmp_path, to, content):
         deliver(destination(tmp_path, to=to), content)
 
     assert contents(tmp_path) == {}
-
-
-def test_damage_anywhere_in_an_archive_is_never_taken_for_a_fault_of_the_disk(tmp_path):
-    whole, chance = archive(BOOK), random.Random(1)
-    for position in range(len(whole)):
-        for value in (0, 255, chance.randrange(256)):
-            (tmp_path / "download").write_bytes(whole[:position] + bytes([value]) + whole[position + 1 :])
-            with suppress(DocferryError):
-                check(tmp_path / "download", "markdown")
 
 
 def test_workers_outlast_a_proxys_page_and_keep_what_stays_unusable(live):

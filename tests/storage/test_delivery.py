@@ -10,9 +10,10 @@ import pytest
 
 from docferry import storage
 from docferry.errors import OutputConflict, StorageUnavailable
-from docferry.results.folder import OutputFolder, receipt_name
+from docferry.results.folder import OutputFolder
+from docferry.results.receipts import receipt_name
 from docferry.tasks.step import Interrupted
-from tests.storage.deliveries import BOOK, archive, contents, deliver, destination, work_in_progress, write
+from tests.storage.deliveries import BOOK, archive, contents, deliver, destination, job_record, work_in_progress, write
 
 EDITION = {"document.md": b"new text", "assets/b.png": b"new b", "assets/c.png": b"c"}
 
@@ -33,7 +34,11 @@ def test_a_receipt_has_the_documented_format(out):
     assert contents(f"{out}/book") == BOOK
     with storage.open_read(f"{out}/{receipt_name('book')}") as receipt:
         assert json.load(receipt) == {
-            "format": 1,
+            "format": 2,
+            "conversion": job_record().conversion,
+            "paid_at": None,
+            "size": 0,
+            "fingerprints": [],
             "result": "book",
             "service": "service",
             "sha256": "41cf6794ba4200b839c53531555f0f3998df4cbb01a4d5cb0b94e3ca5e23947d",
@@ -44,14 +49,16 @@ def test_a_receipt_has_the_documented_format(out):
         }
 
 
-@pytest.mark.parametrize("damage", [{"format": 2}, {"generation": "1"}, {"files": [1]}, {"remote_id": None}])
+@pytest.mark.parametrize(
+    "damage", [{"format": 3}, {"result": "../book"}, {"generation": "1"}, {"files": [1]}, {"remote_id": None}]
+)
 def test_a_receipt_that_is_not_understood_vouches_for_nothing(tmp_path, damage):
-    deliver(destination(tmp_path))
-    receipt = tmp_path / receipt_name("book")
-    receipt.write_text(json.dumps(json.loads(receipt.read_text()) | damage))
+    deliver(destination(tmp_path, zip=True))
+    for receipt in (tmp_path / ".docferry").rglob("*.json"):
+        receipt.write_text(json.dumps(json.loads(receipt.read_text()) | damage))
 
     with pytest.raises(OutputConflict):
-        destination(tmp_path).needs_result()
+        destination(tmp_path, zip=True).inspect_before_paying()
 
 
 @pytest.mark.parametrize("deleted", ["document.md", "assets/a[1].png"])
@@ -60,15 +67,13 @@ def test_a_partly_deleted_folder_gets_back_what_it_lacks_and_keeps_the_users_wor
     own = {"notes.txt": b"mine", "assets/b.png": b"retouched"}
     for name, content in own.items():
         write(f"{out}/book/{name}", content)
-    assert destination(out).has_result()
+    assert destination(out).earlier_delivery()
     storage.delete_file(f"{out}/book/{deleted}")
-    assert not destination(out).has_result()
+    assert not destination(out).earlier_delivery()
 
-    delivery = deliver(destination(out))
+    deliver(destination(out))
 
     assert contents(out) == {f"book/{name}": content for name, content in (BOOK | own).items()}
-    # With a stamp, the retouched file would be copied into another job's result.
-    assert delivery.stamp is None
 
 
 def test_another_tasks_files_are_never_mixed_into_what_remains(out):
@@ -87,7 +92,7 @@ def test_a_file_in_place_of_a_delivered_folder_is_a_conflict(out):
     write(f"{out}/book", b"mine")
 
     with pytest.raises(OutputConflict, match="isn't what docferry put there"):
-        destination(out).needs_result()
+        destination(out).inspect_before_paying()
 
 
 @pytest.mark.parametrize("replacing", [False, True])
@@ -100,12 +105,12 @@ def test_a_delivery_that_is_cut_anywhere_never_passes_for_whole_and_is_finished_
             deliver(new, EDITION, lease_lost_after(confirmations))
             break
         present = contents(f"{out}/book")
-        assert not new.has_result()
-        assert not destination(out, content=b"old").has_result() or present == BOOK
+        assert not new.earlier_delivery()
+        assert not destination(out, content=b"old").earlier_delivery() or present == BOOK
         assert present.get("document.md") != EDITION["document.md"] or present == EDITION
 
     assert confirmations > 0
-    assert new.has_result()
+    assert new.earlier_delivery()
     assert contents(out) == {f"book/{name}": content for name, content in EDITION.items()}
 
 
@@ -118,8 +123,8 @@ def test_overwriting_spares_sources_and_other_results_in_the_folder(out, preciou
     before = contents(f"{out}/book")
     greedy = destination(out, overwrite=True)
 
-    with pytest.raises(OutputConflict, match="would destroy"):
-        greedy.needs_result()
+    with pytest.raises(OutputConflict, match="away with it"):
+        greedy.inspect_before_paying()
     delivery = deliver(greedy)
 
     assert contents(f"{out}/book") == before
@@ -153,7 +158,7 @@ def test_what_killed_attempts_left_is_removed_and_live_work_is_not(tmp_path):
         OutputFolder(str(tmp_path)).prepare()
         assert (own.exists(), live.exists(), old.exists()) == (True, True, False)
 
-        destination(tmp_path, content=b"own").has_result()
+        destination(tmp_path, content=b"own").earlier_delivery()
         assert work_in_progress(tmp_path) == [live.parent]
 
 
@@ -171,7 +176,7 @@ def test_a_drive_that_drops_out_in_mid_delivery_is_not_made_anew(tmp_path, monke
 
 def test_too_little_room_is_found_before_paying(out):
     with pytest.raises(StorageUnavailable, match="bytes free"):
-        destination(out, size=2**60).needs_result()
+        destination(out, size=2**60).inspect_before_paying()
 
 
 def test_deleting_a_tree_takes_no_name_for_a_pattern(out):

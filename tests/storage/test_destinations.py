@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from docferry.errors import OutputConflict
-from docferry.results.folder import receipt_name
+from docferry.results.receipts import receipt_name
 from tests.storage.deliveries import work_in_progress
 from tests.support.stack import delivered, failed, reaches
 from tests.support.waiting import until
@@ -28,6 +28,7 @@ def test_a_result_is_paid_for_once_whatever_is_deleted_or_wiped(live):
 
     first.output.unlink()
     live.sandbox.expire(remote_id)
+    live.empty_the_store()
     failed(live.submit(book), "result_expired")
     live.redis.client.flushall()
     job = failed(live.submit(book), "result_expired")
@@ -43,6 +44,8 @@ def test_each_conflict_is_found_before_paying_by_the_submitter_and_by_the_worker
     for job in [live.submit(f"{name}.pdf") for name in names]:
         delivered(job)
     (live.out / receipt_name("stranger")).unlink()
+    for name in ("stranger", "service"):
+        next((live.out / name).glob(".docferry-*")).unlink()
     receipt = live.out / receipt_name("service")
     receipt.write_text(receipt.read_text().replace(live.sandbox.base_url, "sandbox"))
     live.document("edited.pdf", "second thoughts")
@@ -116,9 +119,10 @@ def test_a_worker_that_is_killed_in_mid_download_leaves_nothing_behind(live):
     job = live.submit()
     until(live.sandbox.gated)
     live.worker.kill()
-    assert len(work_in_progress(live.out)) == 1
+    work = live.home / "store" / "work"
+    assert len(list(work.iterdir())) == 1
 
     live.add_worker()
 
     delivered(job)
-    assert work_in_progress(live.out) == []
+    assert [*work.iterdir(), *work_in_progress(live.out)] == []

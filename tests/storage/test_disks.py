@@ -64,22 +64,23 @@ def test_a_lasting_fault_is_found_before_paying_and_does_not_churn_through_the_b
     all_delivered(batch)
 
 
-def test_a_disk_that_fills_after_launch_stops_launches_for_it_and_loses_nothing(stack):
+def test_a_result_that_fits_nowhere_stops_launches_and_is_not_lost(stack):
     stack.env["DOCFERRY_SLOTS"] = "1"
-    stack.sandbox.configure(result_bytes=2 * LIMIT)
+    stack.sandbox.configure(result_bytes=2 * LIMIT, hold=True)
     limited = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_FSIZE}, ({LIMIT}, {LIMIT})); "
     full = stack.spawn(sys.executable, "-c", f"{limited}os.execv(sys.argv[1], sys.argv[1:])", *DOCFERRY, "worker")
     batch = stack.submit_many(4)
+    until(lambda: (stack.charges, stack.standing.counts["ready"]) == (1, 1))
+    stack.sandbox.finish()
+    stack.wait_for_cause("store_full")
+    stack.sandbox.configure(hold=False)
 
     until(lambda: sum(job.troubles_alike >= 3 for job in stack.standing.troubled) == 2)
     assert "File too large" in stack.wait_for_cause("jobs_in_trouble").message
-    assert stack.standing.stalled
-    stack.sandbox.configure(result_bytes=0)
-    delivered(stack.submit("small.pdf", out=stack.folder / "elsewhere"))
-
-    assert stack.charges == 2 + 1
+    assert (stack.standing.stalled, stack.charges) == (True, 2)
     assert [path.name for path in stack.out.iterdir()] == [".docferry"]
+
     full.terminate()
     stack.add_worker()
     all_delivered(batch)
-    assert stack.charges == 4 + 1
+    assert stack.charges == 4

@@ -138,6 +138,7 @@ def test_nothing_stale_is_reported_as_done_and_no_source_is_replaced(live):
     live.document("edited.pdf", "second thoughts")
     os.unlink("in/deleted.epub")
     os.unlink("in/expired.epub")
+    live.empty_the_store()
     live.sandbox.expire(live.client.get(first["in/expired.pdf"]["job"]).record.remote_id)
 
     assert outcomes(rows(live, *arguments, status=1)) == {

@@ -101,7 +101,7 @@ def test_stored_bytes_and_their_name_are_synced(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", note)
 
-    location = sources.put_in_store(f"{tmp_path}/store", io.BytesIO(b"bytes"))
+    location = sources.put_in_store(f"{tmp_path}/store", "ledger", io.BytesIO(b"bytes"))
 
     assert synced[os.stat(location).st_ino] == 5
     assert os.stat(os.path.dirname(location)).st_ino in synced

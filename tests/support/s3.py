@@ -61,7 +61,7 @@ class Bucket:
     def keys(self, prefix=""):
         """Without docferry's bookkeeping."""
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
-        return [each["Key"] for page in pages for each in page.get("Contents", ()) if ".docferry/" not in each["Key"]]
+        return [each["Key"] for page in pages for each in page.get("Contents", ()) if "/.docferry" not in each["Key"]]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import ExitStack
 from functools import cached_property
@@ -115,6 +116,23 @@ class Stack:
     @property
     def charges(self):
         return self.sandbox.stats().charges
+
+    def empty_the_store(self):
+        """As if its delivered results had been evicted."""
+        shutil.rmtree(self.home / "store" / "kept")
+
+    def expire_results(self):
+        for task in self.sandbox.tasks():
+            if task.finished_at and not task.expired:
+                self.sandbox.expire(task.uuid)
+
+    def miss_for_minutes(self, job):
+        """Dates the job's first 404 back, as if every look since had got one too."""
+        until(lambda: (job.reload().record.trouble or {}).get("code") == "result_missing")
+        key = f"docferry:account:{job.record.account}:conversion:{job.record.conversion}"
+        script = "local c = cjson.decode(redis.call('GET', KEYS[1])) c.missing.since = c.missing.since - 600000 "
+        self.redis.client.eval(script + "redis.call('SET', KEYS[1], cjson.encode(c))", 1, key)
+        return job
 
     def wait_for_workers(self, count=1):
         until(lambda: any(len(each.workers) == count for each in self.client.status()))

@@ -36,7 +36,7 @@ _ROUTES = [
     (r"/conversions/overview", pages.OverviewPart),
     (r"/conversions/jobs", pages.JobsPart),
     (r"/conversions/job/([^/]+)", pages.JobPage),
-    (r"/conversions/job/([^/]+)/(cancel|retry)", pages.JobAction),
+    (r"/conversions/job/([^/]+)/(cancel|retry|pay)", pages.JobAction),
     (r"/conversions/static/(.+)", web.StaticFileHandler, {"path": _HERE / "static"}),
     (r"/metrics", pages.Metrics),
     (r"/tasks", celery_pages.TaskList),

@@ -15,7 +15,6 @@ from docferry.standing import AccountStanding, read_standing
 
 # In milliseconds, as turns.lua counts them.
 STEP_BOUNDS = (10, 50, 250, 1000, 5000, 30000, 300000)
-# Launches stop when a destination has a few results undelivered, so there are seldom more than a handful.
 _UNDELIVERED_READ = 1000
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])

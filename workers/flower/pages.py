@@ -86,7 +86,7 @@ class JobAction(_Page):
         except PaymentRequired:
             job, _ = await self.application.with_client(views.details, job_id)
             self.set_status(402)
-            self.render("pay.html", job=job)
+            self.render("pay.html", job=job, action=action)
         else:
             self.redirect(f"/conversions/job/{job_id}", status=303)
 

@@ -99,10 +99,12 @@ def details(client: Client, job_id: str) -> tuple[Job, list[dict[str, Any]]]:
 def act(client: Client, job_id: str, action: str, pay: str) -> None:
     """`pay` is the end time of the attempt that the person saw, so that a form sent again can't pay again."""
     job = client.get(job_id)
-    if action == "retry":
+    if action in ("retry", "pay"):
         if not job.status.finished:
             raise InvalidRequest(f"The job is already {job.status}.")
         try:
+            if action == "pay":
+                raise PaymentRequired("A new conversion is paid for.")
             job.retry()
         except PaymentRequired:
             if pay != str(job.record.ended):

@@ -6,9 +6,6 @@
 local ids = call('ZRANGE', under(args.account, 'jobs:queued'), '(' .. args.after, '+inf', 'BYSCORE', 'LIMIT', 0, 500)
 for _, id in ipairs(ids) do
   local job = Jobs.get(id)
-  if job.status == 'queued' and Conversions.is_paid_for(job) then
-    job.may_pay = nil
-    Flow.steer(job)
-  end
+  if job.status == 'queued' and Conversions.can_be_asked_for(job) then Flow.steer(job) end
 end
 return ids[1] and Jobs.get(ids[#ids]).seq

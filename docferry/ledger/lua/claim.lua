@@ -23,7 +23,7 @@ job.turn, job.claimed, job.claimed_with = 'leased', now, args.fence
 Turns.look_again(job, now + LEASE)
 
 local conversion = Conversions.of(job)
-local reply = {job = job, conversion = cjson.decode(cjson.encode(conversion)), now = now}
+local reply = {job = job, conversion = cjson.decode(cjson.encode(conversion))}
 reply.conversion.in_doubt = Conversions.in_doubt(conversion)
 -- From here on a task may exist that the ledger doesn't know, so the next attempt looks for it first.
 if job.step == 'create' then conversion.creating = true end

@@ -3,22 +3,17 @@
 -- In:  action, jobs (ids); to adopt, owner; to retry, pay and marker.
 -- Out: for each id, {job}, {job, error}, or {} if there is no such job.
 
-local CANCELLED = problem('cancelled', 'The job was cancelled before its launch. Nothing was paid.')
-local UNUSABLE = set_of({'result_unusable', 'result_unsafe'})
 local actions = {}
 
 function actions.cancel(job)
-  if not FINISHED[job.status] then Jobs.cancel(job, CANCELLED) end
+  if not FINISHED[job.status] then Jobs.cancel(job, 'cancelled', 'The job was cancelled before its launch.') end
 end
 
 -- The way out when a task can't be reached any more. The conversion is remembered, so a retry buys no second one.
 function actions.abandon(job)
   actions.cancel(job)
   if FINISHED[job.status] then return end
-  if Conversions.in_doubt_for(job) and not Conversions.of(job).billed then
-    job.pays, Conversions.of(job).billed = true, true
-  end
-  job.may_pay = nil
+  if Conversions.in_doubt_for(job) then Payments.bill(job, Conversions.of(job)) end
   Jobs.finish(job, 'cancelled', problem('abandoned', 'The job was given up, though it may have been paid for.'))
 end
 
@@ -44,18 +39,19 @@ function actions.retry(job)
     local readable = (conversion.remote_id or '') ~= ''
     conversion.state, conversion.error, conversion.ended = readable and 'running' or 'uploaded', nil, nil
     conversion.remote_id = readable and conversion.remote_id or nil
+    Payments.amend(conversion.payment, {failed = false})
   end
-  if not args.pay and not Conversions.is_paid_for(job) then
+  if not args.pay and not Conversions.can_be_asked_for(job) then
     return problem('payment_required', 'A retry of ' .. job.name .. ' would pay for ' .. job.pages ..
       (job.pages == 1 and ' page' or ' pages') .. '. To go ahead: docferry retry ' .. job.id .. ' --pay', false, 'pay')
   end
-  local refusal = Jobs.refusal(job, args.pay)
-  if refusal then return refusal end
-  local same_result = conversion and conversion.state == 'succeeded' and conversion.remote_id == job.remote_id
-  if args.pay and job.error and UNUSABLE[job.error.code] and same_result then
-    conversion.state = 'gone'
-  end
-  job.may_pay, job.marker, job.owner = args.pay or nil, args.marker, nil
+  local asked = setmetatable({pay_again = args.pay or false}, {__index = job})
+  local decision = Admission.start(asked)
+  if decision.error then return decision.error end
+  Admission.displace(decision, job)
+  Jobs.give_up_rejected(job, args.pay)
+  job.may_pay, job.pay_again = decision.verdict == 'convert' or nil, args.pay or nil
+  job.marker, job.owner = args.marker, nil
   Jobs.begin(job)
 end
 

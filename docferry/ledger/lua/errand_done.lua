@@ -15,10 +15,13 @@ if args.state == 'pending' then return Errands.schedule(errand, now + args.delay
 
 errand.state = args.state
 call('ZREM', 'errands:' .. errand.line, errand.id)
-local job = errand.kind == 'refund' and Jobs.get(errand.subject)
-if job then
-  job.refund = args.state == 'delivered' and 'submitted' or 'refused'
-  Jobs.note(job, 'refund_' .. job.refund)
+if errand.kind == 'refund' then
+  local job, refund = Jobs.get(errand.subject), args.state == 'delivered' and 'submitted' or 'refused'
+  Payments.amend(errand.payment or (job and Conversions.of(job) or {}).payment, {refund = refund})
+  if job then
+    job.refund = refund
+    Jobs.note(job, 'refund_' .. refund)
+  end
 end
 if errand.kind ~= 'webhook' or not Records.get(errand.event .. ':' .. errand.subject) then
   Records.delete('errand:' .. errand.id)

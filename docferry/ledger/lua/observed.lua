@@ -7,7 +7,7 @@ local task = args.task
 
 return Turns.complete(function(job, conversion, account)
   Turns.progressed(job, account)
-  conversion.key = args.key
+  conversion.key, conversion.missing = args.key, nil
   if conversion.state == 'running' and task.state == 'running' then
     job.early_polls = (job.early_polls or 0) + 1
     return Flow.steer(job)
@@ -18,13 +18,16 @@ return Turns.complete(function(job, conversion, account)
   end
   job.early_polls = nil
   conversion.state, conversion.remote_id = task.state, task.remote_id
-  conversion.error, conversion.refund = task.error, task.refund
+  conversion.error, conversion.refund = task.state == 'failed' and task.error or nil, task.refund
+  conversion.warnings = task.state == 'succeeded' and task.error and {task.error} or nil
   if task.state ~= 'running' then conversion.ended = now end
   if task.try_again and (job.retries or 0) < FREE_RETRIES then
     Jobs.note(job, task.error.code)
     Slots.release(conversion)
-    Conversions.reset(conversion, {generation = conversion.generation + 1, state = 'new'})
-    job.retries, job.may_pay, job.pays = (job.retries or 0) + 1, true, nil
+    Payments.amend(conversion.payment, {failed = true})
+    Conversions.renew(conversion)
+    -- The failure cost nothing.
+    conversion.paid_at, job.retries, job.may_pay, job.pays = nil, (job.retries or 0) + 1, true, nil
     Flow.steer(job)
     if job.step then Flow.rest(job, backoff(job.retries, 1000, 30000)) end
   else

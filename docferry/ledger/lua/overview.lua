@@ -10,6 +10,7 @@ local function describe(account)
     record = account, counts = {}, holders = {}, troubled = {}, history = {},
     trusted = current ~= nil and current.run_id == run_id and account.trusted == current.id,
     troubled_count = call('ZCARD', under(account.id, 'troubled')),
+    unsaved = call('SCARD', under(account.id, 'unsaved')),
     samples = call('LRANGE', under(account.id, 'samples'), 0, -1),
   }
   for _, status in ipairs(STATUSES) do
@@ -34,4 +35,4 @@ end
 
 local accounts = {}
 for _, id in ipairs(call('SMEMBERS', 'accounts')) do table.insert(accounts, describe(Accounts.get(id))) end
-return {now = now, accounts = accounts}
+return {now = now, accounts = accounts, stores = Stores.all()}

@@ -14,6 +14,7 @@ end
 
 for id, task in pairs(args.found) do
   local conversion = Conversions.get(account.id, id)
+  task.paid_at = LAUNCHED[task.state] and now or nil
   if not conversion then
     call('HSET', under(account.id, 'found'), id, cjson.encode(task))
   elseif is_news(conversion, task) then

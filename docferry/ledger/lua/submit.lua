@@ -1,7 +1,8 @@
 -- Records jobs, and nothing else.
 --
--- In:  account; entries, each a refusal or {job, found, conflict}, where `found` is what the submitter saw at the
---      destination (free, there, gone or conflict); for a batch, batch = {id, offset, webhook, sealed}.
+-- In:  account; entries, each a refusal or {job, found, output, proof, conflict, lowers_priority}, where `found` is
+--      what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole result lies,
+--      and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
 -- Out: for each entry, {error} or {id, repeated, source}; `job` too, outside a batch.
 
 if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('ERR This is a Cluster.')) end
@@ -9,22 +10,15 @@ if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.erro
 local account = Accounts.open(args.account)
 Accounts.epoch()
 
-local function finish_as_already_there(job, receipt)
-  job.already_there, job.output, job.remote_id = true, job.out .. '/' .. job.target, receipt.remote_id
-  job.asked, job.receipt, job.cancel, job.pays = now, nil, nil, nil
-  Jobs.finish(job, 'succeeded')
+local function earlier_in_call(job)
+  local holder = args.batch and call('HGET', 'places', job.place)
+  return holder and call('SISMEMBER', part(args.batch.id, 'open'), holder) == 1 and holder or nil
 end
 
-local function record(job, entry)
-  if entry.found == 'conflict' and not job.overwrite then return entry.conflict end
-  job.account, job.seq, job.created = account.id, call('INCR', 'sequence'), now
-  if entry.found == 'there' then
-    return finish_as_already_there(Jobs.add(job), job.receipt)
-  end
-  job.may_pay = entry.found ~= 'gone' or nil
-  local refusal = Jobs.refusal(job, job.may_pay)
-  if refusal then return refusal end
-  Jobs.begin(Jobs.add(job))
+local function finish_as_already_there(job, entry)
+  job.already_there, job.output, job.remote_id = true, entry.output, entry.proof.remote_id
+  job.asked, job.cancel, job.pays = now, nil, nil
+  Jobs.finish(job, 'succeeded')
 end
 
 local function take_source(job, again)
@@ -32,25 +26,42 @@ local function take_source(job, again)
   job.source, job.stored, job.name, job.device = again.source, again.stored, again.name, again.device
 end
 
-local function rejoin(job, again)
+local function apply_limits(job, again, decision)
+  if decision.budget then
+    Budgets.release(job)
+    job.budget = decision.budget
+    Budgets.hold(job)
+  end
+  job.may_pay, job.pay_again = true, job.pay_again or again.pay_again
+  if job.cancel and MENDABLE[job.cancel.code] then
+    job.cancel = nil
+    call('ZREM', under(job.account, 'deadlines'), job.id)
+  end
+  -- The same timeout again is the same request, and must not put the deadline off.
+  if again.start_timeout and again.start_timeout ~= job.start_timeout then
+    job.start_timeout, job.deadline = again.start_timeout, now + again.start_timeout
+  end
+  if job.deadline and not job.cancel then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
+  if again.parameters.email and is_unlaunched(job) then job.parameters = again.parameters end
+end
+
+local function rejoin(job, entry, decision)
+  local again = entry.job
   job.marker, job.overwrite = again.marker, job.overwrite or again.overwrite
   take_source(job, again)
+  if decision.verdict == 'convert' then apply_limits(job, again, decision) end
   Jobs.hand_to(job, again.owner)
-  if again.priority < job.priority then
+  if again.priority < job.priority or (entry.lowers_priority and again.priority > job.priority) then
     Jobs.move(job, function() job.priority, job.rank = again.priority, nil end)
   end
 end
 
-local function restart(job, again, may_pay)
-  local refusal = Jobs.refusal(again, may_pay)
-  if refusal then return refusal end
-  for _, field in ipairs({'marker', 'overwrite', 'owner', 'receipt', 'budget', 'start_timeout', 'priority'}) do
+local function restart(job, again)
+  for _, field in ipairs({'marker', 'overwrite', 'owner', 'pay_again', 'budget', 'start_timeout', 'priority', 'parameters'}) do
     job[field] = again[field]
   end
-  job.may_pay = may_pay
   if job.error and job.error.field == 'source' then Errands.delete_source(job) end
   take_source(job, again)
-  Jobs.begin(job)
 end
 
 local function subscribe(job, again)
@@ -63,41 +74,51 @@ local function subscribe(job, again)
   return new_webhooks
 end
 
--- Returns an error, and whether the job was started anew.
-local function submit_again(job, again, entry)
-  if job.request ~= again.request then
-    return problem('idempotency_conflict', 'That idempotency key belongs to job ' .. job.id ..
-      ', which has another source, other parameters or another destination.', false, 'idempotency_key')
+-- Does what was decided. Returns whether that started the job, or ended it anew.
+local function carry_out(job, entry, decision)
+  local asked, verdict = entry.job, decision.verdict
+  local new_webhooks = job and subscribe(job, asked)
+  if job and not FINISHED[job.status] then
+    rejoin(job, entry, decision)
+    return false
   end
-  -- With a key of the caller's, the first job is the answer. Without one, the answer must be true of the destination.
-  local undone = not job.key and job.status == 'succeeded' and entry.found ~= 'there'
-  local mended = job.restarts_when_submitted
-  if (undone or mended) and entry.found == 'conflict' and not again.overwrite then return entry.conflict end
-  local new_webhooks = subscribe(job, again)
-  if job.error and entry.found == 'there' and not job.key then
-    Batches.job_began(job)
-    return finish_as_already_there(job, again.receipt), true
-  end
-  if undone or mended then
-    return restart(job, again, mended and entry.found ~= 'gone' or nil), true
-  end
-  if FINISHED[job.status] then
-    Errands.announce_job(job, new_webhooks, again.callbacks)
+  -- The ledger may have forgotten the payment, and must know it when the file is sent to another folder.
+  if entry.found == 'there' then Conversions.adopt(asked, entry.proof) end
+  if verdict == 'ended' or (verdict == 'already_there' and job and not job.error) then
+    job.output = decision.output
+    Errands.announce_job(job, new_webhooks, asked.callbacks)
     Records.retire('job:' .. job.id)
-  else
-    rejoin(job, again)
+    return false
   end
+  if not job then
+    asked.seq, asked.created = call('INCR', 'sequence'), now
+    job = Jobs.add(asked)
+  elseif verdict == 'already_there' then
+    Batches.job_began(job)
+  else
+    Jobs.give_up_rejected(job, asked.pay_again)
+    restart(job, asked)
+  end
+  if verdict == 'already_there' then
+    finish_as_already_there(job, entry)
+  else
+    job.may_pay = verdict == 'convert' or nil
+    Jobs.begin(job, entry.proof)
+  end
+  return true
 end
 
 local function submit(entry)
   if entry.error then return {error = entry.error} end
-  local job, refusal, fresh = Jobs.get(entry.job.id), nil, true
-  if not job then
-    refusal, job = record(entry.job, entry), entry.job
-  elseif job.submission ~= entry.job.submission then
-    refusal, fresh = submit_again(job, entry.job, entry)
+  entry.job.account = account.id
+  local job, fresh = Jobs.get(entry.job.id), true
+  if not job or job.submission ~= entry.job.submission then
+    local decision = Admission.decide(entry, earlier_in_call)
+    Admission.displace(decision, entry.job)
+    if decision.error then return {error = decision.error} end
+    fresh = carry_out(job, entry, decision)
+    job = Jobs.get(entry.job.id)
   end
-  if refusal then return {error = refusal} end
   return {id = job.id, repeated = not fresh, source = job.stored and job.source, job = not args.batch and job or nil}
 end
 

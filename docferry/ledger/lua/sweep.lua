@@ -3,7 +3,7 @@
 -- In:  retention.
 -- Out: whether there is more to do.
 
-local PER_SCRIPT, IDLE_BATCH = 300, 3600000
+local PER_SCRIPT, IDLE_BATCH, DISCARDS_REMEMBERED = 300, 3600000, 30 * 86400000
 
 local function drop(name, record)
   for _, id in ipairs(record.deliveries or {}) do
@@ -16,6 +16,20 @@ local function drop_batch(batch)
   for _, name in ipairs({'entries', 'open', 'missing', 'ended'}) do call('UNLINK', part(batch.id, name)) end
   call('ZREM', 'batches', batch.id)
   drop('batch:' .. batch.id, batch)
+end
+
+-- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
+local function drop_conversion(name, conversion)
+  if conversion.paid_at and not conversion.uploads_only then return Records.keep(name) end
+  Stores.discard(conversion)
+  if conversion.generation == 1 then
+    call('HDEL', under(conversion.account, 'found'), conversion.id)
+    return Records.delete(name)
+  end
+  -- The service may still list it, and a walk would take it for newer than a fresh first generation.
+  Conversions.renew(conversion)
+  conversion.paid_at, conversion.output = nil, nil
+  Records.keep(name)
 end
 
 local function older_than(name, age)
@@ -44,12 +58,9 @@ for _, name in ipairs(expired) do
     drop(name, record)
   elseif name:find('^batch:') then
     drop_batch(record)
-  elseif record.generation > 1 then
-    -- The service may still list it, and a walk would take it for newer than a fresh first generation.
-    Records.keep(name)
   else
-    call('HDEL', under(record.account, 'found'), record.id)
-    Records.delete(name)
+    drop_conversion(name, record)
   end
 end
+call('ZREMRANGEBYSCORE', 'discarded', '-inf', now - math.max(args.retention, DISCARDS_REMEMBERED))
 return #idle == PER_SCRIPT or #expired == PER_SCRIPT

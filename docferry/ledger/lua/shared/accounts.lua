@@ -1,26 +1,34 @@
 -- An account's workers, and the conditions under which it may spend money.
 
-local FORMAT = 1
+local FORMAT = 2
 local ANYONE = '*'
 local epoch
 
-if tonumber(call('GET', 'format') or FORMAT) > FORMAT then
+local format, migrating = unpack(redis.call('MGET', prefix .. 'format', prefix .. 'migration'))
+if tonumber(format or FORMAT) > FORMAT then
   return redis.error_reply('NEWER The ledger was written by a newer docferry. Upgrade this one.')
+elseif (migrating or tonumber(format or FORMAT) < FORMAT) and not args.migrating then
+  return redis.error_reply('OLDER The ledger must be migrated first.')
 end
 
 function Accounts.run_id()
   return redis.call('INFO', 'server'):match('run_id:(%x+)')
 end
 
--- Redis may have lost writes whenever its run_id has changed or this record is gone.
-function Accounts.epoch()
+-- Redis may have lost writes whenever its run_id has changed or this record is gone. Then there is no epoch.
+function Accounts.unbroken_epoch()
   if not epoch then
+    local record = Records.get('epoch')
+    epoch = record and record.run_id == Accounts.run_id() and record or nil
+  end
+  return epoch
+end
+
+function Accounts.epoch()
+  if not Accounts.unbroken_epoch() then
     local run_id = Accounts.run_id()
-    epoch = Records.get('epoch')
-    if not epoch or epoch.run_id ~= run_id then
-      epoch = Records.put('epoch', {run_id = run_id, id = run_id .. now, first = call('INCR', 'sequence')})
-      call('SETNX', 'format', FORMAT)
-    end
+    epoch = Records.put('epoch', {run_id = run_id, id = run_id .. now, first = call('INCR', 'sequence')})
+    call('SETNX', 'format', FORMAT)
   end
   return epoch
 end
@@ -41,7 +49,7 @@ end
 
 -- Whether the ledger has been checked against the vendor's lists since it last may have lost writes.
 function Accounts.trusted(account)
-  return account.trusted == Accounts.epoch().id
+  return Accounts.unbroken_epoch() ~= nil and account.trusted == epoch.id
 end
 
 local function lasts(condition)

@@ -2,7 +2,7 @@
 --
 --   new -> created -> uploaded -> running -> succeeded | failed | gone
 --
--- Only a new generation is ever paid for again.
+-- Only a new generation is ever paid for again, and only a job with `pay_again` starts one.
 
 local MANY_FOLLOWERS = 500
 local LAUNCHED = set_of({'running', 'succeeded', 'failed', 'gone'})
@@ -19,49 +19,95 @@ function Conversions.of(job)
   return Conversions.get(job.account, job.conversion)
 end
 
--- Forgets the remote task, but not the jobs, and takes on `task` instead.
-function Conversions.reset(conversion, task)
-  for _, field in ipairs({'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'refund',
-                          'refund_asked', 'billed', 'payer', 'ended', 'launched'}) do
-    conversion[field] = task[field]
-  end
-  conversion.generation, conversion.state = task.generation, task.state
-  conversion.failed_earlier = task.state == 'failed' or nil
-  if conversion.failed_earlier then conversion.ended = now end
+local function mark_paid(conversion, at)
+  if conversion.paid_generation == conversion.generation then return end
+  conversion.paid_generation, conversion.paid_at = conversion.generation, at
 end
 
-local function found_by_walk(job)
+-- Forgets the remote task, but not the jobs, and takes on `task` instead.
+function Conversions.reset(conversion, task)
+  for _, field in ipairs({'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'refund', 'refund_asked',
+                          'ended', 'launched', 'start_timeout', 'stores', 'warnings', 'delivered', 'missing'}) do
+    conversion[field] = task[field]
+  end
+  if task.generation ~= conversion.generation then conversion.billed, conversion.payment = nil, nil end
+  conversion.generation, conversion.state = task.generation, task.state
+  conversion.failed_earlier = task.state == 'failed' or nil
+  if conversion.failed_earlier then conversion.ended = task.paid_at or now end
+  if LAUNCHED[task.state] then mark_paid(conversion, task.paid_at or 0) end
+end
+
+function Conversions.renew(conversion)
+  Conversions.reset(conversion, {generation = conversion.generation + 1, state = 'new'})
+end
+
+-- The job's conversion, or else the task that the last walk found for it.
+function Conversions.known(job)
+  if Conversions.of(job) then return Conversions.of(job) end
   local text = call('HGET', under(job.account, 'found'), job.conversion)
   return text and cjson.decode(text) or nil
 end
 
-function Conversions.is_paid_for(job)
-  local known = Conversions.of(job) or found_by_walk(job)
-  return known ~= nil and (known.state == 'running' or known.state == 'succeeded')
+-- When the job's content was last paid for, if it ever was. 0 is an unknown time.
+function Conversions.paid_at(job)
+  local known = Conversions.known(job)
+  return known and (known.paid_at or (LAUNCHED[known.state] and 0)) or nil
+end
+
+-- Whether there is a task whose result can be asked for.
+function Conversions.can_be_asked_for(job)
+  local known = Conversions.known(job)
+  return known ~= nil and LAUNCHED[known.state] and known.state ~= 'failed'
+end
+
+local function open(job)
+  local conversion = Conversions.of(job)
+  if not conversion then
+    local task = Conversions.known(job) or {generation = 1, state = 'new'}
+    conversion = Records.put(name_of(job.account, job.conversion), {id = job.conversion, account = job.account, jobs = 0})
+    Conversions.reset(conversion, task)
+  end
+  conversion.uploads_only = job.upload == true and conversion.uploads_only ~= false
+  return conversion
+end
+
+-- Takes in a payment that a receipt or the store proves, unless the ledger knows as much. Returns whether it was news.
+function Conversions.adopt(job, proof)
+  local conversion = open(job)
+  local newer = proof.generation > conversion.generation
+    or (proof.generation == conversion.generation and not LAUNCHED[conversion.state])
+  local news = newer and conversion.state ~= 'running' and not Conversions.in_doubt(conversion)
+  if news then
+    Conversions.reset(conversion, {
+      generation = proof.generation, state = 'succeeded', remote_id = proof.remote_id, paid_at = proof.paid_at,
+      delivered = proof.output ~= nil or nil,
+    })
+    -- A payment since the job began is its own, which Redis has lost.
+    conversion.billed = conversion.billed or (proof.paid_at or 0) < (job.asked or math.huge) or nil
+    Conversions.changed(conversion)
+  end
+  conversion.output = proof.output or conversion.output
+  if conversion.jobs == 0 then Records.retire(name_of(job.account, job.conversion)) end
+  return news
+end
+
+-- A task that was given up may only have been out of sight. It is read again as a launch in doubt is.
+function Conversions.ask_again(job)
+  local conversion = Conversions.of(job)
+  if conversion and conversion.state == 'gone' then
+    conversion.state, conversion.doubt_ends, conversion.ended = 'uploaded', now, nil
+  end
 end
 
 function Conversions.join(job)
-  local name = name_of(job.account, job.conversion)
-  local conversion = Records.get(name)
-  if not conversion then
-    conversion = Records.put(name, {id = job.conversion, account = job.account, jobs = 0})
-    Conversions.reset(conversion, found_by_walk(job) or {generation = 1, state = 'new'})
-  end
-  local receipt = job.receipt
-  if receipt and conversion.jobs == 0 and conversion.state == 'new' and receipt.generation >= conversion.generation then
-    Conversions.reset(conversion, {
-      generation = receipt.generation, state = 'succeeded', remote_id = receipt.remote_id, billed = true,
-    })
-  end
+  local conversion = open(job)
   if not job.joined then
-    job.joined, job.receipt, conversion.jobs = true, nil, conversion.jobs + 1
-    Records.keep(name)
+    job.joined, conversion.jobs = true, conversion.jobs + 1
+    Records.keep(name_of(job.account, job.conversion))
   end
-  -- A job that was asked for before the failure shares it. Only a later one means to pay anew.
+  -- A job that was asked for before the failure shares it.
   local spent = conversion.state == 'gone' or (conversion.state == 'failed' and conversion.ended < job.asked)
-  if spent and job.may_pay then
-    Conversions.reset(conversion, {generation = conversion.generation + 1, state = 'new'})
-  end
+  if spent and Jobs.may_pay(job) then Conversions.renew(conversion) end
   return conversion
 end
 
@@ -86,13 +132,13 @@ function Conversions.follower_ids(conversion)
   return ids
 end
 
--- A leader that only its own files hold up lets a follower that `is_fit` lead. Returns whether one does.
-function Conversions.step_aside(job, is_fit)
+-- A leader that only its own files hold up lets a follower lead. Returns whether one does.
+function Conversions.step_aside(job)
   local conversion = Conversions.of(job)
   if conversion.leader ~= job.id or LAUNCHED[conversion.state] or Conversions.in_doubt(conversion) then return false end
   for _, id in ipairs(Conversions.follower_ids(conversion)) do
     local other = Jobs.get(id)
-    if other.may_pay and not other.trouble and Flow.may_launch(other) and (not is_fit or is_fit(other)) then
+    if not other.trouble and Flow.may_launch(other) then
       conversion.leader = id
       Flow.steer(other)
       Flow.steer(job)
@@ -123,14 +169,14 @@ function Conversions.leave(job)
   promoting = false
 end
 
--- Steers every job that waits on the conversion, the leader first. If it was launched, none of them may pay again.
+-- Steers every job that waits on the conversion, the leader first.
 function Conversions.changed(conversion)
   local ids = Conversions.follower_ids(conversion)
   call('DEL', followers(conversion))
   if conversion.leader then table.insert(ids, 1, conversion.leader) end
   if LAUNCHED[conversion.state] then
     conversion.unanswered, conversion.doubt_ends = nil, nil
-    for _, id in ipairs(ids) do Jobs.get(id).may_pay = nil end
+    mark_paid(conversion, now)
     if conversion.state ~= 'running' then
       conversion.leader = nil
       Slots.release(conversion)

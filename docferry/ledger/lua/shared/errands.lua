@@ -35,8 +35,11 @@ end
 function Errands.ask_refund(job, conversion)
   if conversion.refund_asked then return end
   conversion.refund_asked, job.refund = true, conversion.refund
+  Payments.amend(conversion.payment, {failed = true, refund = conversion.refund})
   if conversion.refund == 'available' then
-    add('refund', {line = 'refund:' .. job.account, subject = job.id, target = conversion.remote_id})
+    add('refund', {
+      line = 'refund:' .. job.account, subject = job.id, target = conversion.remote_id, payment = conversion.payment,
+    })
   end
 end
 

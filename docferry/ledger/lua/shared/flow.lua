@@ -10,13 +10,12 @@ function Flow.withdraw(job)
   if not job.joined then return end
   Conversions.unfollow(Conversions.of(job), job)
   if job.status == 'downloading' then
-    Slots.delivered(job)
+    call('SREM', under(job.account, 'unsaved'), job.id)
   elseif job.status == 'running' then
     Watch.remove(job)
   else
     call('ZREM', under(job.account, 'window'), job.id)
     call('ZREM', under(job.account, 'ready'), job.id)
-    call('SREM', under(job.account, 'gated:' .. job.out_id), job.id)
   end
 end
 
@@ -25,11 +24,11 @@ local function may_proceed(job)
 end
 
 function Flow.may_launch(job)
-  if may_proceed(job) and not Jobs.stop_due(job) then return true end
+  if may_proceed(job) and Jobs.may_pay(job) and not Jobs.stop_due(job) then return true end
   if not Conversions.in_doubt_for(job) then return false end
   -- A leader in doubt can't hand over, so it launches for its followers even if it has to stop itself.
   for _, id in ipairs(Conversions.follower_ids(Conversions.of(job))) do
-    if may_proceed(Jobs.get(id)) then return true end
+    if may_proceed(Jobs.get(id)) and Jobs.may_pay(Jobs.get(id)) then return true end
   end
   return false
 end
@@ -63,8 +62,6 @@ local function follow(job, conversion)
     leader.rank = job.rank
     call('ZADD', under(job.account, 'ready'), 'XX', leader.rank, leader.id)
   end
-  local gated = call('SISMEMBER', under(job.account, 'gated:' .. leader.out_id), leader.id) == 1
-  if gated and job.out_id ~= leader.out_id then Flow.steer(leader) end
 end
 
 local function prepare(job, conversion)
@@ -81,7 +78,7 @@ local function prepare(job, conversion)
     return Queue.add(job)
   end
   if conversion.leader and conversion.leader ~= job.id then return follow(job, conversion) end
-  if not job.may_pay then return Jobs.finish(job, 'failed', Jobs.expired(job)) end
+  if not Jobs.may_pay(job) then return Jobs.finish(job, 'failed', Jobs.expired(job)) end
   conversion.leader = job.id
   Slots.release(conversion)
   Jobs.set_status(job, conversion.state == 'uploaded' and 'ready' or 'staging')
@@ -94,7 +91,6 @@ local function prepare(job, conversion)
 end
 
 local function await(job, conversion)
-  job.may_pay = nil
   if conversion.leader and conversion.leader ~= job.id then return follow(job, conversion) end
   conversion.leader = job.id
   Jobs.clear_trouble(job)
@@ -108,13 +104,12 @@ end
 
 local function collect(job)
   Jobs.set_status(job, 'downloading')
-  if job.pays then call('SADD', under(job.account, 'undelivered:' .. job.out_id), job.id) end
   Turns.schedule(job, 'download')
 end
 
 local function fail(job, conversion)
   local error = conversion.error
-  if conversion.failed_earlier then
+  if conversion.failed_earlier or conversion.ended < job.asked then
     error = problem(error.code, 'Not run again, since it failed earlier: ' .. error.message ..
       ' To try again: docferry retry ' .. job.id .. ' --pay', error.retryable, error.field)
   end
@@ -128,7 +123,7 @@ function Flow.steer(job)
   local conversion = Conversions.join(job)
   job.remote_id, job.rank = conversion.remote_id, job.rank or Queue.next_rank(job)
   if not LAUNCHED[conversion.state] then return prepare(job, conversion) end
-  if not conversion.billed then conversion.billed, conversion.payer, job.pays = true, job.id, true end
+  Payments.bill(job, conversion)
   if conversion.state == 'running' then
     await(job, conversion)
   elseif conversion.state == 'succeeded' then

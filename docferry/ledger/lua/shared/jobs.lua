@@ -1,7 +1,7 @@
 -- A job's status, and the one way in which every job ends.
 
 local FINISHED = set_of({'succeeded', 'failed', 'cancelled'})
-local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded'})
+local REJECTED = set_of({'result_unusable', 'result_unsafe'})
 local TIMELINE_LENGTH = 40
 
 function Jobs.get(id)
@@ -19,6 +19,12 @@ end
 
 function Jobs.has_worker(job)
   return Accounts.served_with(Accounts.get(job.account), 'owner', Jobs.owner(job))
+end
+
+-- Content that was paid for is bought again only by a job that was told to, after that payment.
+function Jobs.may_pay(job)
+  local paid_at = Conversions.paid_at(job)
+  return job.may_pay and (not paid_at or (job.pay_again and paid_at < job.asked)) or false
 end
 
 -- Whether the job has left the queue, and certainly has not been launched.
@@ -72,8 +78,9 @@ function Jobs.clear_trouble(job)
 end
 
 function Jobs.expired(job)
-  return problem('result_expired', 'The conversion was paid for, but the service no longer has its result. ' ..
-    'To pay for a new one: docferry retry ' .. job.id .. ' --pay')
+  local conversion = Conversions.of(job)
+  local output = not job.temporary_out and conversion.output or nil
+  return {code = 'result_expired', retryable = false, facts = {paid_at = conversion.paid_at, output = output}}
 end
 
 -- The status and error that the job ends with unless it has been launched, if it must stop.
@@ -92,8 +99,7 @@ function Jobs.finish(job, status, error)
   Conversions.leave(job)
   Jobs.clear_trouble(job)
   Jobs.set_status(job, status)
-  job.error, job.ended, job.step, job.paused = error, now, nil, nil
-  job.restarts_when_submitted = error and job.may_pay and MENDABLE[error.code]
+  job.error, job.ended, job.step, job.paused, job.store = error, now, nil, nil, nil
   call('ZREM', under(job.account, 'deadlines'), job.id)
   if call('HGET', 'places', job.place) == job.id then call('HDEL', 'places', job.place) end
   Budgets.settle(job)
@@ -106,58 +112,63 @@ function Jobs.finish(job, status, error)
   Records.retire('job:' .. job.id)
 end
 
--- Starts a new job, or a finished one again.
-function Jobs.begin(job)
+function Jobs.succeed(job, output, already_there, warnings)
+  job.output, job.warnings, job.already_there = output, warnings, already_there and not job.pays or nil
+  if not job.temporary_out then Conversions.of(job).output = output end
+  if not job.already_there then count('pages_delivered', job.pages) end
+  Jobs.finish(job, 'succeeded')
+end
+
+-- A result that failed its checks would fail them again, so paying for this job means paying for a new one.
+function Jobs.give_up_rejected(job, pay_again)
+  local conversion = Conversions.of(job)
+  local same_result = conversion and conversion.state == 'succeeded' and conversion.remote_id == job.remote_id
+  if pay_again and job.error and REJECTED[job.error.code] and same_result then Conversions.renew(conversion) end
+end
+
+-- Starts a new job, or a finished one again. `proof` is what a receipt says of an earlier payment.
+function Jobs.begin(job, proof)
   job.asked = now
   job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
-  job.warnings, job.retries, job.expiries, job.restarts_when_submitted = nil, nil, nil, nil
+  job.warnings, job.retries, job.expiries = nil, nil, nil
   job.deadline = job.start_timeout and now + job.start_timeout
   call('HSET', 'places', job.place, job.id)
   if job.may_pay then Budgets.hold(job) end
   if job.status then Records.keep('job:' .. job.id) end
   Batches.job_began(job)
-  if job.receipt or Conversions.is_paid_for(job) then Flow.steer(job) else Queue.add(job) end
+  if proof then Conversions.adopt(job, proof) end
+  local at_once = Conversions.can_be_asked_for(job) or not job.may_pay
+  Conversions.ask_again(job)
+  if at_once then Flow.steer(job) else Queue.add(job) end
 end
 
 -- Stops a job that hasn't been launched. One whose launch is unanswered stops when that is cleared up.
+-- A cancelled job whose delivery is stuck stops too, once its result can be had without it.
 function Jobs.stop(job)
   if job.status == 'queued' then
     Jobs.finish(job, Jobs.stop_due(job))
   elseif Jobs.is_unpaid(job) then
     Flow.steer(job)
+  elseif job.status == 'downloading' and job.cancel and job.trouble then
+    local conversion = Conversions.of(job)
+    if not conversion.stores and not conversion.delivered then return end
+    Jobs.finish(job, 'cancelled', problem('abandoned', 'The result could not be delivered, and the job was given ' ..
+      'up. Submitting the file again, to any folder, costs nothing more.'))
   end
 end
 
 -- The ledger can't have lost anything of a job that was recorded in this epoch and never left the queue.
-local function is_certain(job)
-  return (job.status == 'queued' and job.seq > Accounts.epoch().first) or Accounts.trusted(Accounts.get(job.account))
+function Jobs.is_certain(job)
+  local epoch = Accounts.unbroken_epoch()
+  return (job.status == 'queued' and epoch and job.seq > epoch.first) or Accounts.trusted(Accounts.get(job.account))
 end
 
-function Jobs.cancel(job, error)
-  job.cancel = job.cancel or error
-  if is_certain(job) then
-    Jobs.stop(job)
-  else
-    call('ZADD', under(job.account, 'deadlines'), 0, job.id)
+function Jobs.cancel(job, code, reason)
+  local at_once = Jobs.is_certain(job) or job.status == 'downloading'
+  local cost = ' Nothing was paid.'
+  if at_once and not Accounts.trusted(Accounts.get(job.account)) then
+    cost = ' It launched nothing. No worker has checked yet whether an earlier submit of this file was paid for.'
   end
-end
-
--- Returns an error if another unfinished job is on its way to this one's destination and won't make way.
-local function clear_place(job)
-  local holder_id = call('HGET', 'places', job.place)
-  if not holder_id or holder_id == job.id then return nil end
-  local holder = Jobs.get(holder_id)
-  local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
-  local unlaunched = holder.status == 'queued' or Jobs.is_unpaid(holder)
-  if (job.overwrite or abandoned) and unlaunched and is_certain(holder) then
-    Jobs.cancel(holder, problem('superseded', 'Job ' .. job.id .. ' took over its destination. Nothing was paid.'))
-    if FINISHED[holder.status] then return nil end
-  end
-  return problem('output_conflict', 'Job ' .. holder_id .. ' is about to write ' .. job.out .. '/' .. job.target ..
-    ' from another source or with other parameters. Wait for it, or cancel it.', false, 'out')
-end
-
--- Why the job can't begin, if it can't.
-function Jobs.refusal(job, may_pay)
-  return may_pay and Budgets.check(job) or clear_place(job)
+  job.cancel = job.cancel or problem(code, reason .. cost)
+  if at_once then Jobs.stop(job) else call('ZADD', under(job.account, 'deadlines'), 0, job.id) end
 end

@@ -1,6 +1,8 @@
 -- Every key of the ledger. All start with the prefix; a "record" is one JSON string.
 --
 --   format                 the version of everything below
+--   migration              record: how far the change from an older format has come
+--   id                     a random name, which the ledger's uploads carry in the store
 --   epoch                  record: the run of Redis in which no write has been lost
 --   sequence               counter: orders jobs, batches and turns
 --   job:ID                 record: what a caller asked for, and how far it has come
@@ -13,6 +15,10 @@
 --   batch:ID:ended         list: its jobs, in the order in which they ended
 --   idle_batches           zset of batches that are unsealed or added no job, by their last change
 --   budgets, budget:NAME   set of names; record
+--   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
+--   stores                 record: what each worker's store holds, and whether it can take more
+--   store_changes          counter: rises whenever a store is worth measuring again
+--   discarded              zset of results that every store is to delete, by time
 --   errand:ID              record: a webhook, callback, refund or deletion that is owed
 --   errands:LINE           zset of errand ids, by due time
 --   secrets                hash, reference -> an application's broker settings, kept out of every record
@@ -30,14 +36,13 @@
 --   found                  hash, conversion id -> the task that the last walk of the lists found
 --   lanes:OWNER            zset of open lanes, by priority and then by turn
 --   lane:LANE              zset of queued job ids, by sequence
---   resting:LANE           set: the lane's unlaunched jobs in backoff or behind a full destination
+--   resting:LANE           set: the lane's unlaunched jobs in backoff
 --   window                 zset: jobs being staged or ready, by priority
 --   ready                  zset: uploaded jobs that want a token, by priority and then by turn
 --   tokens                 set: the conversions that hold a slot
 --   released               set: tasks whose token came back since the watcher last set out
 --   running                hash, job id -> what the watcher needs to know of its task
---   undelivered:OUT        set: jobs whose paid result hasn't reached that output folder
---   gated:OUT              set: ready jobs held back by those
+--   unsaved                set: jobs whose paid result neither the store nor the destination could take
 --   due                    zset of job ids, by when the dispatcher next looks at each
 --   deadlines              zset of job ids, by when each must stop if still unlaunched
 --   troubled               zset of job ids, by when their present trouble began
@@ -52,8 +57,8 @@ local prefix, args = ARGV[1], cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
-local Accounts, Batches, Budgets, Conversions, Errands, Flow = {}, {}, {}, {}, {}, {}
-local Jobs, Queue, Records, Slots, Turns, Watch = {}, {}, {}, {}, {}, {}
+local Accounts, Admission, Batches, Budgets, Conversions, Errands, Flow = {}, {}, {}, {}, {}, {}, {}
+local Jobs, Payments, Queue, Records, Slots, Stores, Turns, Watch = {}, {}, {}, {}, {}, {}, {}, {}
 
 local function call(command, name, ...)
   return redis.call(command, prefix .. name, ...)
@@ -117,6 +122,10 @@ function Records.delete(name)
   loaded[name] = false
   call('DEL', name)
   call('ZREM', 'expiry', name)
+end
+
+function Records.forget_changes()
+  loaded = {}
 end
 
 function Records.retire(name)

@@ -44,17 +44,6 @@ local function free_slots(account)
   return math.min(allowed, account.slots) - Slots.in_use(account)
 end
 
--- Results expire, so a destination that takes none must not go on buying them.
-local function room_at_destination(account, job)
-  return 2 * account.slots - call('SCARD', under(account.id, 'undelivered:' .. job.out_id))
-end
-
-function Slots.delivered(job)
-  if call('SREM', under(job.account, 'undelivered:' .. job.out_id), job.id) == 0 then return end
-  if room_at_destination(Accounts.get(job.account), job) <= 0 then return end
-  for _, id in ipairs(call('SMEMBERS', under(job.account, 'gated:' .. job.out_id))) do Flow.steer(Jobs.get(id)) end
-end
-
 local function grant_tokens(account)
   while free_slots(account) > 0 do
     local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
@@ -62,12 +51,8 @@ local function grant_tokens(account)
     local job = Jobs.get(id)
     if not Flow.may_launch(job) then
       Flow.steer(job)
-    elseif room_at_destination(account, job) <= 0 and not Conversions.in_doubt_for(job) then
-      if not Conversions.step_aside(job, function(other) return room_at_destination(account, other) > 0 end) then
-        Flow.withdraw(job)
-        call('SADD', under(account.id, 'gated:' .. job.out_id), id)
-        Queue.rest(job)
-      end
+    elseif not Stores.have_room(account) then
+      return
     else
       Flow.withdraw(job)
       call('SADD', under(account.id, 'tokens'), job.conversion)

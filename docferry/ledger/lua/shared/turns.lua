@@ -29,7 +29,11 @@ function Turns.schedule(job, step, delay)
 end
 
 -- Messages go to the workers whose key created the task, while there are any: another user's key can't see it.
+-- A result that only one host's store still has is delivered from that host.
 function Turns.route(job, sender_key)
+  if job.step == 'download' and job.store and Stores.serves(job.store, job.account) then
+    return job.account .. '.store-' .. job.store
+  end
   local key = Conversions.of(job).key
   if not key or not Accounts.served_with(Accounts.get(job.account), 'key', key) then key = sender_key end
   return job.account .. '.' .. key

@@ -1,0 +1,15 @@
+-- The caller's store has the result. The step goes on to deliver it.
+--
+-- In:  job, fence, remote_id, store, and the service's warnings about the result.
+-- Out: whether the caller still holds its lease.
+
+local job = Turns.leased()
+if not job then return false end
+local conversion = Conversions.of(job)
+if conversion.remote_id == args.remote_id then
+  conversion.stores, conversion.missing = with(conversion.stores, args.store), nil
+  conversion.warnings = args.warnings
+end
+Stores.changed()
+if call('SREM', under(job.account, 'unsaved'), job.id) == 1 then Slots.fill(Accounts.get(job.account)) end
+return true

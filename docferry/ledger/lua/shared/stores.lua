@@ -1,0 +1,33 @@
+-- What the workers say of their stores. Workers on several hosts may each have their own.
+
+function Stores.all()
+  return Records.get('stores') or {}
+end
+
+function Stores.serves(id, account_id)
+  local store = Stores.all()[id]
+  return lasts(store) and contains(store.accounts, account_id)
+end
+
+-- Results expire at the service, so none is bought that could not be kept.
+function Stores.have_room(account)
+  if call('EXISTS', under(account.id, 'unsaved')) == 1 then return false end
+  local room = true
+  for id, store in pairs(Stores.all()) do
+    if Stores.serves(id, account.id) then
+      if not store.trouble then return true end
+      room = false
+    end
+  end
+  return room
+end
+
+function Stores.changed()
+  call('INCR', 'store_changes')
+end
+
+function Stores.discard(conversion)
+  if not conversion.stores then return end
+  call('ZADD', 'discarded', now, table.concat({conversion.account, conversion.id, conversion.remote_id}, '/'))
+  Stores.changed()
+end
