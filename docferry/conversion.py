@@ -10,7 +10,7 @@ from docferry.job import ErrorShape, known_fields
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
 # What is at fault decides who waits. See setback.lua.
-Scope = Literal["final", "job", "store", "service", "key", "credit", "slots", "interrupted"]
+Scope = Literal["final", "job", "service", "key", "credit", "slots", "interrupted"]
 
 
 @dataclass(frozen=True, slots=True)

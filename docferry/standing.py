@@ -151,10 +151,10 @@ class AccountStanding:
             )
 
     def _store_causes(self) -> Iterator[Cause]:
-        if self._unsaved:
-            message = f"Launches have stopped, since {counted(self._unsaved, 'paid result')} can't be saved."
-            yield Cause("store_full", message, "Make room in DOCFERRY_STORE, or mend it.")
-        elif self._stores and all(store.get("trouble") for store in self._stores):
+        if self._unsaved >= 2 * self.slots and self.troubled:
+            message = f"Launches have stopped until {counted(self._unsaved, 'paid result')} can be saved."
+            yield Cause("results_unsaved", message, "See `docferry jobs --status downloading`.")
+        if self._stores and all(store.get("trouble") for store in self._stores):
             action = "Make room in DOCFERRY_STORE, or let the results that wait there be delivered."
             yield Cause("store_full", f"Launches have stopped. {self._stores[0]['trouble']}", action)
 

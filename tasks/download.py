@@ -56,7 +56,7 @@ def _deliver_without_store(step: Step, cause: StoreUnavailable) -> Handover:
             warnings = _fetch(step, path)
             delivery = step.destination.deliver(path, step.confirm_lease)
     except StorageUnavailable:
-        raise Trouble(cause, "store") from None
+        raise cause from None
     return step.lease.delivered(delivery.output, [*warnings, *delivery.warnings])
 
 

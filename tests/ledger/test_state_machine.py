@@ -145,7 +145,8 @@ class Machine(RuleBasedStateMachine):
         tokens, due, ready, window, unsaved, watched, *lanes = reads.execute()
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
         assert len(tokens) <= SLOTS
-        assert set().union(due, ready, window, unsaved, watched, *lanes) <= unfinished.keys()
+        assert set().union(due, ready, window, watched, *lanes) <= unfinished.keys()
+        assert unsaved <= {job["conversion"] for job in jobs if job["status"] == "downloading"}
 
         leading = set()
         for job in unfinished.values():

@@ -73,6 +73,20 @@ def test_the_part_that_a_cancelled_job_was_charged_for_is_saved(art):
     assert [(job.held, job.charged) for job in sandbox.refabric_jobs()] == [(0, 2), (0, 0)]
 
 
+def test_a_resent_submit_is_the_same_request(art):
+    art.sandbox.inject("refabric_submit", "gate", when="after")
+    doomed = art.add_worker()
+    job = submit(art, {}, start_timeout=600)
+    until(art.sandbox.gated)
+    doomed.kill()
+
+    art.add_worker()
+
+    delivered(job)
+    assert [request.status for request in art.sandbox.requests("refabric_submit")][1:] == [202]
+    assert [(500 < each.start_timeout <= 600, each.charged) for each in art.sandbox.refabric_jobs()] == [(True, 1)]
+
+
 def test_a_contradicted_assumption_stops_its_job_and_no_retry_pays_again(art):
     sandbox = art.sandbox
     art.add_worker()

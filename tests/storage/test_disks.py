@@ -66,17 +66,14 @@ def test_a_lasting_fault_is_found_before_paying_and_does_not_churn_through_the_b
 
 def test_a_result_that_fits_nowhere_stops_launches_and_is_not_lost(stack):
     stack.env["DOCFERRY_SLOTS"] = "1"
-    stack.sandbox.configure(result_bytes=2 * LIMIT, hold=True)
+    stack.sandbox.configure(result_bytes=2 * LIMIT)
     limited = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_FSIZE}, ({LIMIT}, {LIMIT})); "
     full = stack.spawn(sys.executable, "-c", f"{limited}os.execv(sys.argv[1], sys.argv[1:])", *DOCFERRY, "worker")
     batch = stack.submit_many(4)
-    until(lambda: (stack.charges, stack.standing.counts["ready"]) == (1, 1))
-    stack.sandbox.finish()
-    stack.wait_for_cause("store_full")
-    stack.sandbox.configure(hold=False)
 
     until(lambda: sum(job.troubles_alike >= 3 for job in stack.standing.troubled) == 2)
     assert "File too large" in stack.wait_for_cause("jobs_in_trouble").message
+    assert stack.wait_for_cause("results_unsaved")
     assert (stack.standing.stalled, stack.charges) == (True, 2)
     assert [path.name for path in stack.out.iterdir()] == [".docferry"]
 

@@ -53,6 +53,7 @@ return Turns.complete(function(job, conversion)
 
   local store, alive
   if job.step == 'download' then
+    Stores.stop_expecting(conversion)
     store, alive = other_store(conversion)
     job.store = store
     if alive then return Turns.schedule(job, 'download') end

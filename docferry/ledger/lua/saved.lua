@@ -11,5 +11,6 @@ if conversion.remote_id == args.remote_id then
   conversion.warnings = args.warnings
 end
 Stores.changed()
-if call('SREM', under(job.account, 'unsaved'), job.id) == 1 then Slots.fill(Accounts.get(job.account)) end
+Stores.stop_expecting(conversion)
+Slots.fill(Accounts.get(job.account))
 return true

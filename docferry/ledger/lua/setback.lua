@@ -4,7 +4,6 @@
 --      did not act. The scope says what is at fault:
 --        final        the job itself: it fails
 --        job          its files or its transfer; service: the API. Both back off
---        store        the store, and the destination too: the job backs off, and launches stop meanwhile
 --        key, credit, slots   the account, which waits as a whole
 --        interrupted  nothing: the worker is stopping
 
@@ -47,7 +46,6 @@ return Turns.complete(function(job, conversion, account)
       if excess > 0 then account.stage_after = now + backoff(excess, 250, 60000) end
     end
     if trouble.scope == 'job' and Conversions.step_aside(job) then return end
-    if trouble.scope == 'store' then call('SADD', under(account.id, 'unsaved'), job.id) end
     Flow.rest(job, trouble.delay or backoff(job.troubles, 250, 30000))
     if job.status == 'downloading' then Jobs.stop(job) end
   end

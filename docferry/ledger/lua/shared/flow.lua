@@ -10,7 +10,7 @@ function Flow.withdraw(job)
   if not job.joined then return end
   Conversions.unfollow(Conversions.of(job), job)
   if job.status == 'downloading' then
-    call('SREM', under(job.account, 'unsaved'), job.id)
+    Stores.stop_expecting(Conversions.of(job))
   elseif job.status == 'running' then
     Watch.remove(job)
   else
@@ -102,7 +102,8 @@ local function await(job, conversion)
   job.watched = true
 end
 
-local function collect(job)
+local function collect(job, conversion)
+  Stores.expect(conversion)
   Jobs.set_status(job, 'downloading')
   Turns.schedule(job, 'download')
 end
@@ -127,7 +128,7 @@ function Flow.steer(job)
   if conversion.state == 'running' then
     await(job, conversion)
   elseif conversion.state == 'succeeded' then
-    collect(job)
+    collect(job, conversion)
   elseif conversion.state == 'failed' then
     fail(job, conversion)
   else

@@ -42,7 +42,7 @@
 --   tokens                 set: the conversions that hold a slot
 --   released               set: tasks whose token came back since the watcher last set out
 --   running                hash, job id -> what the watcher needs to know of its task
---   unsaved                set: jobs whose paid result neither the store nor the destination could take
+--   unsaved                set: conversions whose paid result is still only at the service
 --   due                    zset of job ids, by when the dispatcher next looks at each
 --   deadlines              zset of job ids, by when each must stop if still unlaunched
 --   troubled               zset of job ids, by when their present trouble began

@@ -9,9 +9,18 @@ function Stores.serves(id, account_id)
   return lasts(store) and contains(store.accounts, account_id)
 end
 
--- Results expire at the service, so none is bought that could not be kept.
+function Stores.expect(conversion)
+  if conversion.stores or conversion.delivered then return end
+  call('SADD', under(conversion.account, 'unsaved'), conversion.id)
+end
+
+function Stores.stop_expecting(conversion)
+  call('SREM', under(conversion.account, 'unsaved'), conversion.id)
+end
+
+-- Results expire as more tasks finish, so none is bought while many wait to be fetched, or while no store has room.
 function Stores.have_room(account)
-  if call('EXISTS', under(account.id, 'unsaved')) == 1 then return false end
+  if call('SCARD', under(account.id, 'unsaved')) >= 2 * account.slots then return false end
   local room = true
   for id, store in pairs(Stores.all()) do
     if Stores.serves(id, account.id) then
