@@ -66,9 +66,13 @@ class Connection:
         try:
             return self._evaluate(script, arguments)
         except _OlderFormat:
-            while self._evaluate("migrate", {"migrating": True}):
-                pass
+            self.migrate()
             return self._evaluate(script, arguments)
+
+    def migrate(self) -> None:
+        """Scripts see to this themselves. Call it before reading a key that an older format lacks."""
+        while self._evaluate("migrate", {"migrating": True}):
+            pass
 
     def _evaluate(self, script: str, arguments: dict[str, Any]) -> Any:
         source = self.source_of(script)

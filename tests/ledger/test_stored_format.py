@@ -1,22 +1,37 @@
 """A ledger of each released format opens whole, and its jobs are carried to their end.
 
+Each file was written by the code of its format, so never edit one. format-1-rare.json has the states that the others
+lack, and its jobs are named for them.
+
 To add the file for a new format: python -m tests.ledger.test_stored_format > tests/ledger/format-N.json
 """
 
 import json
 import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
+from threading import Barrier
 
 import pytest
 
 from docferry.batch import Batch, find_batch
 from docferry.job import Status
+from docferry.ledger import Ledger
+from docferry.ledger.errands import Attempt
 from docferry.standing import read_standing
+from docferry.text import digest
 from tests.ledger.bench import Bench
-from tests.ledger.world import Task
-from tests.support.clockwork import Clockwork
+from tests.ledger.world import Task, trouble
+from tests.support.clockwork import START, Clockwork
 from tests.support.processes import RedisServer
+from tests.support.waiting import PATIENCE
+
+HERE = Path(__file__).parent
+RARE = HERE / "format-1-rare.json"
+DAY = 86_400_000
 
 WRITERS = {
     "string": lambda redis, key, value: redis.set(key, value),
@@ -34,28 +49,244 @@ READERS = {
 }
 
 
-@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("format-*.json")), ids=lambda file: file.stem)
-def test_a_stored_ledger_opens_whole(bench, file):
-    stored, clockwork, ledger = json.loads(file.read_text()), bench.clockwork, bench.clockwork.ledger
+def load(bench, file):
+    """As workers find it a day later, in a Redis that has restarted."""
+    stored, clockwork = json.loads(file.read_text()), bench.clockwork
     for key, (kind, value) in stored["keys"].items():
         WRITERS[kind](clockwork.redis, key, value)
     bench.vendor.tasks = {name: Task(**task | {"tag": tuple(task["tag"])}) for name, task in stored["tasks"].items()}
-    unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
     clockwork.run += 1
-    clockwork.advance(86_400_000)
+    clockwork.advance(DAY)
+    return clockwork.ledger
+
+
+def dump(redis):
+    return {key: [redis.type(key), READERS[redis.type(key)](redis, key)] for key in sorted(redis.keys("docferry:*"))}
+
+
+def run_to_the_end(bench):
+    for _ in range(10):
+        bench.run(2000)
+        bench.end_tasks()
+
+
+def job_id(name):
+    return digest(name, length=16)
+
+
+def launches(bench):
+    return Counter(task.tag for task in bench.vendor.tasks.values() if task.state != "created")
+
+
+def payments(ledger):
+    return Counter((each["conversion"], each["generation"]) for each in ledger.reports.payments())
+
+
+def payments_for(ledger, name):
+    found = (each for each in ledger.reports.payments() if each["conversion"] == digest(name, length=24))
+    return {each["generation"]: (each.get("failed", False), each.get("refund")) for each in found}
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("format-?.json")), ids=lambda file: file.stem)
+def test_a_stored_ledger_opens_whole(bench, file):
+    ledger = load(bench, file)
+    unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
     batch = Batch(ledger, find_batch(ledger, "batch"))
     assert {job.status for job in batch.jobs} == set(Status)
     assert len(read_standing(ledger)[bench.account.id].holders) == 3
 
-    for _ in range(10):
-        bench.run(2000)
-        for task in bench.vendor.living("running").values():
-            task.state = "succeeded"
+    run_to_the_end(bench)
 
     assert batch.summary.counts == {"delivered": 10, "failed": 1, "cancelled": 1}
     assert sum(bench.vendor.charges.values()) == unpaid
+    assert payments(ledger) == launches(bench)
     assert [(budget["held"], budget["spent"]) for budget in ledger.reports.budgets()] == [(0, 10)]
     assert len(ledger.errands.take({"webhook": 99}, [])[0]) == 12
+
+
+def test_the_present_format_has_its_file(bench):
+    written = a_job_in_each_state(bench)["keys"]
+    stored = json.loads((HERE / f"format-{written['docferry:format'][1]}.json").read_text())["keys"]
+    assert stored["docferry:format"] == written["docferry:format"]
+
+
+def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
+    ledger = load(bench, RARE)
+    bench.control("resume", job_id("paused"))
+    assert payments(ledger) == launches(bench)
+
+    run_to_the_end(bench)
+
+    jobs = ledger.reports.each_job(ledger.reports.job_ids(Status, [bench.account.id]))
+    missing = {job.name: job.error and job.error["code"] for job in jobs if job.status != "succeeded"}
+    assert missing == {"expired": "result_expired", "abandoned": "abandoned"}
+    # away-6 was held back for its output folder. The retries were told to pay.
+    bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
+    assert bench.vendor.charges == {(digest(name, length=24), generation): 1 for name, generation in bought.items()}
+    assert payments(ledger) == launches(bench)
+    spent = sum(each["pages"] for each in ledger.reports.payments() if each["budget"] and not each.get("failed"))
+    assert [(budget["held"], budget["spent"]) for budget in ledger.reports.budgets()] == [(0, spent)]
+
+
+def test_a_refund_is_noted_on_the_payment_that_failed_and_not_on_its_retry(bench):
+    ledger = load(bench, RARE)
+    run_to_the_end(bench)
+
+    for errand in ledger.errands.take({f"refund:{bench.account.id}": 9}, [])[0]:
+        ledger.errands.done(errand, Attempt("delivered", "Accepted."))
+
+    for name in ("refunded", "refund-owed-running"):
+        assert payments_for(ledger, name) == {1: (True, "submitted"), 2: (False, None)}
+    assert payments_for(ledger, "refund-owed")[1] == (True, "submitted")
+
+
+def test_a_payment_is_known_for_good_and_an_upload_is_forgotten(bench):
+    ledger = load(bench, RARE)
+    run_to_the_end(bench)
+    bench.expire_tasks()
+    bench.vendor.tasks["task-forgotten"] = Task(("", 1), expired=True)
+    bench.clockwork.advance(31 * DAY)
+    ledger.jobs.sweep(30)
+
+    # All that format 1 had of `there` was a job that found its result in place.
+    again = {name: bench.submit(f"renamed-{name}", content=name) for name in ("there", "expired", "away-0", "upload")}
+    run_to_the_end(bench)
+
+    errors = {name: (bench.job(job).error or {}).get("code") for name, job in again.items()}
+    assert errors == dict.fromkeys(again, "result_expired") | {"upload": None}
+
+
+def test_an_uploads_place_is_not_told_to_another_request(bench):
+    load(bench, RARE)
+    bench.expire_tasks()
+
+    job = bench.submit("another", content="upload")
+    bench.run(2000)
+
+    assert bench.job(job).error["code"] == "result_expired"
+    assert "/store" not in bench.job(job).error["message"]
+
+
+def test_an_earlier_generations_delivery_does_not_give_up_the_next_at_one_404(bench):
+    load(bench, RARE)
+    task = bench.vendor.tasks[bench.job(job_id("bought-again")).remote_id]
+    task.expired = True
+    bench.run(3000)
+    task.expired = False
+
+    bench.run(35_000)
+
+    assert bench.job(job_id("bought-again")).status == "succeeded"
+
+
+def test_nothing_is_launched_while_many_older_results_are_only_at_the_service(bench):
+    def cut_off(lease, conversion):
+        raise trouble("job")
+
+    load(bench, RARE)
+    bench._download = cut_off
+
+    run_to_the_end(bench)
+
+    assert not bench.vendor.charges
+
+
+def test_records_are_read_before_any_script_has_migrated_them(bench):
+    reports = load(bench, RARE).reports
+
+    def read():
+        ids = list(reports.job_ids(Status, [bench.account.id]))
+        jobs = [(job.id, job.status, job.error, job.output) for job in reports.jobs(ids)]
+        return jobs, len(reports.search(ids, "AWAY")), reports.budgets()
+
+    before = read()
+    assert bench.clockwork.redis.get("docferry:format") == "1"
+    reports.overview()
+
+    assert (len(before[0]), before[1]) == (19, 7)
+    assert read() == before
+
+
+def load_in_parts(bench):
+    """Other programs' keys count towards a part, and spread the ledger's own over several."""
+    bench.clockwork.now = START
+    bench.clockwork.wipe()
+    bench.clockwork.redis.mset({f"other:{number}": "" for number in range(2000)})
+    return load(bench, RARE)
+
+
+def one_part(ledger):
+    return ledger.connection.run("migrate", migrating=True)
+
+
+def migrated(bench):
+    """The ledger after its next script, with each payment named by what it bought: its number follows the scan."""
+    ledger = bench.clockwork.ledger
+    ledger.reports.batches([])
+    assert payments(ledger) == launches(bench)
+    keys = {
+        key: json.loads(value) if kind == "string" else value
+        for key, (kind, value) in dump(bench.clockwork.redis).items()
+    }
+    times = keys.pop("docferry:payments")
+    paid = {int(number): keys.pop(f"docferry:payment:{number}") for number in times}
+    for record in keys.values():
+        if isinstance(record, dict) and "payment" in record:
+            record["payment"] = paid[record["payment"]]
+    return keys, sorted(paid.values(), key=lambda each: (each["conversion"], each["generation"]))
+
+
+@pytest.fixture
+def lasting_redis(tmp_path):
+    server = RedisServer(tmp_path / "redis", "--appendfsync", "always")
+    yield server
+    server.teardown()
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["worker stops", "Redis restarts"])
+def test_a_migration_that_stops_after_any_part_ends_the_same(lasting_redis, restart):
+    bench = Bench(Clockwork(lasting_redis))
+    load_in_parts(bench)
+    expected = migrated(bench)
+
+    for parts in count(1):
+        ledger = load_in_parts(bench)
+        if not all(one_part(ledger) for _ in range(parts)):
+            break
+        # The released code refuses any format above its own.
+        assert bench.clockwork.redis.get("docferry:format") != "1"
+        if restart:
+            lasting_redis.restart()
+            ledger.connection.close()
+            bench.clockwork.run += 1
+            bench.clockwork.advance(0)
+        assert migrated(bench) == expected
+
+    assert parts > 3
+
+
+def test_two_workers_that_migrate_at_once_end_the_same(bench):
+    address = load_in_parts(bench).connection.address
+    expected = migrated(bench)
+    load_in_parts(bench)
+    together = Barrier(2)
+
+    def start_worker(_):
+        ledger = Ledger(address, "docferry")
+
+        def in_step(script):
+            # Both are refused, and both have begun, before either goes on.
+            if next(calls) < 3:
+                together.wait(PATIENCE)
+            return bench.clockwork.source_of(script)
+
+        calls, ledger.connection.source_of = count(), in_step
+        ledger.reports.batches([])
+        return payments(ledger)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(start_worker, range(2))) == [launches(bench)] * 2
+    assert migrated(bench) == expected
 
 
 def a_job_in_each_state(bench):
@@ -72,13 +303,13 @@ def a_job_in_each_state(bench):
     clockwork.advance(2000)
     bench.lease_for("download")
     bench.lease_for("launch").intend_launch()
-    redis = clockwork.redis
-    keys = {key: [redis.type(key), READERS[redis.type(key)](redis, key)] for key in sorted(redis.keys("docferry:*"))}
-    return {"keys": keys, "tasks": {name: asdict(task) for name, task in bench.vendor.tasks.items()}}
+    return {"keys": dump(clockwork.redis), "tasks": {name: asdict(task) for name, task in bench.vendor.tasks.items()}}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(Path(folder))
-        print(json.dumps(a_job_in_each_state(Bench(Clockwork(server))), indent=1))
-        server.teardown()
+        try:
+            print(json.dumps(a_job_in_each_state(Bench(Clockwork(server))), indent=1))
+        finally:
+            server.teardown()
