@@ -36,6 +36,9 @@ class Bookkeeping:
         """Where a new receipt is written, in order."""
         return [receipt.paid_name] * self._by_content + [receipt_name(receipt.result)]
 
+    def every_for(self, wanted: Receipt) -> list[Receipt]:
+        return self._by_key.get(wanted.key, [])
+
     def every_usable(self) -> Iterator[Receipt]:
         return (receipt for receipts in self._by_key.values() for receipt in receipts if receipt.is_usable)
 

@@ -130,7 +130,7 @@ class Destination:
             with result.open("rb") as file:
                 marks = fingerprints.of(file)[: fingerprints.KEPT]
             receipt = replace(receipt, size=result.stat().st_size, fingerprints=marks)
-        earlier = books.at(name) if mode == "replace" else None
+        earlier = books.at(name) if mode == "replace" and self._folder.is_as_delivered(name) else None
         parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside)
         self._folder.place.publish(parcel, mode, confirm_lease)
         if earlier and earlier.key != receipt.key and (aside := self._set_aside()):

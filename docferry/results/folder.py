@@ -25,6 +25,7 @@ class Finding:
     state: Literal["free", "there", "gone", "conflict"]
     # Proof of an earlier payment.
     receipt: Receipt | None = None
+    # What is in the way at the destination, even if the result is there at another place.
     conflict: OutputConflict | None = None
     # Where a whole copy lies. Unless the state is `there`, that is another source's result.
     copy: str | None = None
@@ -100,16 +101,25 @@ class OutputFolder:
         with storage.reaching(self.location):
             last, own = finding.receipt, self.books.at(name)
             was_here = own if own and not own.differs_from(wanted) else None
-            stayed = last.is_usable and last.result != name and self._is_copy(last.result, is_folder, wanted)
-            if stayed and not was_here:
+            elsewhere = last.is_usable and not last.is_set_aside and last.result != name
+            if elsewhere and not was_here and self._is_copy(last.result, is_folder, wanted):
                 return replace(finding, copy=last.result)
-            places = [place for each in (last, was_here) if each for place in self._recognition.candidates(each)]
+            # A folder has its label. A file's size may be in any receipt, since the last may be for a folder.
+            receipts = [last, was_here, *([] if is_folder else self.books.every_for(wanted))]
+            places = [place for each in receipts if each for place in self._recognition.candidates(each)]
             copies = [place for place in dict.fromkeys(places) if self._is_copy(place, is_folder, wanted)]
             # A copy with a receipt of its own was delivered for another source with the same bytes.
             moved = [place for place in copies if (each := self.books.at(place)) is None or each.differs_from(wanted)]
         if moved:
-            return Finding("there", last, copy=min(moved, key=lambda each: (base_name(each) != base_name(name), each)))
+            nearest = min(moved, key=lambda each: (base_name(each) != base_name(name), each))
+            return replace(finding, state="there", copy=nearest)
         return replace(finding, copy=min(copies, default=None))
+
+    def is_as_delivered(self, name: str) -> bool:
+        """Whether what lies there is the result that was put there, edited or not."""
+        with storage.reaching(self.location):
+            own = self.books.at(name)
+            return own is not None and self._recognise(name, bool(own.files), own, expected=True) is not None
 
     def refusal_to_replace(self, name: str) -> OutputConflict | None:
         """`--overwrite` is for one result. It doesn't take sources or other results along with a folder."""

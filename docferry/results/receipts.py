@@ -16,7 +16,7 @@ REPLACED = f"{BOOKKEEPING}/replaced"
 # Starts the name of the file inside a result folder that says which result it is, wherever the folder is moved.
 LABEL = ".docferry-result-"
 
-_LABEL_FIELDS = ("remote_id", "generation", "paid_at")
+_LABEL_FIELDS = ("remote_id", "generation", "paid_at", "files")
 _REJECTED = re.compile(r"-[0-9a-f]{8}\.rejected\.(zip|pdf)\Z")
 
 
@@ -86,8 +86,12 @@ class Receipt:
 
     @property
     def is_usable(self) -> bool:
-        """Whether it is for a result that was delivered, and not for one that failed its checks or was replaced."""
-        return not self.result.startswith(f"{BOOKKEEPING}/") and not _REJECTED.search(self.result)
+        """Whether it is for a result that was delivered, and not for one that failed its checks."""
+        return not _REJECTED.search(self.result)
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.result.startswith(f"{REPLACED}/")
 
     def differs_from(self, wanted: "Receipt") -> str | None:
         if self.service != wanted.service:

@@ -58,7 +58,37 @@ def of_upload(
 
 
 def of_batch(order: Order, named: Iterable[BatchSource], variants: Sequence[Variant]) -> Iterator[Entry | PassedOver]:
-    """A source that is refused becomes an entry too, and never stops the rest."""
+    """A source that is refused becomes an entry too, and never stops the rest.
+
+    `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
+    destination may prove to be a later source's result, so the entry that would replace it comes last.
+    """
+    owners: dict[str, str] = {}
+    last: list[Entry] = []
+    for entry in _each_entry(order, named, variants):
+        if not order.overwrite or isinstance(entry, PassedOver) or "job" not in entry:
+            yield entry
+        elif entry["found"] == "conflict" and not order.folder.is_as_delivered(entry["job"]["target"]):
+            last.append(entry)
+        else:
+            if entry["found"] == "there":
+                owners[entry["output_place"]] = entry["job"]["name"]
+            yield _sparing(entry, owners)
+    yield from (_sparing(entry, owners) for entry in last)
+
+
+def _sparing(entry: Entry, owners: dict[str, str]) -> Entry:
+    job = entry["job"]
+    if entry["found"] == "conflict" and (owner := owners.get(job["place"])):
+        place = storage.join(job["out"], job["target"])
+        message = f"{place} is the result of {owner}. Move it, or choose another folder."
+        entry["conflict"], job["overwrite"] = OutputConflict(message, field="out").to_dict(), None
+    return entry
+
+
+def _each_entry(
+    order: Order, named: Iterable[BatchSource], variants: Sequence[Variant]
+) -> Iterator[Entry | PassedOver]:
     paths: list[Path] = []
     uploads: list[tuple[str, Content]] = []
     for number, each in enumerate(named, 1):
@@ -159,9 +189,10 @@ def _destination(
         name = name if own and not own.differs_from(wanted) else other
     finding = order.folder.search(name, is_folder, wanted)
     place = storage.join(order.real_out, name)
-    if finding.conflict and order.overwrite and is_within(real_location(source.location), place):
+    replacing = finding.state == "conflict" and order.overwrite
+    if replacing and is_within(real_location(source.location), place):
         raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
-    if finding.conflict and order.overwrite and (refusal := order.folder.refusal_to_replace(name)):
+    if replacing and (refusal := order.folder.refusal_to_replace(name)):
         raise refusal
     return name, finding
 

@@ -148,7 +148,7 @@ class Order:
             "parameters": variant.parameters.to_dict(),
             "zip": variant.zip or None,
             "target": target,
-            "place": digest(folded(storage.join(self.real_out, target)), length=16),
+            "place": self._place(target),
             **self._shared,
         }
         if self.subfolder:
@@ -158,10 +158,14 @@ class Order:
             "job": job,
             "found": finding.state,
             "output": finding.copy and storage.join(self.folder.location, finding.copy),
+            "output_place": finding.copy and self._place(finding.copy),
             "proof": proof and asdict(proof),
             "conflict": finding.conflict and finding.conflict.to_dict(),
             "lowers_priority": self._names_priority or None,
         }
+
+    def _place(self, name: str) -> str:
+        return digest(folded(storage.join(self.real_out, name)), length=16)
 
     def _request(self, sha256: str, variant: Variant, target: str) -> str:
         return digest(sha256, variant.identity_text, storage.join(self.real_out, target), length=16)

@@ -66,8 +66,7 @@ def _row(entry: Entry, decision: dict[str, Any], bought: set[str]) -> PlannedRow
     if action == "convert":
         bought.add(job["conversion"])
     output = decision.get("output") or storage.join(job["out"], job["target"])
-    writes = action != "refuse" and decision["verdict"] != "already_there"
-    replaces = output if writes and entry["found"] == "conflict" and job["overwrite"] else None
+    replaces = output if action != "refuse" and entry["conflict"] and decision.get("overwrite") else None
     return PlannedRow(job["source"], action, job["pages"], output, reason, replaces)
 
 

@@ -1,8 +1,8 @@
 -- Records jobs, and nothing else.
 --
--- In:  account; entries, each a refusal or {job, found, output, proof, conflict, lowers_priority}, where `found` is
---      what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole result lies,
---      and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
+-- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
+--      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
+--      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
 -- Out: for each entry, {error} or {id, repeated, source}; `job` too, outside a batch.
 
 if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('ERR This is a Cluster.')) end

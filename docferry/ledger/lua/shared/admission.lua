@@ -23,11 +23,17 @@ local function destination_taken(job, holder_id)
     ' from another source or with other parameters. Wait for it, or cancel it.', false, 'out')
 end
 
+-- The unfinished job that has reserved a destination. A dry run ends jobs in its own copies of their records alone.
+local function holder_of(place)
+  local holder = Jobs.get(call('HGET', 'places', place) or '')
+  return holder and not FINISHED[holder.status] and holder or nil
+end
+
 -- Another unfinished job that is on its way to this one's destination makes way, or is a conflict.
 local function claim_destination(job, decision, earlier_in_call)
   local sibling = earlier_in_call(job)
   if sibling and sibling ~= job.id then return refuse(destination_taken(job, sibling)) end
-  local holder = Jobs.get(call('HGET', 'places', job.place) or '')
+  local holder = holder_of(job.place)
   -- A job that isn't told to overwrite is no danger to a result that is there.
   if not holder or holder.id == job.id or (decision.output and not holder.overwrite) then return decision end
   local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
@@ -91,6 +97,16 @@ local function stands(job, entry)
   return not (entry.found == 'there' or to_be_had or job.error.code == 'result_expired')
 end
 
+-- A result that lies at another job's destination may be about to be replaced.
+local function already_there(entry, earlier_in_call)
+  local asked, decision = entry.job, {verdict = 'already_there', output = entry.output}
+  local place = entry.output_place or asked.place
+  if place == asked.place then return claim_destination(asked, decision, earlier_in_call) end
+  local holder = holder_of(place)
+  local doomed = holder and holder.overwrite and holder.conversion ~= asked.conversion
+  return doomed and refuse(destination_taken(holder, holder.id)) or decision
+end
+
 -- `earlier_in_call(job)` is the id of the job that this same call has already given its destination to.
 function Admission.decide(entry, earlier_in_call)
   local asked, job = entry.job, Jobs.get(entry.job.id)
@@ -105,13 +121,10 @@ function Admission.decide(entry, earlier_in_call)
   if job and not FINISHED[job.status] then return carry_on(job, entry) end
   if job and stands(job, entry) then
     if job.error then return {verdict = 'ended'} end
+    if not job.key then return already_there(entry, earlier_in_call) end
     return {verdict = 'already_there', output = entry.found == 'there' and entry.output or job.output}
   end
-  if entry.found == 'there' then
-    local decision = {verdict = 'already_there', output = entry.output}
-    local moved = entry.output ~= asked.out .. '/' .. asked.target
-    return moved and decision or claim_destination(asked, decision, earlier_in_call)
-  end
+  if entry.found == 'there' then return already_there(entry, earlier_in_call) end
   if entry.found == 'conflict' and not asked.overwrite then return refuse(entry.conflict) end
   return Admission.start(asked, entry.proof, earlier_in_call)
 end
