@@ -23,7 +23,7 @@ def download(step: Step) -> Handover:
         except StoreUnavailable as error:
             return _deliver_without_store(step, error)
     except TaskGone:
-        return step.lease.gone(step.store.id, step.destination.any_copy())
+        return step.lease.gone(step.store.id, *step.destination.last_place())
     try:
         delivery = step.destination.earlier_delivery() or step.destination.deliver_copy(
             step.store.location_of(kept), step.confirm_lease

@@ -58,6 +58,7 @@ class Reports:
 
     def payments(self) -> Iterator[dict[str, Any]]:
         """One for each launch that the service accepted, oldest first."""
+        self._connection.migrate()
         start = 0
         while True:
             with self._connection.redis() as client:

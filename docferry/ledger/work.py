@@ -88,9 +88,9 @@ class Lease:
     def found(self, proof: Proof) -> Handover:
         return self._end("found", proof=asdict(proof))
 
-    def gone(self, store: str | None = None, output: str | None = None) -> Handover:
-        """A download names its store, which lacks the result too, and any copy of it in the output folder."""
-        return self._end("gone", remote_id=self.conversion.remote_id, store=store, output=output)
+    def gone(self, store: str | None = None, output: str | None = None, place: str | None = None) -> Handover:
+        """A download names its store, which lacks the result too, and where the result last lay."""
+        return self._end("gone", remote_id=self.conversion.remote_id, store=store, output=output, output_place=place)
 
     def saved(self, store: str, warnings: Sequence[ErrorShape]) -> None:
         self._run("saved", remote_id=self.conversion.remote_id, store=store, warnings=list(warnings) or None)

@@ -64,12 +64,13 @@ class Destination:
                 self._folder.place.probe(self._job.target, self._job.size)
         return finding.state == "there", self._folder.proof(finding)
 
-    def any_copy(self) -> str | None:
-        """Where the result lies in the output folder, under whatever name."""
+    def last_place(self) -> tuple[str | None, str | None]:
+        """Where the result last lay in the output folder, under whatever name, and that place's id if it is there."""
         with suppress(StorageUnavailable):
-            if copy := self._folder.search(self._job.target, self._job.is_folder, self._receipt).copy:
-                return storage.join(self._job.out, copy)
-        return None
+            finding = self._folder.search(self._job.target, self._job.is_folder, self._receipt)
+            if proof := self._folder.proof(finding):
+                return proof.output, finding.copy and self._folder.place_id(finding.copy)
+        return None, None
 
     @contextmanager
     def receiving(self) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """An output folder: what is at a destination in it, and where a result that was paid for now lies."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from socket import gethostname
 from typing import Literal, Self
@@ -9,7 +9,8 @@ from typing import Literal, Self
 from docferry import storage
 from docferry.conversion import Proof
 from docferry.errors import OutputConflict
-from docferry.intake.spelling import has_document_suffix
+from docferry.intake.listing import real_location
+from docferry.intake.spelling import folded, has_document_suffix
 from docferry.job import MAIN_FILE, JobRecord
 from docferry.results.bookkeeping import Bookkeeping
 from docferry.results.places import place_at
@@ -53,6 +54,14 @@ class OutputFolder:
     @classmethod
     def of(cls, job: JobRecord) -> Self:
         return cls(job.out, temporary=job.temporary_out is not None)
+
+    @cached_property
+    def real_location(self) -> str:
+        return real_location(self.location)
+
+    def place_id(self, name: str) -> str:
+        """What a job reserves. It is the same for every spelling that a file system may take for that name."""
+        return digest(folded(storage.join(self.real_location, name)), length=16)
 
     def prepare(self) -> None:
         """Only a submitter makes the folder. Its marker lets a worker tell that it sees the very same one."""

@@ -54,6 +54,8 @@ class Place(Protocol):
     def tree(self) -> Iterator[tuple[str, int | None]]:
         """Every file outside hidden folders and recycle bins. One that can be a result by itself has its size."""
 
+    def modified_at(self, name: str) -> float: ...
+
     def open(self, name: str) -> BinaryIO: ...
 
     def read(self, name: str) -> bytes | None: ...
@@ -137,6 +139,9 @@ class Disk:
                 with suppress(OSError):
                     size = os.stat(f"{folder}/{name}").st_size if name.lower().endswith(_RESULT_SUFFIXES) else None
                     yield posixpath.join(relative, name), size
+
+    def modified_at(self, name: str) -> float:
+        return os.lstat(f"{self._out}/{name}").st_mtime
 
     def open(self, name: str) -> BinaryIO:
         path = f"{self._out}/{name}"
@@ -241,6 +246,9 @@ class ObjectStore:
         for name, details in storage.list_files(self._out).items():
             if all(map(_is_searched, name.split("/")[:-1])):
                 yield name, details["size"] if name.lower().endswith(_RESULT_SUFFIXES) else None
+
+    def modified_at(self, name: str) -> float:
+        return storage.modified_at(self._filesystem.info(f"{self._root}/{name}"))
 
     def open(self, name: str) -> BinaryIO:
         return storage.open_read(storage.join(self._out, name), block_bytes=1 << 16)

@@ -15,7 +15,9 @@ from docferry.job import MAIN_FILE
 from docferry.results import fingerprints
 from docferry.results.bookkeeping import Bookkeeping
 from docferry.results.places import Place
-from docferry.results.receipts import LABEL, Receipt
+from docferry.results.receipts import LABEL, Receipt, receipt_name
+
+_JUST_BEFORE = 60
 
 
 def base_name(name: str) -> str:
@@ -76,7 +78,8 @@ class Recognition:
             # However much it was edited, it is no other result.
             return claimed
         if not matches:
-            return self._by_name(name, [each for each in self._vacated(name) if not each.files], wanted, expected)
+            vacated = [each for each in self._vacated(name) if not each.files]
+            return self._by_name(name, vacated, wanted, expected) or self._by_time(name, vacated, wanted)
         return next((each for each in _recognised(name, marks, matches, expected) if each.key == wanted.key), None)
 
     def is_result(self, name: str) -> bool:
@@ -102,6 +105,17 @@ class Recognition:
             if receipt.key == wanted.key and (respelled or (expected and self._left_with_its_folder(receipt))):
                 return replace(receipt, result=name)
         return None
+
+    def _by_time(self, name: str, vacated: list[Receipt], wanted: Receipt) -> Receipt | None:
+        """A receipt of format 1 has no fingerprints, but its file was written just before it. A move keeps times."""
+        fitting = [
+            each
+            for each in vacated
+            if not each.fingerprints
+            and self._place.exists(receipt_name(each.result))
+            and abs(self._place.modified_at(receipt_name(each.result)) - self._place.modified_at(name)) < _JUST_BEFORE
+        ]
+        return fitting[0] if {each.key for each in fitting} == {wanted.key} else None
 
     def _left_with_its_folder(self, receipt: Receipt) -> bool:
         folder = posixpath.dirname(receipt.result)

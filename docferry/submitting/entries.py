@@ -188,7 +188,7 @@ def _destination(
         own = order.folder.receipt_at(name)
         name = name if own and not own.differs_from(wanted) else other
     finding = order.folder.search(name, is_folder, wanted)
-    place = storage.join(order.real_out, name)
+    place = storage.join(order.folder.real_location, name)
     replacing = finding.state == "conflict" and order.overwrite
     if replacing and is_within(real_location(source.location), place):
         raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")

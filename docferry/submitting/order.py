@@ -11,8 +11,7 @@ from typing import Any, Self, TypedDict
 from docferry import notify, storage
 from docferry.account import Account
 from docferry.errors import InvalidRequest
-from docferry.intake.listing import is_within, real_location
-from docferry.intake.spelling import folded
+from docferry.intake.listing import is_within
 from docferry.job import PRIORITIES, Priority
 from docferry.ledger import Ledger
 from docferry.request import Parameters
@@ -106,12 +105,11 @@ class Order:
             raise InvalidRequest(f"{location} is a file. out must name a folder.", field="out")
         # Temporary folders come one for each request, so their parent counts as the destination.
         self.folder = OutputFolder(location, temporary=bool(self.subfolder))
-        self.real_out = real_location(self.folder.location)
         self.overwrite = bool(options.get("overwrite"))
         self._names_priority = bool(options.get("priority"))
         self._shared = {
             "out": self.folder.location,
-            "out_id": digest(self.real_out, length=8),
+            "out_id": digest(self.folder.real_location, length=8),
             "temporary_out": storage.join(location, self.subfolder) if self.subfolder else None,
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
@@ -148,7 +146,7 @@ class Order:
             "parameters": variant.parameters.to_dict(),
             "zip": variant.zip or None,
             "target": target,
-            "place": self._place(target),
+            "place": self.folder.place_id(target),
             **self._shared,
         }
         if self.subfolder:
@@ -158,17 +156,14 @@ class Order:
             "job": job,
             "found": finding.state,
             "output": finding.copy and storage.join(self.folder.location, finding.copy),
-            "output_place": finding.copy and self._place(finding.copy),
+            "output_place": finding.copy and self.folder.place_id(finding.copy),
             "proof": proof and asdict(proof),
             "conflict": finding.conflict and finding.conflict.to_dict(),
             "lowers_priority": self._names_priority or None,
         }
 
-    def _place(self, name: str) -> str:
-        return digest(folded(storage.join(self.real_out, name)), length=16)
-
     def _request(self, sha256: str, variant: Variant, target: str) -> str:
-        return digest(sha256, variant.identity_text, storage.join(self.real_out, target), length=16)
+        return digest(sha256, variant.identity_text, storage.join(self.folder.real_location, target), length=16)
 
 
 def _flag(field: str, value: object) -> bool | None:

@@ -24,7 +24,9 @@ def test_a_sound_fleet_passes_and_each_fault_names_its_fix(live):
     result = live.run("doctor", PDFCRAFT_API_KEY=None)
     assert result.returncode == 0, result.stdout
     checks = [line.split()[:2] for line in result.stdout.splitlines()]
-    assert checks == [["ok", check] for check in ("version", "eviction", "persistence", "workers", "key", "store")]
+    assert checks == [
+        ["ok", check] for check in ("version", "eviction", "persistence", "workers", "key", "store", "room")
+    ]
     assert (live.sandbox.tasks(), list((live.home / "store").iterdir())) == ([], [])
 
     # Each process has a memory:// of its own, as each host has its own disk.

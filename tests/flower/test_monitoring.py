@@ -116,7 +116,7 @@ def test_no_page_or_log_shows_a_secret_even_through_sentinel(stack, start_flower
     paths += [f"/worker/{name}" for name in workers] + [f"/task/{uuid}" for uuid in tasks]
     shown = "".join(flower.get(path).raise_for_status().text for path in paths) + flower.process.logs()
     assert [secret for secret in (REDIS_PASSWORD, SENTINEL_PASSWORD, API_KEY) if secret in shown] == []
-    assert len(flower.get("/api/queues/length").json()["active_queues"]) == 3
+    assert len(flower.get("/api/queues/length").json()["active_queues"]) == 4
 
     line = json.loads(until(lambda: re.search(r".*download: succeeded.*\n", worker.logs()))[0])
     assert (line["job"], line["remote_id"], line["level"]) == (job.id, job.record.remote_id, "INFO")

@@ -1,6 +1,7 @@
 """The pages, in a real browser."""
 
 import json
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -93,10 +94,23 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     too_late = flower.post(f"/conversions/job/{delivered(first).id}/cancel")
     assert (too_late.status_code, "already succeeded" in too_late.text) == (409, True)
     charges = stack.charges
-    first.output.unlink()
-    first.output.parent.rmdir()
+    shutil.rmtree(first.output.parent)
     assert flower.post(f"/conversions/job/{first.id}/retry").status_code == 303
     assert (delivered(first).output.exists(), stack.charges) == (True, charges)
+
+    shutil.rmtree(first.output.parent)
+    stack.sandbox.expire(first.record.remote_id)
+    shutil.rmtree(stack.home / "store" / "kept" / first.record.account / first.record.conversion)
+    failed(first.retry(), "result_expired")
+    browser.get(f"{flower.address}/conversions/job/{first.id}")
+    browser.press("#again")
+    browser.shows("#question h1", "Pay for 1 page?")
+    browser.press("#pay")
+    until(lambda: not first.reload().error)
+    stack.client.resume()
+    stack.sandbox.configure(hold=False)
+    delivered(first)
+    assert stack.sandbox.stats().charges_by_sha256[first.record.sha256] == 2
 
     browser.get(f"{flower.address}/tasks")
     browser.find_element(By.CSS_SELECTOR, "input[type=search]").send_keys(f"{hostile.id}\n")

@@ -313,15 +313,8 @@ class Person:
         assert sorted(each.source for each in plan.rows) == sorted(map(str, self.documents()))
         # A repeated job keeps the name that its source first had.
         done = [((sha256(Path(each.source)), kind.to), row) for each, row in zip(plan.rows, rows, strict=True)]
-        # Not yet prevented: a job settles for the last copy, under an old name, while another job replaces it.
-        replaced = {row.output for row in rows if row.outcome == "delivered" and flags["overwrite"]}
-        overtaken = [row for purchase, row in done if purchase not in fetchable and row.output in replaced]
-        overtaken = [row for row in overtaken if row.outcome == "already_there" and row.job.record.fence]
         for purchase, row in done:
-            if row not in overtaken:
-                self.check_row(row, purchase, kind, to_be_had)
-        if overtaken:
-            return
+            self.check_row(row, purchase, kind, to_be_had)
 
         _, charges, _ = self.convert(options)
         assert not charges, "a second run was charged"
@@ -362,7 +355,9 @@ class Person:
     def check_row(self, row, purchase, kind, to_be_had):
         if row.error:
             assert row.error.code in ("output_conflict", "result_expired")
-            assert row.error.code != "result_expired" or purchase not in to_be_had, "a result was given up for lost"
+            # The same run may have moved the last copy aside, and must then say where to.
+            is_named = "/.docferry/replaced/" in row.error.message
+            assert row.error.code != "result_expired" or purchase not in to_be_had or is_named, "a result was given up"
             return
         output = Path(row.output.removesuffix("/document.md"))
         name = unicodedata.normalize("NFC", str(output.relative_to(self.out)))

@@ -127,7 +127,6 @@ def test_what_was_tidied_before_the_upgrade_is_already_there(released, home):
     assert released.charges == 0
 
 
-@pytest.mark.xfail(strict=True, reason="A file of format 1 has no fingerprints, and its name alone isn't trusted")
 def test_a_book_that_was_moved_before_the_upgrade_is_already_there(released):
     os.renames("out/ledger.epub", "out/accounts/ledger.epub")
 

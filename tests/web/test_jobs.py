@@ -108,7 +108,7 @@ def test_the_store_can_be_an_object_store(stack, serve, bucket):  # noqa: F811
     assert ok(api.submit(content=content))["id"] == job["id"]
     bucket.delete(*bucket.keys("store/results"))
     refused(api.get(job["result_url"]), 410, "result_gone")
-    until(lambda: bucket.keys() == [])
+    until(lambda: bucket.keys("store/sources/") == [])
 
 
 def test_jobs_are_steered_over_http(stack, serve):

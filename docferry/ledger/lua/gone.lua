@@ -1,7 +1,7 @@
 -- The service no longer has the task, as far as the caller's key can see.
 --
--- In:  job, fence, key, remote_id. From a download also store, which lacks the result too, and output, if a copy
---      of the result lies there under another name.
+-- In:  job, fence, key, remote_id. From a download also store, which lacks the result too, output, where the
+--      result last lay in the output folder, and that place's id as output_place if it is still there.
 
 local JUST_NOW = 120000
 -- A 404 can be wrong for a while. It is believed when it has lasted this long, with no longer gap between looks.
@@ -57,7 +57,14 @@ return Turns.complete(function(job, conversion)
     store, alive = other_store(conversion)
     job.store = store
     if alive then return Turns.schedule(job, 'download') end
-    if args.output then return Jobs.succeed(job, args.output, true) end
+    if args.output and not job.temporary_out then conversion.output = args.output end
+    if args.output_place then
+      local holder = Jobs.get(call('HGET', 'places', args.output_place) or '')
+      if not (holder and holder.overwrite and holder.conversion ~= job.conversion) then
+        return Jobs.succeed(job, args.output, true)
+      end
+      return wait(job, 'copy_reserved', 'Job ' .. holder.id .. ' is about to replace the last copy of the result.')
+    end
   end
 
   local give_up = ', or give the job up: docferry cancel ' .. job.id .. ' --abandon'

@@ -80,13 +80,13 @@ function Conversions.adopt(job, proof)
   if news then
     Conversions.reset(conversion, {
       generation = proof.generation, state = 'succeeded', remote_id = proof.remote_id, paid_at = proof.paid_at,
-      delivered = proof.output ~= nil or nil,
     })
     -- A payment since the job began is its own, which Redis has lost.
     conversion.billed = conversion.billed or (proof.paid_at or 0) < (job.asked or math.huge) or nil
-    Conversions.changed(conversion)
   end
   conversion.output = proof.output or conversion.output
+  if proof.output and proof.remote_id == conversion.remote_id then conversion.delivered = true end
+  if news then Conversions.changed(conversion) end
   if conversion.jobs == 0 then Records.retire(name_of(job.account, job.conversion)) end
   return news
 end

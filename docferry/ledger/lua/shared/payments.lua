@@ -12,7 +12,7 @@ function Payments.record(job, conversion, at)
   call('ZADD', 'payments', at, conversion.payment)
   Records.put('payment:' .. conversion.payment, {
     conversion = conversion.id, generation = conversion.generation, account = job.account, pages = job.pages, at = at,
-    tenant = job.tenant, budget = job.budget, refund = job.refund, failed = conversion.state == 'failed' or nil,
+    tenant = job.tenant, budget = job.budget, failed = conversion.state == 'failed' or nil,
   })
 end
 
