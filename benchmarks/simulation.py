@@ -11,8 +11,8 @@ from typing import Any
 from benchmarks.score import Score, most_in_a_second, slot_use
 from benchmarks.workloads import LATENCY, Workload
 from docferry.conversion import RemoteTask
-from docferry.job import STEPS
-from docferry.ledger.work import Duty, Handover, Lease
+from docferry.ledger.work import Lease, StepResult, Watch
+from docferry.model.job import STEPS
 from docferry.sandbox.options import Options
 from docferry.sandbox.pdfcraft.runner import duration
 from docferry.sandbox.pdfcraft.score import idle_slot_seconds
@@ -85,7 +85,7 @@ class Simulation:
         self._events: list[tuple[int, int, Activity]] = []
         self._order = itertools.count()
         self._lists: list[float] = []
-        self._requests, self._delivered, self._on_duty = 0, 0, False
+        self._requests, self._delivered, self._watching = 0, 0, False
 
     @property
     def _now(self) -> float:
@@ -107,11 +107,11 @@ class Simulation:
         return Outcome.of(list(self._tasks.values()), self._requests, most_in_a_second(self._lists))
 
     def _dispatch(self) -> float:
-        due = self._clockwork.dispatch(on_duty=self._on_duty)
-        for ticket in due.tickets:
-            self._resume(self._chain(ticket.job, ticket.fence, ticket.step))
-        if due.duty:
-            self._resume(self._duty(due.duty))
+        due = self._clockwork.dispatch(watching=self._watching)
+        for message in due.messages:
+            self._resume(self._chain(message.job, message.fence, message.step))
+        if due.watch:
+            self._resume(self._watch(due.watch))
         return float(due.sleep)
 
     def _resume(self, activity: Activity) -> None:
@@ -131,29 +131,29 @@ class Simulation:
         at = yield from self._request()
         return {name: name for name, t in self._tasks.items() if (t.launched_at or 0) <= at < (t.finished_at or 0)}
 
-    def _duty(self, duty: Duty) -> Activity:
-        self._on_duty = True
-        for _ in range(3 if duty.kind == "walk" else 1):
+    def _watch(self, watch: Watch) -> Activity:
+        self._watching = True
+        for _ in range(3 if watch.kind == "reconcile" else 1):
             running = yield from self._list()
-        if duty.kind == "walk":
-            self._work.restore(self._account, duty, {})
-        self._on_duty = False
-        self._work.duty_done(self._account, "worker", duty, running)
+        if watch.kind == "reconcile":
+            self._work.restore(self._account, watch, {})
+        self._watching = False
+        self._work.watch_done(self._account, "worker", watch, running)
 
     def _chain(self, job: str, fence: int, first: str) -> Activity:
         for step in STEPS[STEPS.index(first) :]:
             yield _HOP
             lease = self._work.claim(self._account, job, fence, step)
-            handover = (yield from self._step(step, lease)) if lease else Handover()
-            if not handover.fence:
+            result = (yield from self._step(step, lease)) if lease else StepResult()
+            if not result.fence:
                 return
-            fence = handover.fence
+            fence = result.fence
 
-    def _step(self, step: str, lease: Lease) -> Generator[float, None, Handover]:
+    def _step(self, step: str, lease: Lease) -> Generator[float, None, StepResult]:
         name = lease.job.name
         task = self._tasks[name]
         if step == "launch":
-            if isinstance(denied := lease.intend_launch(), Handover):
+            if isinstance(denied := lease.intend_launch(), StepResult):
                 return denied
             task.launch(self._now + LATENCY / 2)
         acted = yield from self._request()

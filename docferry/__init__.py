@@ -19,11 +19,11 @@ from docferry.errors import (
 )
 
 if TYPE_CHECKING:
-    from docferry.aio import AsyncBatch, AsyncClient, AsyncJob
-    from docferry.batch import Batch
-    from docferry.client import Client
-    from docferry.handle import Job
-    from docferry.job import Status
+    from docferry.client.aio import AsyncBatch, AsyncClient, AsyncJob
+    from docferry.client.batch import Batch
+    from docferry.client.client import Client
+    from docferry.client.job import Job
+    from docferry.model.job import Status
 
 __all__ = [
     "AsyncBatch",
@@ -48,8 +48,8 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
-_HOMES = {"Batch": "batch", "Client": "client", "Job": "handle", "Status": "job"}
-_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "aio")
+_HOMES = {"Batch": "client.batch", "Client": "client.client", "Job": "client.job", "Status": "model.job"}
+_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio")
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from docferry.errors import DocferryError
-from docferry.job import ErrorShape, known_fields
+from docferry.model.job import ErrorShape, known_fields
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
 

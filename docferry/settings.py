@@ -17,9 +17,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from docferry import storage
-from docferry.account import PDFCRAFT_URL, SANDBOX, Account
 from docferry.errors import ConfigurationError, InvalidRequest
+from docferry.files import locations
+from docferry.model.account import PDFCRAFT_URL, SANDBOX, Account
 
 DEFAULT_ACCOUNT = "default"
 
@@ -78,10 +78,10 @@ class Settings(BaseSettings):
     pdfcraft_api_key: Secret | None = Field(None, validation_alias="pdfcraft_api_key")
     pdfcraft_base_url: BaseUrl | None = Field(None, validation_alias="pdfcraft_base_url")
     redis_url: Secret | None = None
-    home: Annotated[Path, AfterValidator(lambda path: Path(storage.locate(path)))] = Field(
+    home: Annotated[Path, AfterValidator(lambda path: Path(locations.locate(path)))] = Field(
         default_factory=lambda: platformdirs.user_data_path("docferry")
     )
-    store: Annotated[str, AfterValidator(storage.locate)] | None = None
+    store: Annotated[str, AfterValidator(locations.locate)] | None = None
     keep_gb: Annotated[float, Field(ge=0, le=10**5)] = 10
     slots: Slots = 3
     prefix: Name = "docferry"

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import pytest
 
-from docferry.client import Client
+from docferry.client.client import Client
 from docferry.errors import DocferryError
 from docferry.ledger.address import embedded_socket
 from docferry.sandbox import Sandbox
@@ -34,8 +34,8 @@ class Rehearsal:
 def rehearsal(folder: str | os.PathLike[str], **options: Any) -> Iterator[Rehearsal]:
     """Runs everything under `folder`, with the sandbox's `options`. Meanwhile any new `Client()` joins it."""
     # Every test run loads this module, and most need no Celery.
-    from docferry.workers import embedded
-    from docferry.workers.crew import Crew
+    from docferry.local import embedded
+    from docferry.workers.supervisor import Supervisor
 
     root = Path(folder).absolute()
     with ExitStack() as stack:
@@ -50,11 +50,11 @@ def rehearsal(folder: str | os.PathLike[str], **options: Any) -> Iterator[Rehear
         patch.setenv("DOCFERRY_REDIS_URL", f"unix://{quote(embedded_socket(settings.home))}")
         client = stack.enter_context(Client())
         log = root / "worker.log"
-        crew = stack.enter_context(Crew(client.settings, log_file=stack.enter_context(log.open("ab"))))
+        supervisor = stack.enter_context(Supervisor(client.settings, log_file=stack.enter_context(log.open("ab"))))
         yield Rehearsal(client, sandbox, root / "out", log)
         with suppress(DocferryError):
             if not any(account.unfinished for account in client.status()):
-                crew.dismiss()
+                supervisor.dismiss()
 
 
 def _environment(own: Settings, sandbox: Sandbox, home: Path) -> dict[str, str]:

@@ -8,16 +8,16 @@ from typing import Any
 
 from celery import Celery, Task, chain
 
-from docferry.account import Account
-from docferry.job import STEPS
-from docferry.ledger.work import Ticket
+from docferry.ledger.work import StepMessage
+from docferry.model.account import Account
+from docferry.model.job import STEPS
+from docferry.model.text import printable
 from docferry.tasks.create import create
 from docferry.tasks.download import download
 from docferry.tasks.launch import launch
 from docferry.tasks.poll import poll
 from docferry.tasks.runner import Runner, StepFunction
 from docferry.tasks.upload import upload
-from docferry.text import printable
 
 STEP_FUNCTIONS: tuple[StepFunction, ...] = (create, upload, launch, poll, download)
 # Transfers have queues of their own, so that a big file never holds up a launch. turns.lua has the same table.
@@ -39,18 +39,18 @@ def register(app: Celery, runner: Runner) -> None:
 def _register(app: Celery, runner: Runner, function: StepFunction) -> None:
     @app.task(name=f"docferry.{function.__name__}", bind=True, shared=False)
     def task(self: "Task[Any, Any]", message: Message) -> Message | str:
-        handover = runner.run(function, message["account"], message["job"], message["fence"])
-        if handover.fence is not None:
-            return message | {"fence": handover.fence}
+        result = runner.run(function, message["account"], message["job"], message["fence"])
+        if result.fence is not None:
+            return message | {"fence": result.fence}
         # A normal return, since Ignore would leave the task STARTED in Flower for ever.
         self.request.chain = None
-        return handover.status or "stale message"
+        return result.status or "stale message"
 
 
-def send(app: Celery, account: Account, ticket: Ticket) -> None:
-    label = f"{ticket.job} {printable(ticket.name)}"
+def send(app: Celery, account: Account, message: StepMessage) -> None:
+    label = f"{message.job} {printable(message.name)}"
     links = [
-        app.signature(f"docferry.{step}", queue=f"{ticket.route}.{QUEUE_OF[step]}", argsrepr=label)
-        for step in STEPS[STEPS.index(ticket.step) :]
+        app.signature(f"docferry.{step}", queue=f"{message.route}.{QUEUE_OF[step]}", argsrepr=label)
+        for step in STEPS[STEPS.index(message.step) :]
     ]
-    chain(*links, app=app).apply_async(({"account": account.id, "job": ticket.job, "fence": ticket.fence},))
+    chain(*links, app=app).apply_async(({"account": account.id, "job": message.job, "fence": message.fence},))

@@ -1,10 +1,10 @@
 """Step 1: get an unlaunched task from the service. This is free."""
 
-from docferry.ledger.work import Handover
+from docferry.ledger.work import StepResult
 from docferry.tasks.step import Step
 
 
-def create(step: Step) -> Handover:
+def create(step: Step) -> StepResult:
     if ended := step.look_before_paying(in_store=True):
         return ended
     # Create has no idempotency key, so after a lost answer the task is looked for by its tag.

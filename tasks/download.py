@@ -5,15 +5,15 @@ from pathlib import Path
 
 from docferry.conversion import TaskGone, Trouble
 from docferry.errors import StorageUnavailable
-from docferry.job import ErrorShape
-from docferry.ledger.work import Handover
-from docferry.results import archive
-from docferry.results.archive import UnreadableResult, UnsafeResult
-from docferry.store import KeptResult, StoreUnavailable
+from docferry.files.results import archive
+from docferry.files.results.archive import UnreadableResult, UnsafeResult
+from docferry.files.store import KeptResult, StoreUnavailable
+from docferry.ledger.work import StepResult
+from docferry.model.job import ErrorShape
 from docferry.tasks.step import Step
 
 
-def download(step: Step) -> Handover:
+def download(step: Step) -> StepResult:
     # A result that nobody has yet is saved first, whatever state the destination is in.
     if step.conversion.delivered and (earlier := step.destination.earlier_delivery()):
         return step.lease.delivered(earlier.output, earlier.warnings, already_there=True)
@@ -48,7 +48,7 @@ def _save(step: Step) -> tuple[KeptResult, Sequence[ErrorShape]]:
     return kept, warnings
 
 
-def _deliver_without_store(step: Step, cause: StoreUnavailable) -> Handover:
+def _deliver_without_store(step: Step, cause: StoreUnavailable) -> StepResult:
     try:
         if earlier := step.destination.earlier_delivery():
             return step.lease.delivered(earlier.output, earlier.warnings, already_there=True)

@@ -1,10 +1,10 @@
 """Step 3: spend the money. The job comes here with a token from the bucket, or with a launch in doubt."""
 
-from docferry.ledger.work import Handover
+from docferry.ledger.work import StepResult
 from docferry.tasks.step import Step
 
 
-def launch(step: Step) -> Handover:
+def launch(step: Step) -> StepResult:
     job, conversion = step.job, step.conversion
     if not conversion.in_doubt:
         if ended := step.look_before_paying():
@@ -16,6 +16,6 @@ def launch(step: Step) -> Handover:
 
     # The intent is written first, in one script with the last check of pause, cancel and deadline.
     intent = step.lease.intend_launch()
-    if isinstance(intent, Handover):
+    if isinstance(intent, StepResult):
         return intent
     return step.lease.observed(step.provider.launch(job, conversion, intent.seconds_left))

@@ -2,11 +2,11 @@
 
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError
-from docferry.ledger.work import Handover
+from docferry.ledger.work import StepResult
 from docferry.tasks.step import Step
 
 
-def poll(step: Step) -> Handover:
+def poll(step: Step) -> StepResult:
     task = step.provider.read(str(step.conversion.remote_id))
     if task.state == "created":
         message = "The service shows a task that it has launched as still waiting."

@@ -11,20 +11,20 @@ from contextlib import suppress
 from types import FrameType
 
 from docferry import providers
-from docferry.account import Account
 from docferry.conversion import TaskGone, Trouble
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
+from docferry.files.results.destination import Destination
+from docferry.files.store import Store
 from docferry.ledger import Ledger
-from docferry.ledger.work import Handover, Lease
+from docferry.ledger.work import Lease, StepResult
+from docferry.model.account import Account
 from docferry.providers.base import Provider
-from docferry.results.destination import Destination
 from docferry.settings import Settings
-from docferry.store import Store
 from docferry.tasks.step import Interrupted, Step
 
 log = logging.getLogger("docferry.steps")
 
-StepFunction = Callable[[Step], Handover]
+StepFunction = Callable[[Step], StepResult]
 
 # Breaks a pool process out of the step that it is running, even out of a stalled transfer.
 INTERRUPT = signal.SIGUSR2
@@ -70,21 +70,21 @@ class Runner:
             self._keeper = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
             self._keeper.start()
 
-    def run(self, function: StepFunction, account_id: str, job_id: str, fence: int) -> Handover:
+    def run(self, function: StepFunction, account_id: str, job_id: str, fence: int) -> StepResult:
         account, name = self.accounts[account_id], function.__name__
         try:
             lease = self.ledger.work.claim(account, job_id, fence, name)
             if lease is None:
-                return Handover()
-            handover = self._run_leased(function, account, lease)
+                return StepResult()
+            result = self._run_leased(function, account, lease)
         except LedgerUnavailable as error:
             # The lease lapses, and the step runs again.
             log.warning("%s: %s", name, error, extra={"job": job_id})
-            return Handover("ledger unavailable")
-        log.info("%s: %s", name, handover.status or "lease lost", extra=_ids(lease))
-        return handover
+            return StepResult("ledger unavailable")
+        log.info("%s: %s", name, result.status or "lease lost", extra=_ids(lease))
+        return result
 
-    def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> Handover:
+    def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> StepResult:
         try:
             try:
                 self._leases[threading.get_ident()] = lease
@@ -97,7 +97,7 @@ class Runner:
         except TaskGone:
             return lease.gone()
         except Interrupted:
-            return lease.setback(Trouble(DocferryError("The step was interrupted."), "interrupted"))
+            return lease.record_failure(Trouble(DocferryError("The step was interrupted."), "interrupted"))
         except LedgerUnavailable:
             raise
         except ConfigurationError as error:
@@ -108,7 +108,7 @@ class Runner:
         except Trouble as raised:
             trouble = raised
         log.warning("%s: %s: %s", function.__name__, trouble.error.code, trouble, extra=_ids(lease))
-        return lease.setback(trouble)
+        return lease.record_failure(trouble)
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         if self._leases.pop(threading.get_ident(), None):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from docferry.conversion import Conversion
-from docferry.job import JobRecord
-from docferry.ledger.work import Handover, Lease
+from docferry.files.results.destination import Destination
+from docferry.files.store import Store
+from docferry.ledger.work import Lease, StepResult
+from docferry.model.job import JobRecord
 from docferry.providers.base import Provider
-from docferry.results.destination import Destination
-from docferry.store import Store
 
 
 class Interrupted(BaseException):
@@ -23,7 +23,7 @@ class Step:
     destination: Destination
     store: Store
 
-    def look_before_paying(self, in_store: bool = False) -> Handover | None:
+    def look_before_paying(self, in_store: bool = False) -> StepResult | None:
         """Ends the step if the content proves to be paid for. Raises if a result could not be delivered now."""
         is_there, receipt = self.destination.inspect_before_paying()
         proofs = [receipt] if receipt else []

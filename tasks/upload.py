@@ -1,10 +1,10 @@
 """Step 2: give the service the file. This takes no slot, so it happens ahead of the job's turn."""
 
-from docferry import sources
-from docferry.ledger.work import Handover
+from docferry.files import sources
+from docferry.ledger.work import StepResult
 from docferry.tasks.step import Step
 
 
-def upload(step: Step) -> Handover:
+def upload(step: Step) -> StepResult:
     step.provider.upload(step.job, step.conversion, lambda: sources.read_verified(step.job))
     return step.lease.uploaded()

@@ -6,6 +6,7 @@ from pytest_celery import CeleryTestBroker, CeleryTestWorker
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.redis_fixtures import certificates, new_redis, tls_options, tls_query  # noqa: E402, F401
 from tests.support.stack import Stack  # noqa: E402
 
 

@@ -12,8 +12,8 @@ def _app_for_celery_command() -> "Celery":
     import atexit
     from contextlib import ExitStack
 
+    from docferry.local import embedded
     from docferry.settings import Settings
-    from docferry.workers import embedded
     from docferry.workers.celery_app import create_worker_app
 
     stack = ExitStack()

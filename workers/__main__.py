@@ -1,4 +1,4 @@
-"""One Celery worker of a crew: `python -m docferry.workers POOL CONCURRENCY OWNER LOG_LEVEL`."""
+"""One Celery worker of a supervisor: `python -m docferry.workers POOL CONCURRENCY OWNER LOG_LEVEL`."""
 
 import os
 import signal
@@ -9,11 +9,11 @@ from socket import gethostname
 
 from docferry.settings import Settings
 from docferry.workers.celery_app import create_worker_app
-from docferry.workers.crew import POOLS, STOP_SECONDS
+from docferry.workers.supervisor import POOLS, STOP_SECONDS
 
 
 def _follow_parent() -> None:
-    """Standard input closes when the crew stops, however it stops."""
+    """Standard input closes when the supervisor stops, however it stops."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(STOP_SECONDS)

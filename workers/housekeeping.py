@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from docferry import storage
 from docferry.errors import StorageUnavailable
+from docferry.files import locations
+from docferry.files.store import KeptResult, Store
 from docferry.ledger import Ledger
+from docferry.model.store import StoreReport
 from docferry.settings import Settings
-from docferry.store import KeptResult, Store
-from docferry.store_report import StoreReport
 from docferry.workers.loop import Loop
 
 log = logging.getLogger("docferry.worker")
@@ -45,13 +45,13 @@ def _with_delivery(kept: KeptResult, store: Store, ledger: Ledger) -> KeptResult
 
 def sweep_orphans(store: Store, ledger: Ledger, retention: float) -> None:
     """Deletes what killed submitters and workers left. Another ledger's uploads get the whole retention time."""
-    folder, own = storage.join(store.location, "sources"), f"{ledger.stores.ledger_id()}-"
-    with storage.reaching(store.location):
+    folder, own = locations.join(store.location, "sources"), f"{ledger.stores.ledger_id()}-"
+    with locations.reaching(store.location):
         store.workspaces.tidy()
-        ages = {name: time.time() - storage.modified_at(each) for name, each in storage.list_files(folder).items()}
+        ages = {name: time.time() - locations.modified_at(each) for name, each in locations.list_files(folder).items()}
     old = {name for name, age in ages.items() if age > retention or (age > ORPHAN_AFTER and name.startswith(own))}
     for name in old - ledger.stores.sources_in_use() if old else ():
-        storage.delete_file(storage.join(folder, name))
+        locations.delete_file(locations.join(folder, name))
 
 
 class Housekeeping(Loop):

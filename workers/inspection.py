@@ -13,10 +13,11 @@ from typing import Any
 from celery import Celery
 from celery.worker.control import inspect_command
 
-from docferry import providers, storage
-from docferry.account import Account
+from docferry import providers
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError, StorageUnavailable
+from docferry.files import locations
+from docferry.model.account import Account
 from docferry.settings import Settings
 
 COMMAND = "docferry_checkup"
@@ -70,24 +71,24 @@ def key_trouble(account: Account) -> dict[str, Any] | None:
 def probe_in(store: str) -> Iterator[str]:
     """Leaves a file in the store while the block runs, and yields its id."""
     probe = os.urandom(8).hex()
-    filesystem, path = storage.resolve(_location(store, probe))
-    with storage.reaching(store):
-        if storage.is_local(store):
+    filesystem, path = locations.resolve(_location(store, probe))
+    with locations.reaching(store):
+        if locations.is_local(store):
             os.makedirs(store, exist_ok=True)
         filesystem.pipe_file(path, b"Left by docferry doctor. Safe to delete.\n")
     try:
         yield probe
     finally:
-        with suppress(StorageUnavailable), storage.reaching(store):
+        with suppress(StorageUnavailable), locations.reaching(store):
             filesystem.rm_file(path)
 
 
 def _store_trouble(store: str, probe: str) -> str | None:
     """A job names its source as the submitter spelled it, so this worker's own DOCFERRY_STORE doesn't count."""
     try:
-        with storage.reaching(store):
+        with locations.reaching(store):
             try:
-                storage.open_read(_location(store, probe)).close()
+                locations.open_read(_location(store, probe)).close()
             except FileNotFoundError:
                 return f"{gethostname()} doesn't see the file that was just left in {store}."
         with probe_in(store):
@@ -99,4 +100,4 @@ def _store_trouble(store: str, probe: str) -> str | None:
 def _location(store: str, probe: str) -> str:
     if not re.fullmatch("[0-9a-f]{16}", probe):
         raise DocferryError("That isn't a probe's id.")
-    return storage.join(store, f".doctor-{probe}")
+    return locations.join(store, f".doctor-{probe}")

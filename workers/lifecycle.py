@@ -12,16 +12,16 @@ from typing import Any
 from celery import Celery, bootsteps, signals
 from celery.exceptions import OperationalError, Reject, WorkerLostError
 
-from docferry import storage
 from docferry.errors import DocferryError
+from docferry.files import locations
+from docferry.monitoring import logs
 from docferry.settings import Settings
 from docferry.tasks.runner import INTERRUPT, Runner
-from docferry.workers import logs
-from docferry.workers.crew import check_fitness
 from docferry.workers.dispatcher import Dispatcher
-from docferry.workers.errands import ErrandRunner
 from docferry.workers.housekeeping import Housekeeping
 from docferry.workers.loop import Loop
+from docferry.workers.outbox import OutboxRunner
+from docferry.workers.supervisor import check_server
 
 log = logging.getLogger("docferry.worker")
 
@@ -34,7 +34,7 @@ _KILLED_FROM_OUTSIDE = re.compile(r"SIG(KILL|TERM|INT|HUP|QUIT)|exitcode (0|15|2
 def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str], owner: str) -> None:
     loops: list[Loop] = []
     if "control" in kinds:
-        loops += [Dispatcher(app, runner, owner), ErrandRunner(settings, runner)]
+        loops += [Dispatcher(app, runner, owner), OutboxRunner(settings, runner)]
     if "download" in kinds:
         loops.append(Housekeeping(settings, runner.ledger, list(runner.accounts)))
 
@@ -43,7 +43,7 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
 
         def __init__(self, worker: Any, **options: Any) -> None:
             try:
-                for warning in check_fitness(settings):
+                for warning in check_server(settings):
                     log.warning("%s", warning)
                 _load_before_forking(runner)
             except DocferryError as error:
@@ -80,7 +80,7 @@ def _load_before_forking(runner: Runner) -> None:
     """httpx and fsspec import much of themselves on first use, which each pool process would otherwise repeat."""
     for account in runner.accounts.values():
         runner.connect(account)
-    storage.resolve("/")
+    locations.resolve("/")
 
 
 def _interrupt_steps(pids: list[int]) -> None:

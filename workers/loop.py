@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 from docferry.errors import DocferryError
 from docferry.ledger import Ledger
-from docferry.ledger.connection import Bell
+from docferry.ledger.connection import WakeUp
 
 log = logging.getLogger("docferry.worker")
 
@@ -14,7 +14,7 @@ log = logging.getLogger("docferry.worker")
 class Loop(ABC):
     def __init__(self, ledger: Ledger, bell: str) -> None:
         self.ledger = ledger
-        self._bell = Bell(ledger.connection, bell)
+        self._bell = WakeUp(ledger.connection, bell)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=bell, daemon=True)
 

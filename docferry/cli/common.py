@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from docferry.account import SANDBOX
 from docferry.cli.output import note
 from docferry.errors import NotFound
+from docferry.model.account import SANDBOX
 
 if TYPE_CHECKING:
     from docferry import Batch, Client, Job
@@ -26,8 +26,8 @@ def connected(
 ) -> Iterator["Client"]:
     """A client, on the embedded Redis unless another is set. `with_sandbox` also runs the sandbox if it is in use."""
     from docferry import Client
+    from docferry.local import embedded
     from docferry.settings import Settings
-    from docferry.workers import embedded
 
     settings = Settings.load(sandbox=sandbox or None, account=account)
     with ExitStack() as stack:
@@ -49,7 +49,7 @@ def find(client: "Client", name: str) -> "Job | Batch":
 
 
 def note_missing_worker(client: "Client", account_id: str) -> None:
-    for standing in client.status():
-        if standing.id == account_id and standing.unfinished and not standing.serves_anyone():
-            flag = " --sandbox" if standing.service == SANDBOX else ""
+    for status in client.status():
+        if status.id == account_id and status.unfinished and not status.serves_anyone():
+            flag = " --sandbox" if status.service == SANDBOX else ""
             note(f"No worker is alive for this account. The jobs wait until `docferry worker{flag}` runs.")

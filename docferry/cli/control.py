@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
 from docferry.cli.output import say, say_json, say_table, short
 from docferry.errors import DocferryError, InvalidRequest, PaymentRequired
-from docferry.text import counted
+from docferry.model.text import counted
 
 if TYPE_CHECKING:
     from docferry import Job

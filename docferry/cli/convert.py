@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from docferry.account import SANDBOX
 from docferry.cli import summary
 from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
 from docferry.cli.output import note
 from docferry.errors import ConfigurationError
+from docferry.model.account import SANDBOX
 
 if TYPE_CHECKING:
     from docferry import Client
@@ -103,7 +103,7 @@ def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None
 def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> None:
     """Convert documents and wait for them. The same command again carries on, and pays nothing twice."""
     from docferry.cli.progress import Follower
-    from docferry.workers.crew import NO_KEY, Crew
+    from docferry.workers.supervisor import NO_KEY, Supervisor
 
     settings, account = client.settings, client.account()
     own_worker = bool(account.api_key) and (settings.redis_url is None or settings.sandbox)
@@ -112,17 +112,17 @@ def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> Non
         if not served or account.service == SANDBOX:
             raise ConfigurationError(NO_KEY, code="no_api_key")
     with ExitStack() as stack:
-        crew = None
+        supervisor = None
         if own_worker:
             client.owner = os.urandom(6).hex()
             log_file = stack.enter_context(open(settings.home / "convert.log", "ab"))
             log_file.truncate(0)
-            crew = stack.enter_context(Crew(settings, owner=client.owner, log_file=log_file))
+            supervisor = stack.enter_context(Supervisor(settings, owner=client.owner, log_file=log_file))
         batch = client.submit_many(**request)
         try:
-            Follower(client, batch, crew, quiet=as_json).follow()
+            Follower(client, batch, supervisor, quiet=as_json).follow()
         except KeyboardInterrupt:
-            goes_on = "The same command carries on, without paying again." if crew else "The workers carry on."
+            goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
             note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
             raise Exit(130) from None
     raise Exit(summary.report_batch(batch, as_json, every_row=True))
@@ -142,7 +142,7 @@ def wait(
     import time
 
     from docferry import Job
-    from docferry.job import UNFINISHED
+    from docferry.model.job import UNFINISHED
 
     with connected() as client:
         waited = [find(client, name) for name in ids] if ids else client.jobs(status=UNFINISHED, limit=None)[::-1]

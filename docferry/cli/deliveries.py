@@ -6,7 +6,7 @@ from typer import Argument
 
 from docferry.cli.common import Json, connected
 from docferry.cli.output import say, say_json
-from docferry.text import counted
+from docferry.model.text import counted
 
 
 def deliveries(

@@ -12,10 +12,10 @@ from docferry.cli.output import note
 
 def demo(folder: Annotated[Path, Argument(help="Where the samples and results go.")] = Path("docferry-demo")) -> None:
     """Write a few sample PDFs and convert them in the sandbox. Needs no key, and costs nothing."""
-    from docferry import storage
+    from docferry.files import locations
     from docferry.sandbox.samples import write_samples
 
-    with storage.reaching(str(folder)):
+    with locations.reaching(str(folder)):
         samples = write_samples(folder / "samples")
     note(f"Converting {len(samples)} sample PDFs from {folder / 'samples'} in the sandbox.")
     with connected(sandbox=True, with_sandbox=True) as client:

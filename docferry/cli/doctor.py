@@ -17,7 +17,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check Redis, the workers, the keys and the store, and say how to mend what is wrong. It costs nothing."""
-    from docferry.doctor import examine, examine_host
+    from docferry.monitoring.doctor import examine, examine_host
     from docferry.settings import Settings
 
     findings = (examine_host if local else examine)(Settings.load(), timeout)

@@ -7,7 +7,7 @@ from typer import Option
 
 from docferry.cli.output import note
 from docferry.errors import DocferryError
-from docferry.listening import LOOPBACK, url_of
+from docferry.local.listening import LOOPBACK, url_of
 from docferry.workers.flower import DEFAULT_PORT, listen, serving
 
 
@@ -19,8 +19,8 @@ def flower(
 ) -> None:
     """Serve Flower, with the Conversions page and Prometheus metrics. It needs no API key."""
     from docferry.ledger.address import RedisAddress
+    from docferry.local import embedded
     from docferry.settings import Settings
-    from docferry.workers import embedded
 
     settings = Settings.load()
     # A bad URL is reported here, not as the child's traceback.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from docferry.errors import DocferryError
-from docferry.text import printable
+from docferry.model.text import printable
 
 
 def say(text: object = "") -> None:

@@ -13,12 +13,12 @@ from docferry.cli import summary
 from docferry.cli.common import Json, connected, find
 from docferry.cli.output import note, say, say_json, say_table, short
 from docferry.errors import DocferryError, InvalidRequest
-from docferry.text import counted, duration, printable
+from docferry.model.text import counted, duration, printable
 
 if TYPE_CHECKING:
     from docferry import Client, Job
-    from docferry.batch import Row
-    from docferry.standing import AccountStanding
+    from docferry.client.batch import Row
+    from docferry.model.status import AccountStatus
 
 _NEWEST = 50
 
@@ -28,26 +28,26 @@ def status(
 ) -> None:
     """Say what is running, what is stuck, and why."""
     with connected() as client:
-        standings = sorted(client.status(), key=lambda standing: not standing.causes)
+        statuses = sorted(client.status(), key=lambda status: not status.causes)
         stores = client.stores()
     if as_json:
-        say_json({"accounts": [standing.to_dict() for standing in standings], "stores": list(map(asdict, stores))})
-    elif not standings:
+        say_json({"accounts": [status.to_dict() for status in statuses], "stores": list(map(asdict, stores))})
+    elif not statuses:
         say("No job has been submitted, and no worker has run.")
-    for standing in [] if as_json else standings:
-        _say_standing(standing)
+    for status in [] if as_json else statuses:
+        _say_status(status)
     for store in [] if as_json else stores:
         say(f"{store} {store.trouble or ''}".rstrip())
-    raise Exit(1 if check and any(standing.stalled for standing in standings) else 0)
+    raise Exit(1 if check and any(status.stalled for status in statuses) else 0)
 
 
-def _say_standing(standing: "AccountStanding") -> None:
-    for cause in standing.causes:
+def _say_status(status: "AccountStatus") -> None:
+    for cause in status.causes:
         say(f"! {cause}")
-    say(f"Account {standing.id} ({standing.service}): {counted(len(standing.workers), 'worker')}")
-    say("  Jobs:  " + (", ".join(f"{count:,} {name}" for name, count in standing.counts.items() if count) or "none"))
-    say(f"  Slots: {len(standing.holders)} of {standing.slots} in use")
-    for slot in standing.holders:
+    say(f"Account {status.id} ({status.service}): {counted(len(status.workers), 'worker')}")
+    say("  Jobs:  " + (", ".join(f"{count:,} {name}" for name, count in status.counts.items() if count) or "none"))
+    say(f"  Slots: {len(status.holders)} of {status.slots} in use")
+    for slot in status.holders:
         say(f"    {slot.job or 'not ours':<16}  {duration(slot.seconds):>7}  {slot.remote_id or '-'}  {slot.name}")
 
 
@@ -59,7 +59,7 @@ def jobs(
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    from docferry.batch import Row
+    from docferry.client.batch import Row
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")

@@ -13,7 +13,7 @@ from docferry.cli.output import note
 
 if TYPE_CHECKING:
     from docferry import Client
-    from docferry.workers.crew import Crew
+    from docferry.workers.supervisor import Supervisor
 
 
 class Pool(StrEnum):
@@ -38,8 +38,8 @@ def worker(
 ) -> None:
     """Run a worker. Add more, here or on other machines, to scale."""
     pools = [only] if only else list(Pool)
-    with _working(sandbox, pools=pools, concurrency=concurrency, log_level=log_level.upper()) as (_, crew):
-        _tend(crew)
+    with _working(sandbox, pools=pools, concurrency=concurrency, log_level=log_level.upper()) as (_, supervisor):
+        _tend(supervisor)
 
 
 def up(
@@ -51,32 +51,32 @@ def up(
     from docferry.workers import flower
 
     with (
-        _working(sandbox, log_level=log_level.upper()) as (client, crew),
+        _working(sandbox, log_level=log_level.upper()) as (client, supervisor),
         flower.running(client.settings, flower_port) as address,
     ):
         # An application that names no service finds it through the workers, so they must have checked in.
-        while not any(standing.serves_anyone() for standing in client.status()):
-            crew.tend()
+        while not any(status.serves_anyone() for status in client.status()):
+            supervisor.tend()
             time.sleep(0.05)
         services = ", ".join(account.service for account in client.settings.accounts_with_keys())
         note(f"docferry is up, converting with: {services}. Ctrl-C stops it.")
         note(f"Flower: {address}/conversions")
-        _tend(crew)
+        _tend(supervisor)
 
 
 @contextmanager
-def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Crew"]]:
-    from docferry.workers.crew import Crew
+def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Supervisor"]]:
+    from docferry.workers.supervisor import Supervisor
 
     with (
         suppress(KeyboardInterrupt),
         connected(sandbox=sandbox, with_sandbox=True) as client,
-        Crew(client.settings, **options) as crew,
+        Supervisor(client.settings, **options) as supervisor,
     ):
-        yield client, crew
+        yield client, supervisor
 
 
-def _tend(crew: "Crew") -> None:
+def _tend(supervisor: "Supervisor") -> None:
     while True:
         time.sleep(0.5)
-        crew.tend()
+        supervisor.tend()

@@ -7,7 +7,7 @@ from typer import Option
 
 from docferry.cli.common import Sandbox, connected
 from docferry.cli.output import note
-from docferry.listening import LOOPBACK, listen, url_of
+from docferry.local.listening import LOOPBACK, listen, url_of
 
 
 def serve(

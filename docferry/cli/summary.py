@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from docferry.cli.output import say, say_json, short
-from docferry.text import counted
+from docferry.model.text import counted
 
 if TYPE_CHECKING:
     from docferry import Batch, Job
-    from docferry.batch import Row, Summary
-    from docferry.submitting.plan import Plan, PlannedRow
+    from docferry.client.batch import Row, Summary
+    from docferry.client.submit.plan import Plan, PlannedRow
 
 
 def rows_of(things: "Iterable[Job | Batch]") -> "list[Row]":
-    from docferry.batch import Batch, Row
+    from docferry.client.batch import Batch, Row
 
     return [row for each in things for row in (each.rows() if isinstance(each, Batch) else [Row.of_job(each)])]
 
@@ -38,7 +38,7 @@ def totals(summary: "Summary") -> str:
 
 
 def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
-    from docferry.batch import Summary
+    from docferry.client.batch import Summary
 
     rows = list(batch.reload().rows())
     summary = Summary.of(rows, batch.record.get("passed_over", {}))
@@ -53,7 +53,7 @@ def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
 
 
 def report_rows(rows: "list[Row]", as_json: bool) -> int:
-    from docferry.batch import Summary
+    from docferry.client.batch import Summary
 
     summary = Summary.of(rows, {})
     if as_json:

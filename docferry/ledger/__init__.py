@@ -5,8 +5,8 @@
 
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
-from docferry.ledger.errands import Errands
 from docferry.ledger.jobs import Jobs
+from docferry.ledger.outbox import Outbox
 from docferry.ledger.reports import Reports
 from docferry.ledger.stores import Stores
 from docferry.ledger.work import Work
@@ -17,6 +17,6 @@ class Ledger:
         self.connection = Connection(address, prefix)
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
-        self.errands = Errands(self.connection)
+        self.outbox = Outbox(self.connection)
         self.stores = Stores(self.connection)
         self.reports = Reports(self.connection)

@@ -14,8 +14,8 @@ from redis.retry import Retry
 from redis.sentinel import SentinelConnectionPool
 
 from docferry.errors import ConfigurationError
+from docferry.model.text import digest
 from docferry.settings import Settings
-from docferry.text import digest
 
 TIMEOUT = 10
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")

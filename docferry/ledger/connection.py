@@ -13,7 +13,7 @@ import redis
 
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
-from docferry.ledger.fitness import NO_CLUSTER, judge
+from docferry.ledger.checks import NO_CLUSTER, judge
 
 _LUA = Path(__file__).with_name("lua")
 # In the order in which they use each other's constants.
@@ -97,7 +97,7 @@ class Connection:
             return bool(client.ping())
         return False
 
-    def check_fitness(self) -> list[str]:
+    def check_server(self) -> list[str]:
         """Refuses a Redis that can't keep the promises, and returns warnings about one that keeps them less well."""
         with self.redis() as client:
             findings = list(judge(client.info()))
@@ -136,7 +136,7 @@ class Connection:
         return LedgerUnavailable(f"Redis at {self.address} can't be used: {error}")
 
 
-class Bell:
+class WakeUp:
     """Wakes a sleeping loop when a script has made work due. A missed ring costs one sleep, no more."""
 
     def __init__(self, connection: Connection, name: str) -> None:

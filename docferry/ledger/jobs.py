@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from docferry import errors
-from docferry.account import Account
 from docferry.errors import DocferryError
-from docferry.job import JobRecord
 from docferry.ledger.connection import Connection
 from docferry.ledger.reports import budget_report
+from docferry.model.account import Account
+from docferry.model.job import JobRecord
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
 

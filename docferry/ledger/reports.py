@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from docferry.job import JobRecord, Status
 from docferry.ledger.connection import Connection
+from docferry.model.job import JobRecord, Status
 
 _PAGE = 500
 

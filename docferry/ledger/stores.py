@@ -7,7 +7,7 @@ from itertools import islice
 
 from docferry.conversion import Conversion
 from docferry.ledger.connection import Connection
-from docferry.store_report import StoreReport
+from docferry.model.store import StoreReport
 
 _PER_CALL = 500
 

@@ -5,17 +5,17 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any, Literal
 
-from docferry.account import Account
 from docferry.conversion import Conversion, Proof, RemoteTask, Trouble
-from docferry.job import ErrorShape, JobRecord
 from docferry.ledger.connection import Connection
 from docferry.ledger.jobs import CHUNK
+from docferry.model.account import Account
+from docferry.model.job import ErrorShape, JobRecord
 
 ANYONE = "*"
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket:
+class StepMessage:
     """A job's turn to run its remaining steps, on the queues that start with `route`."""
 
     job: str
@@ -26,8 +26,8 @@ class Ticket:
 
 
 @dataclass(frozen=True, slots=True)
-class Duty:
-    kind: Literal["walk", "probe", "watch"]
+class Watch:
+    kind: Literal["reconcile", "probe", "watch"]
     at: int
     epoch: str
     # The ledger holds writes from before this run of Redis.
@@ -37,13 +37,13 @@ class Duty:
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    tickets: list[Ticket]
-    duty: Duty | None
+    messages: list[StepMessage]
+    watch: Watch | None
     sleep: float
 
 
 @dataclass(frozen=True, slots=True)
-class Handover:
+class StepResult:
     """How a step ended. It has a fence if the chain's next step can run at once; no status if the lease was lost."""
 
     status: str | None = None
@@ -69,42 +69,42 @@ class Lease:
     def renew(self) -> bool:
         return bool(self._run("renew"))
 
-    def created(self, remote_id: str | None) -> Handover:
+    def created(self, remote_id: str | None) -> StepResult:
         return self._end("created", remote_id=remote_id)
 
-    def uploaded(self) -> Handover:
+    def uploaded(self) -> StepResult:
         return self._end("uploaded")
 
-    def intend_launch(self) -> Intent | Handover:
+    def intend_launch(self) -> Intent | StepResult:
         """Records that a launch is about to be sent. A handover means that it must not be."""
         reply = self._run("intend_launch")
         if not reply.get("granted"):
-            return Handover(reply.get("status"))
+            return StepResult(reply.get("status"))
         return Intent(reply["start_timeout"] / 1000 if "start_timeout" in reply else None)
 
-    def observed(self, task: RemoteTask) -> Handover:
+    def observed(self, task: RemoteTask) -> StepResult:
         return self._end("observed", task=asdict(task))
 
-    def found(self, proof: Proof) -> Handover:
+    def found(self, proof: Proof) -> StepResult:
         return self._end("found", proof=asdict(proof))
 
-    def gone(self, store: str | None = None, output: str | None = None, place: str | None = None) -> Handover:
+    def gone(self, store: str | None = None, output: str | None = None, place: str | None = None) -> StepResult:
         """A download names its store, which lacks the result too, and where the result last lay."""
         return self._end("gone", remote_id=self.conversion.remote_id, store=store, output=output, output_place=place)
 
     def saved(self, store: str, warnings: Sequence[ErrorShape]) -> None:
         self._run("saved", remote_id=self.conversion.remote_id, store=store, warnings=list(warnings) or None)
 
-    def delivered(self, output: str, warnings: Sequence[ErrorShape] = (), already_there: bool = False) -> Handover:
+    def delivered(self, output: str, warnings: Sequence[ErrorShape] = (), already_there: bool = False) -> StepResult:
         details = {"output": output, "warnings": list(warnings) or None, "already_there": already_there}
         return self._end("delivered", remote_id=self.conversion.remote_id, **details)
 
-    def setback(self, trouble: Trouble) -> Handover:
+    def record_failure(self, trouble: Trouble) -> StepResult:
         return self._end("setback", trouble=trouble.to_stored(), earlier_create=self.conversion.creating)
 
-    def _end(self, script: str, **details: Any) -> Handover:
+    def _end(self, script: str, **details: Any) -> StepResult:
         reply = self._run(script, **details)
-        return Handover(reply.get("status"), reply.get("fence"))
+        return StepResult(reply.get("status"), reply.get("fence"))
 
     def _run(self, script: str, **details: Any) -> Any:
         return self._connection.run(script, job=self.job.id, fence=self.job.fence, key=self._key, **details)
@@ -114,11 +114,11 @@ class Work:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def dispatch(self, account: Account, worker: Mapping[str, Any], on_duty: bool) -> Round:
+    def dispatch(self, account: Account, worker: Mapping[str, Any], watching: bool) -> Round:
         worker = {**worker, "key": account.key_fingerprint}
-        reply = self._connection.run("dispatch", account=account.to_stored(), worker=worker, on_duty=on_duty)
-        duty = Duty(**reply["duty"]) if reply.get("duty") else None
-        return Round([Ticket(**ticket) for ticket in reply["tickets"]], duty, reply["sleep"] / 1000)
+        reply = self._connection.run("dispatch", account=account.to_stored(), worker=worker, watching=watching)
+        watch = Watch(**reply["duty"]) if reply.get("duty") else None
+        return Round([StepMessage(**message) for message in reply["tickets"]], watch, reply["sleep"] / 1000)
 
     def check_out(self, account_id: str, worker_id: str) -> None:
         self._connection.run("check_out", account=account_id, worker=worker_id)
@@ -134,24 +134,24 @@ class Work:
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
         self._connection.run("crashed", job=job, fence=fence, step=step, cause=cause)
 
-    def restore(self, account: Account, duty: Duty, found: Mapping[str, tuple[int, RemoteTask]]) -> None:
+    def restore(self, account: Account, watch: Watch, found: Mapping[str, tuple[int, RemoteTask]]) -> None:
         """Brings the ledger up to what a walk found: for each conversion, its generation and task."""
         tasks = (
             (name, {**asdict(task), "generation": generation, "key": account.key_fingerprint})
             for name, (generation, task) in found.items()
         )
         while chunk := dict(islice(tasks, CHUNK)):
-            if not self._connection.run("restore", account=account.id, epoch=duty.epoch, found=chunk):
+            if not self._connection.run("restore", account=account.id, epoch=watch.epoch, found=chunk):
                 return
         after = 0 if found else False
         while after is not False:
             after = self._connection.run("adopt_queued", account=account.id, after=after)
 
-    def duty_done(self, account: Account, worker_id: str, duty: Duty, result: Mapping[str, str] | Trouble) -> None:
+    def watch_done(self, account: Account, worker_id: str, watch: Watch, result: Mapping[str, str] | Trouble) -> None:
         outcome = {"trouble": result.to_stored()} if isinstance(result, Trouble) else {"running": dict(result)}
-        brief = {"kind": duty.kind, "at": duty.at, "epoch": duty.epoch}
+        brief = {"kind": watch.kind, "at": watch.at, "epoch": watch.epoch}
         key = account.key_fingerprint
-        self._connection.run("duty_done", account=account.id, worker=worker_id, key=key, duty=brief, **outcome)
+        self._connection.run("duty_done", account=account.id, worker=worker_id, key=key, watch=brief, **outcome)
 
     def count(self, amounts: Mapping[str, int]) -> None:
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipeline:

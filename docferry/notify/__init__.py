@@ -5,9 +5,9 @@ This module is the client's side, and loads neither Celery nor httpx. Workers us
 
 from typing import Any
 
-from docferry.handle import timestamp
+from docferry.client.job import timestamp
 from docferry.ledger import Ledger
-from docferry.ledger.errands import Errand
+from docferry.ledger.outbox import OutboxItem
 from docferry.notify import events, targets
 from docferry.settings import Settings
 
@@ -24,18 +24,18 @@ def subscriptions(ledger: Ledger, settings: Settings, webhook: str | None, on_do
     return {"webhooks": webhooks, "callbacks": callbacks}
 
 
-def describe(errand: Errand) -> dict[str, Any]:
+def describe(item: OutboxItem) -> dict[str, Any]:
     """A webhook's delivery, for reports."""
     return {
-        "id": errand.id,
-        "type": events.event_type(errand),
-        "subject": errand.subject,
-        "url": targets.shown(errand.target),
-        "state": errand.state,
-        "attempts": errand.attempts,
-        "created_at": timestamp(errand.created),
+        "id": item.id,
+        "type": events.event_type(item),
+        "subject": item.subject,
+        "url": targets.shown(item.target),
+        "state": item.state,
+        "attempts": item.attempts,
+        "created_at": timestamp(item.created),
         "log": [
             {"at": timestamp(entry["at"])} | {name: entry.get(name) for name in ("state", "http_status", "detail")}
-            for entry in errand.log
+            for entry in item.log
         ],
     }

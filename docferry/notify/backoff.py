@@ -2,9 +2,9 @@
 
 import random
 
-from docferry.ledger.errands import Errand
+from docferry.ledger.outbox import OutboxItem
 
 
-def backoff(errand: Errand, longest: float) -> float:
+def backoff(item: OutboxItem, longest: float) -> float:
     """A second, doubled for each earlier attempt. Jitter keeps errands that failed together from returning together."""
-    return min(2.0 ** min(errand.attempts, 32), longest) * random.uniform(0.75, 1)
+    return min(2.0 ** min(item.attempts, 32), longest) * random.uniform(0.75, 1)

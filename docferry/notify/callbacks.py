@@ -10,7 +10,7 @@ from kombu import Connection, Exchange, Queue, binding
 from kombu.utils import json as typed_json
 
 from docferry.ledger import Ledger
-from docferry.ledger.errands import Attempt, Errand
+from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.notify.backoff import backoff
 
 LONGEST_WAIT = 60
@@ -39,36 +39,36 @@ class _Sender(Celery):
         return self._own_connection.clone()
 
 
-def send(ledger: Ledger, errand: Errand) -> Attempt:
+def send(ledger: Ledger, item: OutboxItem) -> Attempt:
     """Never gives up on a broker."""
-    callback = json.loads(errand.target)
-    broker = ledger.errands.secret(callback["broker"])
+    callback = json.loads(item.target)
+    broker = ledger.outbox.secret(callback["broker"])
     if broker is None:
         return Attempt("failed", f"The ledger no longer has the broker's address for {callback['task']}.")
     try:
-        _publish(errand, callback, json.loads(broker))
+        _publish(item, callback, json.loads(broker))
     except Exception as error:
         # Each transport has errors of its own, and their messages can quote the broker's URL.
         detail = f"{callback['task']} couldn't be sent to its broker ({type(error.__cause__ or error).__name__})."
-        return Attempt("pending", detail, retry_in=backoff(errand, LONGEST_WAIT))
+        return Attempt("pending", detail, retry_in=backoff(item, LONGEST_WAIT))
     return Attempt("delivered", f"{callback['task']} was sent.")
 
 
-def _publish(errand: Errand, callback: dict[str, Any], broker: dict[str, Any]) -> None:
+def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any]) -> None:
     options = _typed(callback["options"])
     args, kwargs = callback["args"], callback["kwargs"]
     # As JSON they stay as the application wrote them, with any types that only it has registered.
     if options.get("serializer", callback["settings"]["task_serializer"]) != "json":
         args, kwargs = _typed([args, kwargs])
-    options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, errand.id)))
-    options |= {"headers": options.get("headers", {}) | {JOB_HEADER: errand.subject}, "retry": False}
+    options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, item.id)))
+    options |= {"headers": options.get("headers", {}) | {JOB_HEADER: item.subject}, "retry": False}
     broker["transport_options"] = _TRANSPORT_DEFAULTS | broker.get("transport_options", {})
     with Connection(**broker, connect_timeout=_PATIENCE) as connection:
         connection.ensure_connection(max_retries=len(connection.alt), interval_start=0, interval_step=0)
         with _Sender(connection, callback["settings"]) as app:
             app.send_task(
                 callback["task"],
-                args if callback["immutable"] else [errand.subject, *args],
+                args if callback["immutable"] else [item.subject, *args],
                 kwargs,
                 connection=connection,
                 queue=callback["queue"] and _queue(callback["queue"]),

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from docferry.batch import Batch, BatchView
-from docferry.handle import JobView
-from docferry.job import JobRecord
+from docferry.client.batch import Batch, BatchView
+from docferry.client.job import JobView
 from docferry.ledger import Ledger
-from docferry.ledger.errands import Errand
+from docferry.ledger.outbox import OutboxItem
+from docferry.model.job import JobRecord
 
 MOST_WARNINGS = 100
 
@@ -21,29 +21,29 @@ def without_paths(message: str) -> str:
     return _FOLDERS.sub("", message)
 
 
-def event_type(errand: Errand) -> str:
-    return f"{errand.event}.{_subject(errand).status}"
+def event_type(item: OutboxItem) -> str:
+    return f"{item.event}.{_subject(item).status}"
 
 
-def payload(ledger: Ledger, errand: Errand) -> bytes:
-    subject = _subject(errand)
+def payload(ledger: Ledger, item: OutboxItem) -> bytes:
+    subject = _subject(item)
     data = subject.to_dict()
     if isinstance(subject, BatchView):
         data["summary"] = _summary(Batch(ledger, subject.record))
-    elif _snapshot(errand).get("temporary_out"):
+    elif _snapshot(item).get("temporary_out"):
         data |= {"output": None, "warnings": [_discreet(warning) for warning in data["warnings"]]}
         data |= {name: _discreet(data[name]) for name in ("error", "trouble") if data[name]}
-    event = {"type": event_type(errand), "timestamp": data["ended_at"], "data": data}
+    event = {"type": event_type(item), "timestamp": data["ended_at"], "data": data}
     return json.dumps(event, separators=(",", ":")).encode()
 
 
-def _snapshot(errand: Errand) -> dict[str, Any]:
-    return dict(json.loads(errand.snapshot or "{}"))
+def _snapshot(item: OutboxItem) -> dict[str, Any]:
+    return dict(json.loads(item.snapshot or "{}"))
 
 
-def _subject(errand: Errand) -> JobView | BatchView:
-    stored = _snapshot(errand)
-    return BatchView(stored) if errand.event == "batch" else JobView(JobRecord.from_stored(stored))
+def _subject(item: OutboxItem) -> JobView | BatchView:
+    stored = _snapshot(item)
+    return BatchView(stored) if item.event == "batch" else JobView(JobRecord.from_stored(stored))
 
 
 def _summary(batch: Batch) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def pack(ledger: Ledger, signature: Any) -> str:
     broker = _as_json(_broker(app), "belongs to an app whose broker options can't be written as JSON")
     complaint = "has arguments or options that can't be written as JSON"
     _as_json(callback, complaint)
-    return _as_json(callback | {"broker": ledger.errands.keep_secret(broker)}, complaint)
+    return _as_json(callback | {"broker": ledger.outbox.keep_secret(broker)}, complaint)
 
 
 def _routing(signature: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from docferry.ledger import Ledger
-from docferry.ledger.errands import Attempt, Errand
+from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.notify import events
 from docferry.notify.backoff import backoff
 from docferry.notify.post import Forbidden, Unreachable, post
@@ -23,25 +23,25 @@ class Webhooks:
         self._time_limit = time_limit
         self._headers = {"Content-Type": "application/json", "User-Agent": f"docferry/{version('docferry')}"}
 
-    def send(self, errand: Errand) -> Attempt:
-        body = events.payload(self._ledger, errand)
-        headers = self._headers | self._signer.headers(errand.id, body)
+    def send(self, item: OutboxItem) -> Attempt:
+        body = events.payload(self._ledger, item)
+        headers = self._headers | self._signer.headers(item.id, body)
         try:
-            response = post(errand.target, headers, body, seconds=self._time_limit, allow_private=self._allow_private)
+            response = post(item.target, headers, body, seconds=self._time_limit, allow_private=self._allow_private)
         except Forbidden as error:
             return Attempt("failed", str(error))
         except Unreachable as error:
-            return _again(errand, str(error))
+            return _again(item, str(error))
         status = response.status_code
         detail = f"The receiver answered {status}."
         if response.is_success:
             return Attempt("delivered", detail, status)
         if status in (408, 429) or status >= 500:
-            return _again(errand, detail, status, retry_after(response) or 0)
+            return _again(item, detail, status, retry_after(response) or 0)
         return Attempt("failed", f"{detail} Redirects aren't followed." if response.is_redirect else detail, status)
 
 
-def _again(errand: Errand, detail: str, status: int | None = None, at_least: float = 0) -> Attempt:
-    if errand.attempts + 1 >= MOST_ATTEMPTS:
+def _again(item: OutboxItem, detail: str, status: int | None = None, at_least: float = 0) -> Attempt:
+    if item.attempts + 1 >= MOST_ATTEMPTS:
         return Attempt("failed", f"{detail} That was the last of {MOST_ATTEMPTS} attempts.", status)
-    return Attempt("pending", detail, status, max(backoff(errand, LONGEST_WAIT), at_least))
+    return Attempt("pending", detail, status, max(backoff(item, LONGEST_WAIT), at_least))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from docferry.account import Account
 from docferry.conversion import TaskGone, Trouble
 from docferry.errors import ConfigurationError, DocferryError
+from docferry.model.account import Account
 from docferry.providers.base import Provider
 from docferry.providers.http import Http
 from docferry.providers.pdfcraft import PdfCraft

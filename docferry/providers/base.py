@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, Protocol
 
 from docferry.conversion import Conversion, RemoteTask
-from docferry.job import ErrorShape, JobRecord
+from docferry.model.job import ErrorShape, JobRecord
 
 # Reads the job's source from its start, anew on each call.
 SourceReader = Callable[[], Iterator[bytes]]

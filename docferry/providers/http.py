@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from docferry.account import Account
 from docferry.conversion import Scope, Trouble
 from docferry.errors import DocferryError
+from docferry.model.account import Account
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import httpx
 
-from docferry.account import Account
 from docferry.conversion import Conversion, RemoteTask, TaskGone, TaskState, Trouble
 from docferry.errors import ConfigurationError, DocferryError
-from docferry.job import ErrorShape, JobRecord
+from docferry.model.account import Account
+from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers.base import DirectProvider, idempotency_key
 from docferry.providers.http import (
     Http,

@@ -16,7 +16,7 @@ _SAMPLES = {
         "never empty for longer than it takes to say good morning.",
         "The Far Bank\n\n"
         "Nobody pays twice. The ferryman keeps a ledger in an oilskin pouch, and when a passenger has lost "
-        "her ticket to the wind he looks up her name and waves her on.",
+        "her message to the wind he looks up her name and waves her on.",
     ],
     "bread-for-beginners.pdf": [
         "Bread for Beginners\n\n"

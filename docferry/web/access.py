@@ -9,9 +9,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from docferry.client import Client
+from docferry.client.client import Client
 from docferry.errors import DocferryError
-from docferry.listening import is_loopback
+from docferry.local.listening import is_loopback
 from docferry.web.problems import PROBLEMS
 
 _bearer = HTTPBearer(auto_error=False, description="DOCFERRY_API_TOKEN, if the server has one.")

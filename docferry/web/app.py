@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from docferry.client import Client
+from docferry.client.client import Client
 from docferry.web import accounts, batches, deliveries, jobs, limits, refabric_events
 from docferry.web.problems import PROBLEMS, answer_errors
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, File, Request, Response
 
-from docferry.aio import AsyncBatch
+from docferry.client.aio import AsyncBatch
 from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.jobs import Abandon, Pay, cancel_outcome

@@ -7,14 +7,14 @@ from typing import Annotated, Any, BinaryIO, cast
 from fastapi import Header, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from docferry import storage
-from docferry.client import Client
+from docferry.client.client import Client
+from docferry.client.submit.submission import Options, outputs
 from docferry.errors import InvalidRequest
-from docferry.intake.source import Source
-from docferry.job import Priority
-from docferry.request import LANGUAGES
-from docferry.submitting.order import Options, variants
-from docferry.text import digest, printable
+from docferry.files import locations
+from docferry.files.intake.source import Source
+from docferry.model.job import Priority
+from docferry.model.parameters import LANGUAGES
+from docferry.model.text import digest, printable
 
 StartTimeout = Annotated[
     float | None,
@@ -81,10 +81,10 @@ def folder_for_key(client: Client, form: JobForm, key: str) -> str:
 def folder_for_request(client: Client, form: JobForm | BatchForm) -> str:
     """The same request gets the same folder, which makes it the same job. No other request can get it."""
     launch = Options(rendering=form.rendering, prompt=form.prompt, footnotes=form.footnotes)
-    outputs = {variant.identity_text for variant in variants(form.to, form.translate, launch)}
+    wanted = {output.identity_text for output in outputs(form.to, form.translate, launch)}
     files = form.file if isinstance(form, BatchForm) else [form.file]
     contents = [part for name, file in map(named, files) for part in (name, _sha256(file))]
-    return _folder(client, form, "request", json.dumps([contents, sorted(outputs)]))
+    return _folder(client, form, "request", json.dumps([contents, sorted(wanted)]))
 
 
 def _sha256(file: BinaryIO) -> str:
@@ -95,4 +95,4 @@ def _folder(client: Client, form: _Options, *parts: str) -> str:
     # A submit that Redis doesn't answer must keep its stored file, so don't start one while Redis is down.
     client.ledger.reports.now()
     name = digest(client.account(form.account).id, *parts, length=32)
-    return storage.join(client.settings.store_location, "results", name)
+    return locations.join(client.settings.store_location, "results", name)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import Depends, File, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from docferry.aio import AsyncJob
-from docferry.handle import Job
-from docferry.job import Status
+from docferry.client.aio import AsyncJob
+from docferry.client.job import Job
+from docferry.model.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.shapes import Cursor, Id, Limit

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from docferry.errors import ConfigurationError, DocferryError, InvalidDocument, InvalidRequest
-from docferry.text import printable
+from docferry.model.text import printable
 from docferry.web.shapes import Error, Problem
 
 log = logging.getLogger("docferry")

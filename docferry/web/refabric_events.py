@@ -6,7 +6,7 @@ import json
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from docferry.client import Client
+from docferry.client.client import Client
 from docferry.errors import ConfigurationError, NotFound
 from docferry.providers.refabric import read_event
 

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
 
-from docferry import storage
+from docferry.client.job import Job
 from docferry.errors import DocferryError
-from docferry.handle import Job
+from docferry.files import locations
 
 _CHUNK = 2**18
 _MEDIA_TYPES = {"markdown": "application/zip", "epub": "application/epub+zip", "pdf": "application/pdf"}
@@ -19,9 +19,9 @@ RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {name: {} for nam
 
 def download(job: Job) -> StreamingResponse:
     location = _location_of(job)
-    with storage.reaching(location):
+    with locations.reaching(location):
         try:
-            file = storage.open_read(location)
+            file = locations.open_read(location)
         except FileNotFoundError:
             message = f"The result is no longer in the store. To fetch it again: docferry retry {job.id}"
             raise DocferryError(message, code="result_gone") from None

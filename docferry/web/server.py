@@ -7,9 +7,9 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.formparsers import MultiPartParser
 
-from docferry.client import Client
+from docferry.client.client import Client
+from docferry.monitoring import logs
 from docferry.web.app import create_app
-from docferry.workers import logs
 
 _SECONDS_TO_FINISH_REQUESTS = 8
 

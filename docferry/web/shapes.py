@@ -5,11 +5,12 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from fastapi import Path, Query
 from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator
 
-from docferry import batch, handle
+from docferry.client import batch
+from docferry.client.job import JobView
 from docferry.errors import DocferryError
-from docferry.job import Priority, Status
-from docferry.ledger.errands import ErrandState
-from docferry.text import printable
+from docferry.ledger.outbox import OutboxState
+from docferry.model.job import Priority, Status
+from docferry.model.text import printable
 from docferry.web.wording import FIELD_NAMES, OWN_MESSAGES, for_callers
 
 _ID = r"^[A-Za-z0-9_]{1,64}$"
@@ -87,11 +88,11 @@ class Job(BaseModel):
     timeline: list[Event]
 
     @classmethod
-    def of(cls, job: handle.JobView) -> Self:
+    def of(cls, job: JobView) -> Self:
         return cls(**job.to_dict(), timeline=job.timeline(), result_url=_result_url(job))
 
 
-def _result_url(job: handle.JobView | None) -> str | None:
+def _result_url(job: JobView | None) -> str | None:
     return f"/v1/jobs/{job.id}/result" if job and job.record.temporary_out and job.output else None
 
 
@@ -102,7 +103,7 @@ class Outcome(BaseModel):
     error: Error | None
 
     @classmethod
-    def of(cls, job: handle.JobView, error: DocferryError | None) -> Self:
+    def of(cls, job: JobView, error: DocferryError | None) -> Self:
         return cls(job=Job.of(job), error=error and error.to_dict())
 
 
@@ -170,7 +171,7 @@ class Plan(BaseModel):
 
 class Attempt(BaseModel):
     at: Time
-    state: ErrandState
+    state: OutboxState
     http_status: int | None
     detail: str | None
 
@@ -180,7 +181,7 @@ class Delivery(BaseModel):
     type: str
     subject: str
     url: str
-    state: ErrandState
+    state: OutboxState
     attempts: int
     created_at: Time
     log: list[Attempt]
@@ -213,7 +214,7 @@ class Worker(BaseModel):
     pid: int
 
 
-class Standing(BaseModel):
+class AccountStatus(BaseModel):
     account: str
     service: str
     causes: list[Cause] = Field(description="What holds work up, and what to do about it.")

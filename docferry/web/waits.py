@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Query, Request
 
-from docferry.aio import AsyncBatch, AsyncJob
+from docferry.client.aio import AsyncBatch, AsyncJob
 
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to hold the answer back until the work has ended.")]
 

@@ -2,8 +2,8 @@
 
 import re
 
+from docferry.model.text import printable
 from docferry.notify.events import without_paths
-from docferry.text import printable
 
 _COMMANDS = {
     re.compile(r"docferry retry (\w+) --pay"): r"POST /v1/jobs/\1/retry?pay=true",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from docferry.ledger.work import Intent
-from tests.ledger.world import World
+from tests.ledger.model import World
 
 
 class Bench(World):
@@ -17,7 +17,7 @@ class Bench(World):
         """Lets time pass, with a heartbeat each second, and runs whatever becomes due."""
         for start in range(0, milliseconds, 1000):
             self.clockwork.advance(min(1000, milliseconds - start))
-            while (due := self.dispatch()).tickets or due.duty or not due.sleep:
+            while (due := self.dispatch()).messages or due.watch or not due.sleep:
                 self.run_all()
 
     def lease_for(self, step):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.ledger.world import trouble
+from tests.ledger.model import trouble
 
 MINUTE = 60_000
 
@@ -14,7 +14,7 @@ def hidden(bench, step):
     bench.end_tasks()
     if step == "download":
         bench.clockwork.advance(3000)
-        bench.lease_for("download").setback(trouble("job"))
+        bench.lease_for("download").record_failure(trouble("job"))
     bench.expire_tasks()
     return job
 

@@ -1,8 +1,8 @@
 """After a doubt, a retry or a repeat, what the ledger says is true."""
 
-from docferry.batch import Batch, find_batch
+from docferry.client.batch import Batch, find_batch
 from docferry.ledger.work import Intent
-from tests.ledger.world import trouble
+from tests.ledger.model import trouble
 
 DAY = 86_400_000
 
@@ -23,7 +23,7 @@ def test_a_launch_that_a_walk_finds_frees_its_slot_as_soon_as_it_ends(bench):
     lease = bench.lease_for("launch")
     assert isinstance(lease.intend_launch(), Intent)
     bench.vendor.launch(lease.conversion.remote_id)
-    lease.setback(trouble("service"))
+    lease.record_failure(trouble("service"))
     bench.clockwork.run += 1
     bench.run()
     assert bench.job(job).status == "running"

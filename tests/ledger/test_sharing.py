@@ -2,7 +2,7 @@
 
 from docferry.conversion import RemoteTask
 from docferry.ledger.work import Intent
-from tests.ledger.world import trouble
+from tests.ledger.model import trouble
 
 DAY = 86_400_000
 
@@ -58,7 +58,7 @@ def test_a_paid_job_is_not_called_unpaid_when_a_sharer_renews_its_conversion(ben
     bench.run()
     bench.end_tasks()
     bench.clockwork.advance(3000)
-    bench.lease_for("download").setback(trouble("job"))
+    bench.lease_for("download").record_failure(trouble("job"))
     bench.expire_tasks()
     bench.submit("b", content="same")
     bench.run(5000)
@@ -76,7 +76,7 @@ def test_a_paid_retry_takes_the_good_result_that_a_sharer_has_just_bought(bench)
     for lease in [bench.lease_for("download"), bench.lease_for("download")]:
         unusable = trouble("final")
         unusable.error.code = "result_unusable"
-        lease.setback(unusable)
+        lease.record_failure(unusable)
 
     for job in (first, second):
         bench.control("retry", job, pay=True)

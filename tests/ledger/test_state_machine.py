@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from docferry.job import FINISHED
-from tests.ledger.world import World, trouble
+from docferry.model.job import FINISHED
+from tests.ledger.model import World, trouble
 from tests.support.clockwork import Clockwork
 
 SLOTS, BUDGET = 2, 1000

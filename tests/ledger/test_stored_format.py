@@ -17,14 +17,14 @@ from threading import Barrier
 
 import pytest
 
-from docferry.batch import Batch, find_batch
-from docferry.job import Status
+from docferry.client.batch import Batch, find_batch
 from docferry.ledger import Ledger
-from docferry.ledger.errands import Attempt
-from docferry.standing import read_standing
-from docferry.text import digest
+from docferry.ledger.outbox import Attempt
+from docferry.model.job import Status
+from docferry.model.status import read_status
+from docferry.model.text import digest
 from tests.ledger.bench import Bench
-from tests.ledger.world import Task, trouble
+from tests.ledger.model import Task, trouble
 from tests.support.clockwork import START, Clockwork
 from tests.support.processes import RedisServer
 from tests.support.waiting import PATIENCE
@@ -93,7 +93,7 @@ def test_a_stored_ledger_opens_whole(bench, file):
     unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
     batch = Batch(ledger, find_batch(ledger, "batch"))
     assert {job.status for job in batch.jobs} == set(Status)
-    assert len(read_standing(ledger)[bench.account.id].holders) == 3
+    assert len(read_status(ledger)[bench.account.id].holders) == 3
 
     run_to_the_end(bench)
 
@@ -101,7 +101,7 @@ def test_a_stored_ledger_opens_whole(bench, file):
     assert sum(bench.vendor.charges.values()) == unpaid
     assert payments(ledger) == launches(bench)
     assert [(budget["held"], budget["spent"]) for budget in ledger.reports.budgets()] == [(0, 10)]
-    assert len(ledger.errands.take({"webhook": 99}, [])[0]) == 12
+    assert len(ledger.outbox.take({"webhook": 99}, [])[0]) == 12
 
 
 def test_the_present_format_has_its_file(bench):
@@ -132,8 +132,8 @@ def test_a_refund_is_noted_on_the_payment_that_failed_and_not_on_its_retry(bench
     ledger = load(bench, RARE)
     run_to_the_end(bench)
 
-    for errand in ledger.errands.take({f"refund:{bench.account.id}": 9}, [])[0]:
-        ledger.errands.done(errand, Attempt("delivered", "Accepted."))
+    for item in ledger.outbox.take({f"refund:{bench.account.id}": 9}, [])[0]:
+        ledger.outbox.done(item, Attempt("delivered", "Accepted."))
 
     for name in ("refunded", "refund-owed-running"):
         assert payments_for(ledger, name) == {1: (True, "submitted"), 2: (False, None)}

@@ -4,7 +4,7 @@ import pytest
 
 from docferry.conversion import RemoteTask
 from docferry.ledger.work import Intent
-from tests.ledger.world import trouble
+from tests.ledger.model import trouble
 
 
 def test_a_dead_workers_step_runs_again_after_five_seconds_and_a_live_ones_never(bench):
@@ -50,11 +50,11 @@ def test_a_refusal_clears_only_its_own_launch(bench):
     assert isinstance(second.intend_launch(), Intent)
     bench.clockwork.advance(3000)
 
-    second.setback(trouble("slots", refused=True))
+    second.record_failure(trouble("slots", refused=True))
     bench.run(200_000)
     assert (bench.job(job).status, bench.vendor.charges) == ("ready", {})
 
-    frozen.setback(trouble("slots", refused=True))
+    frozen.record_failure(trouble("slots", refused=True))
     bench.run(6000)
     assert bench.job(job).error["code"] == "start_timeout"
 
@@ -64,7 +64,7 @@ def test_a_cancel_waits_a_minute_for_a_launch_that_got_no_answer(bench):
     lease = bench.lease_for("launch")
     lease.intend_launch()
     bench.cancel(job)
-    lease.setback(trouble("service"))
+    lease.record_failure(trouble("service"))
 
     bench.run(59_000)
     assert (bench.job(job).status, bench.tokens) == ("ready", 0)
@@ -79,7 +79,7 @@ def test_a_404_means_a_fresh_task_only_if_no_launch_can_have_been_accepted(bench
     lease.intend_launch()
     bench.vendor.tasks[lease.conversion.remote_id].expired = True
 
-    lease.gone() if answered else lease.setback(trouble("service"))
+    lease.gone() if answered else lease.record_failure(trouble("service"))
     bench.run(2000 if answered else 240_000)
 
     assert bench.job(job).status == status
@@ -93,7 +93,7 @@ def test_a_paid_job_outlasts_any_number_of_setbacks(bench):
     bench.clockwork.advance(1000)
     for step, scope in [("poll", "final"), ("poll", "service"), ("download", "job")]:
         for _ in range(50):
-            bench.lease_for(step).setback(trouble(scope))
+            bench.lease_for(step).record_failure(trouble(scope))
             bench.clockwork.advance(30_000)
 
     bench.run()

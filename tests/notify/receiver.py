@@ -74,9 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
 def attempt_now(stack, allow_private=True, **options):
     """One attempt at the next webhook, as a worker makes it, except that the next is due at once."""
     ledger = stack.client.ledger
-    (errand,) = until(lambda: ledger.errands.take({"webhook": 1}, [])[0])
-    attempt = Webhooks(ledger, Signer(SecretStr(SECRET)), allow_private, **options).send(errand)
-    ledger.errands.done(errand, replace(attempt, retry_in=0))
+    (item,) = until(lambda: ledger.outbox.take({"webhook": 1}, [])[0])
+    attempt = Webhooks(ledger, Signer(SecretStr(SECRET)), allow_private, **options).send(item)
+    ledger.outbox.done(item, replace(attempt, retry_in=0))
     return attempt
 
 

@@ -22,7 +22,7 @@ def test_a_webhook_keeps_its_id_for_31_attempts_and_can_then_be_sent_again(stack
     assert [attempt.state for attempt in attempts] == ["pending"] * 30 + ["failed"]
     assert attempts[0].retry_in <= 1
     assert 2 * 86400 < sum(attempt.retry_in for attempt in attempts) < 3 * 86400
-    assert stack.client.ledger.errands.take({"webhook": 1}, [])[0] == []
+    assert stack.client.ledger.outbox.take({"webhook": 1}, [])[0] == []
     (delivery,) = stack.client.deliveries(job.id)
     assert (delivery["state"], delivery["attempts"]) == ("failed", 31)
     assert [entry["http_status"] for entry in delivery["log"]] == [408, 429, 500, None, *[503] * 27]

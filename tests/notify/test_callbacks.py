@@ -88,9 +88,9 @@ def test_a_callback_waits_for_its_broker_whose_password_is_never_shown(stack):
 def test_sending_keeps_the_task_id_and_the_serializer_and_touches_neither_backend_nor_current_app(stack):
     shop, ledger, current = Shop(stack, stack.redis.url), stack.client.ledger, celery.current_app._get_current_object()
     stack.submit(on_done=shop.mail.s().set(priority=1)).cancel()
-    (errand,), _ = ledger.errands.take({"callback": 1}, [])
+    (item,), _ = ledger.outbox.take({"callback": 1}, [])
 
-    assert [callbacks.send(ledger, errand).state for _ in range(2)] == ["delivered"] * 2
+    assert [callbacks.send(ledger, item).state for _ in range(2)] == ["delivered"] * 2
 
     first, second = map(json.loads, stack.redis.client.lrange("shop:mail", 0, -1))
     assert first["headers"]["id"] == second["headers"]["id"]

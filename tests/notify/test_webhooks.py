@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from docferry.sandbox.samples import make_pdf
-from docferry.workers.errands import AT_ONCE_PER_LINE
+from docferry.workers.outbox import AT_ONCE_PER_LINE
 from tests.notify.receiver import SECRET, ended_job
 from tests.support.stack import all_delivered, delivered, reaches
 from tests.support.waiting import until

@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from docferry import providers
-from docferry.account import Account
 from docferry.conversion import Conversion, Trouble
-from docferry.job import JobRecord, Status
-from docferry.request import Parameters
+from docferry.model.account import Account
+from docferry.model.job import JobRecord, Status
+from docferry.model.parameters import Parameters
 
 
 def connect(base_url, key, provider="pdfcraft", stall_seconds=30):

@@ -9,7 +9,7 @@ from email.utils import formatdate
 import pytest
 
 from docferry.conversion import TaskGone
-from docferry.request import Parameters
+from docferry.model.parameters import Parameters
 from docferry.sandbox.samples import make_pdf
 from tests.providers.direct import connect, job_record, new_conversion, serving, trouble_of
 from tests.support.processes import free_port

@@ -45,8 +45,8 @@ def test_retry_after_holds_back_every_worker_and_a_bad_key_only_its_own(stack):
     stack.add_worker()
     stack.add_worker("--only", "control")
     stack.wait_for_workers(3)
-    until(lambda: (stack.standing.counts["running"], stack.standing.counts["ready"]) == (3, 1))
-    assert [cause.code for cause in stack.standing.causes] == ["some_keys_refused"]
+    until(lambda: (stack.status.counts["running"], stack.status.counts["ready"]) == (3, 1))
+    assert [cause.code for cause in stack.status.causes] == ["some_keys_refused"]
 
     sandbox.inject("api", "status", status=429, retry_after=3)
     stack.wait_for_cause("rate_limited")
@@ -79,7 +79,7 @@ def test_a_refused_key_or_empty_credit_fails_no_job_and_work_resumes_by_itself(l
     assert not unpaid.reload().status.finished
     sandbox.configure(credit=5)
     delivered(unpaid)
-    assert (live.charges, len(sandbox.tasks()), live.standing.causes) == (2, 2, [])
+    assert (live.charges, len(sandbox.tasks()), live.status.causes) == (2, 2, [])
 
 
 def test_a_waiting_convert_exits_with_the_cause_and_carries_on_once_it_is_mended(embedded):
@@ -155,7 +155,7 @@ def test_expired_links_and_stalled_transfers_are_tried_afresh_and_no_secret_is_t
     sandbox.inject("download_urls", "status", status=500, code="LEAKY", message=words, times=None)
     sandbox.open_gates()
     until(lambda: job.reload().trouble and job.trouble.code == "LEAKY")
-    told = [json.dumps(job.to_dict()), repr(job.record), json.dumps(stack.standing.to_dict())]
+    told = [json.dumps(job.to_dict()), repr(job.record), json.dumps(stack.status.to_dict())]
     sandbox.clear_faults()
     sandbox.configure(link_lifetime=900)
     delivered(job)
@@ -189,7 +189,7 @@ def test_a_task_that_fails_is_cancelled_or_expires_ends_its_job_and_is_never_lau
     failed(cancelled, "task_cancelled")
     failed(live.miss_for_minutes(expired), "result_expired")
     failed(refused, "OUT_OF_SERVICE")
-    assert live.standing.holders == []
+    assert live.status.holders == []
     until(lambda: sandbox.stats().refunds == 1)
     assert [live.submit(f"{name}.pdf").wait(PATIENCE).status for name in "abc"] == ["failed"] * 3
     assert (live.charges, len(sandbox.requests("launch"))) == (3, 4)

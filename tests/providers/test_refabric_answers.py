@@ -9,9 +9,9 @@ import httpx
 import pytest
 
 from docferry import providers
-from docferry.account import Account
 from docferry.conversion import TaskGone
 from docferry.errors import ConfigurationError
+from docferry.model.account import Account
 from docferry.providers import refabric
 from tests.providers.direct import connect, job_record, new_conversion, serving, trouble_of
 from tests.support.waiting import until

@@ -1,10 +1,10 @@
 """The real scripts on a real Redis, with a clock and a run id that the test sets."""
 
-from docferry.account import Account
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import script_source
-from docferry.text import digest
+from docferry.model.account import Account
+from docferry.model.text import digest
 
 START = 1_800_000_000_000
 _SWAPS = {
@@ -62,5 +62,5 @@ class Clockwork:
         }
         return {"job": job | fields, "found": "free"}
 
-    def dispatch(self, worker="worker", owner="*", on_duty=False):
-        return self.ledger.work.dispatch(self.account, {"id": worker, "host": "h", "pid": 1, "owner": owner}, on_duty)
+    def dispatch(self, worker="worker", owner="*", watching=False):
+        return self.ledger.work.dispatch(self.account, {"id": worker, "host": "h", "pid": 1, "owner": owner}, watching)

@@ -31,9 +31,9 @@ def run_leased_or_die(runner, function, account, lease):
 
 def end_or_die(lease, script, **details):
     die_if_told(lease.job, "after")
-    handover = end(lease, script, **details)
+    result = end(lease, script, **details)
     die_if_told(lease.job, "written")
-    return handover
+    return result
 
 
 if __name__ == "__main__":

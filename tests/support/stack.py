@@ -110,7 +110,7 @@ class Stack:
         return self.client.submit_many(sources, **{"to": "markdown", "out": self.out} | options)
 
     @property
-    def standing(self):
+    def status(self):
         return next(each for each in self.client.status() if each.id == self.client.account().id)
 
     @property
@@ -138,7 +138,7 @@ class Stack:
         until(lambda: any(len(each.workers) == count for each in self.client.status()))
 
     def wait_for_cause(self, code):
-        return until(lambda: next((cause for cause in self.standing.causes if cause.code == code), None))
+        return until(lambda: next((cause for cause in self.status.causes if cause.code == code), None))
 
 
 def reaches(job, status):

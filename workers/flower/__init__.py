@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from docferry import listening
 from docferry.errors import ConfigurationError
-from docferry.listening import LOOPBACK, url_of
+from docferry.local import listening
+from docferry.local.listening import LOOPBACK, url_of
 
 if TYPE_CHECKING:
     from docferry.settings import Settings

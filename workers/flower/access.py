@@ -6,7 +6,7 @@ from base64 import b64decode
 from tornado import httputil, web
 
 from docferry.errors import DocferryError
-from docferry.listening import is_loopback
+from docferry.local.listening import is_loopback
 
 HEALTH_CHECK = "/healthcheck"
 _POLICY = (

@@ -16,9 +16,9 @@ from tornado import httputil, template, web
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
 
-from docferry.client import Client
+from docferry.client.client import Client
+from docferry.monitoring import logs
 from docferry.settings import Settings
-from docferry.workers import logs
 from docferry.workers.celery_app import App
 from docferry.workers.flower import access, celery_pages, pages
 

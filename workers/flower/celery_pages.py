@@ -10,7 +10,7 @@ from flower.inspector import Inspector
 from flower.views.broker import BrokerView
 from flower.views.tasks import TasksView
 
-from docferry.job import Status
+from docferry.model.job import Status
 
 TASK_COLUMNS = {
     "name": "Step",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
-from docferry.standing import AccountStanding
+from docferry.model.status import AccountStatus
 
 # dispatch.lua takes one sample in each step, unless no slot is ours.
 STEP_MS = 15_000
@@ -22,7 +22,7 @@ class SlotChart:
     percent_used: int
 
     @classmethod
-    def of(cls, account: AccountStanding, now: int) -> Self:
+    def of(cls, account: AccountStatus, now: int) -> Self:
         ours, everyones = [0] * STEPS, [0] * STEPS
         for at, own, foreign in account.history:
             if 0 <= (age := now // STEP_MS - at // STEP_MS) < STEPS:

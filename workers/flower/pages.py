@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 import prometheus_client
 from flower.views import BaseHandler
 
+from docferry.client.job import timestamp
 from docferry.errors import DocferryError, InvalidRequest, NotFound, PaymentRequired
-from docferry.handle import timestamp
-from docferry.job import Status
-from docferry.text import counted, duration, printable
-from docferry.workers.flower import chart, metrics, views
+from docferry.model.job import Status
+from docferry.model.text import counted, duration, printable
+from docferry.monitoring import metrics
+from docferry.workers.flower import chart, views
 
 
 def _status_of(error: DocferryError) -> int:

@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from docferry.batch import Batch
-from docferry.client import Client
+from docferry.client.batch import Batch
+from docferry.client.client import Client
+from docferry.client.job import Job
 from docferry.errors import InvalidRequest, PaymentRequired
-from docferry.handle import Job
-from docferry.job import Status
-from docferry.standing import AccountStanding, read_standing
-from docferry.text import duration
+from docferry.model.job import Status
+from docferry.model.status import AccountStatus, read_status
+from docferry.model.text import duration
 from docferry.workers.flower.chart import SlotChart
 
 PAGE = 25
@@ -20,7 +20,7 @@ _PACE_JOBS = 30
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    accounts: list[tuple[AccountStanding, SlotChart]]
+    accounts: list[tuple[AccountStatus, SlotChart]]
     counts: Counter[str]
     #: Each with its time left, in words.
     batches: list[tuple[Batch, str]]
@@ -43,25 +43,25 @@ class Listing:
 
 
 def overview(client: Client) -> Overview:
-    standings, now = read_standing(client.ledger, history=True), client.ledger.reports.now()
+    statuses, now = read_status(client.ledger, history=True), client.ledger.reports.now()
     counts: Counter[str] = Counter()
-    for account in standings.values():
+    for account in statuses.values():
         counts.update(account.counts)
     recent = client.batches(limit=_BATCHES_READ)
     running = [batch for batch in reversed(recent) if not batch.status.finished]
     finished = [batch for batch in recent if batch.status.finished][:_FINISHED_BATCHES_SHOWN]
     return Overview(
-        [(account, SlotChart.of(account, now)) for account in standings.values()],
+        [(account, SlotChart.of(account, now)) for account in statuses.values()],
         counts,
         [
-            (batch, _time_left(client, batch, standings.get(batch.record["account"]), now))
+            (batch, _time_left(client, batch, statuses.get(batch.record["account"]), now))
             for batch in (running + finished)[:_BATCHES_SHOWN]
         ],
         max(len(running) - _BATCHES_SHOWN, 0),
     )
 
 
-def _time_left(client: Client, batch: Batch, account: AccountStanding | None, now: int) -> str:
+def _time_left(client: Client, batch: Batch, account: AccountStatus | None, now: int) -> str:
     """By the batch's own recent pace, which already reflects its share of the slots."""
     if batch.status.finished:
         return f"took {duration((batch.record['ended'] - batch.record['created']) / 1000)}"

@@ -82,12 +82,12 @@ local function next_duty()
   if refused then return 'probe', Accounts.has_work(account) and refused.ends or math.huge end
   local not_before = math.max(account.duty_after or 0, account.duty and account.duty.ends or 0)
   if Accounts.trusted(account) then return 'watch', math.max(account.watch_at or math.huge, not_before) end
-  return 'walk', Accounts.has_work(account) and not_before or math.huge
+  return 'reconcile', Accounts.has_work(account) and not_before or math.huge
 end
 
 local function take_duty()
   local duty = account.duty
-  if args.on_duty then
+  if args.watching then
     if duty and duty.worker == worker.id and duty.ends < now + LEASE - 1000 then duty.ends = now + LEASE end
     return nil
   end

@@ -2,7 +2,7 @@
 --
 -- In:  account id, worker id, key, duty; then either trouble, or running = {remote id -> display name}.
 
-local account, duty = Accounts.get(args.account), args.duty
+local account, duty = Accounts.get(args.account), args.watch
 if not account then return end
 local on_duty = account.duty and account.duty.worker == args.worker and account.duty.at == duty.at
 if on_duty then account.duty = nil end
@@ -19,7 +19,7 @@ end
 account.refused[args.key] = nil
 if not on_duty or duty.epoch ~= Accounts.epoch().id then return end
 account.duty_failures, account.duty_trouble, account.duty_after = nil, nil, nil
-if duty.kind == 'walk' then account.trusted = duty.epoch end
+if duty.kind == 'reconcile' then account.trusted = duty.epoch end
 
 local ours = set_of(call('SMEMBERS', under(account.id, 'released')))
 for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from docferry.account import Account
 from docferry.conversion import Conversion, RemoteTask, TaskGone, Trouble
 from docferry.errors import DocferryError
-from docferry.job import ErrorShape, JobRecord
+from docferry.model.account import Account
+from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers import transfer
 from docferry.providers.base import SourceReader
 from docferry.providers.http import Http, Refusal, concerns_account, json_object, quick_tries, unexpected_answer

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from docferry.conversion import Conversion, RemoteTask, TaskState
-from docferry.job import JobRecord
+from docferry.model.job import JobRecord
+from docferry.model.parameters import Parameters
+from docferry.model.text import printable
 from docferry.providers.http import unexpected_answer
-from docferry.request import Parameters
-from docferry.text import printable
 
 WAITING, RUNNING, FINISHED = "waiting-for-upload", "running", "finished"
 

@@ -10,8 +10,8 @@ from docferry.sandbox.server.gateway import Gateway
 
 
 def mount(gateway: Gateway, control: Control) -> None:
-    service = Service(gateway.world)
-    links = Links(gateway.world)
+    service = Service(gateway.state)
+    links = Links(gateway.state)
     storage = Storage(service, links)
     storage.mount(gateway)
     Api(service, links).mount(gateway)

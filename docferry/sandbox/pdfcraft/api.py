@@ -12,8 +12,8 @@ from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.storage import upload_headers
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
+from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.mischief import GATEWAY_STATUSES
 from docferry.sandbox.server.reply import Refusal, Reply, json_reply
 
 Answer = dict[str, Any]
@@ -60,7 +60,7 @@ class Api:
         if refusal.retryable is not None:
             error["retryable"] = refusal.retryable
         envelopes: dict[str, Answer] = {"nested": {"error": error}, "top-level": error, "bare": {}}
-        return json_reply(envelopes[self._service.world.options.error_envelope], refusal.status)
+        return json_reply(envelopes[self._service.state.options.error_envelope], refusal.status)
 
     def create(self, call: Call) -> Answer:
         user, body = self._user(call), bodies.Create.read(call.body)
@@ -70,7 +70,7 @@ class Api:
 
     def page(self, listing: str, call: Call) -> Answer:
         user, query = self._user(call), bodies.ListQuery.read(dict(call.request.query_params))
-        options = self._service.world.options
+        options = self._service.state.options
         size = min(query.limit, options.page_size)
         tasks, cursor = self._service.store.page(user, listing, options.list_order, size, query.cursor)
         call.entry.listed = [task.uuid for task in tasks]
@@ -134,7 +134,7 @@ class Api:
 
     def _user(self, call: Call) -> str:
         scheme, _, key = call.request.headers.get("authorization", "").partition(" ")
-        user = self._service.world.options.user_of(key)
+        user = self._service.state.options.user_of(key)
         if scheme.lower() != "bearer" or user is None:
             raise Refusal(401, "SANDBOX_UNAUTHORIZED", "The API key is missing or unknown.")
         return user

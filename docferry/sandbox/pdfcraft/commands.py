@@ -49,7 +49,7 @@ class Commands:
         self.service.store.expire(self.service.get(uuid).uuid)
 
     def occupy(self, count: int, user: str | None = None) -> list[str]:
-        owner = user or next(iter(self.service.world.options.keys.values()), "sandbox")
+        owner = user or next(iter(self.service.state.options.keys.values()), "sandbox")
         return [self.service.occupy(owner).uuid for _ in range(count)]
 
     def set_result(self, content: str, match: str | None = None) -> None:

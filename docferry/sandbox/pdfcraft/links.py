@@ -8,21 +8,21 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 
 from docferry.sandbox.server.reply import Refusal
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 
 class Links:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        if not world.counters["link_secret"]:
-            world.counters["link_secret"] = secrets.randbits(62)
+    def __init__(self, state: State) -> None:
+        self._state = state
+        if not state.counters["link_secret"]:
+            state.counters["link_secret"] = secrets.randbits(62)
 
     def make(self, request: Request, method: str, uuid: str, name: str, filename: str | None = None) -> str:
         """The link names the host that the caller used, so that it also works from another container."""
         path = f"/storage/{uuid}/{name}"
         query = {
-            "expires": f"{time.time() + self._world.options.link_lifetime:.3f}",
-            "generation": str(self._world.counters["link_generation"]),
+            "expires": f"{time.time() + self._state.options.link_lifetime:.3f}",
+            "generation": str(self._state.counters["link_generation"]),
         }
         if filename:
             query["filename"] = filename
@@ -40,12 +40,12 @@ class Links:
         signature = query.pop("signature", "")
         if not hmac.compare_digest(signature.encode(), self._sign(request.method, request.url.path, query).encode()):
             raise Refusal(403, "SignatureDoesNotMatch", "The link was altered, or is for another method.")
-        if float(query["expires"]) <= time.time() or int(query["generation"]) < self._world.counters["link_generation"]:
+        if float(query["expires"]) <= time.time() or int(query["generation"]) < self._state.counters["link_generation"]:
             raise Refusal(403, "AccessDenied", "The link has expired.")
 
     def expire_links(self) -> None:
-        self._world.counters["link_generation"] += 1
+        self._state.counters["link_generation"] += 1
 
     def _sign(self, method: str, path: str, query: dict[str, str]) -> str:
-        secret = b"%d" % self._world.counters["link_secret"]
+        secret = b"%d" % self._state.counters["link_secret"]
         return hmac.new(secret, f"{method} {path}?{urlencode(sorted(query.items()))}".encode(), "sha256").hexdigest()

@@ -12,7 +12,7 @@ from docferry.sandbox.options import Options
 from docferry.sandbox.pdfcraft.conversion import convert
 from docferry.sandbox.pdfcraft.store import Store
 from docferry.sandbox.pdfcraft.task import Task
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 logger = logging.getLogger(__name__)
 
@@ -34,15 +34,15 @@ class Run:
 
 
 class Runner:
-    def __init__(self, world: World, store: Store) -> None:
-        self._world = world
+    def __init__(self, state: State, store: Store) -> None:
+        self._state = state
         self._store = store
         self._runs: dict[str, Run] = {}
         # Each user's finished tasks, oldest first, so that finding the one to expire takes no search.
         self._finished: dict[str, deque[str]] = defaultdict(deque)
         for task in store.finished():
             self._finished[task.user].append(task.uuid)
-        world.on_configure.append(lambda _: self._wake_all())
+        state.on_configure.append(lambda _: self._wake_all())
         for task in store.running():
             self.start(task)
 
@@ -62,7 +62,7 @@ class Runner:
     def end(self, uuid: str, status: str, error: dict[str, str] | None = None, refund: str | None = None) -> None:
         task = self._store.find(uuid)
         assert task is not None
-        lifetime = self._world.options.result_lifetime
+        lifetime = self._state.options.result_lifetime
         task.status, task.error, task.refund_status = status, error, refund
         task.finished_at = task.finished_at or time.time()
         task.expires_at = None if lifetime is None else task.finished_at + lifetime
@@ -72,7 +72,7 @@ class Runner:
             run.work.cancel()
 
     def _keep(self, task: Task) -> None:
-        finished, most = self._finished[task.user], self._world.options.results_kept
+        finished, most = self._finished[task.user], self._state.options.results_kept
         finished.append(task.uuid)
         while most is not None and len(finished) > most:
             self._store.expire(finished.popleft())
@@ -80,7 +80,7 @@ class Runner:
     async def _run(self, task: Task, run: Run) -> None:
         error = await self._convert(task)
         while not run.released:
-            held = task.stranger or self._world.options.hold
+            held = task.stranger or self._state.options.hold
             left = task.due_at - time.time()
             if not held and left <= 0:
                 break
@@ -97,7 +97,7 @@ class Runner:
     async def _convert(self, task: Task) -> dict[str, str] | None:
         source, result = self._store.path(task.uuid, "source"), self._store.path(task.uuid, "result")
         try:
-            await asyncio.to_thread(convert, task, source, result, self._world.options)
+            await asyncio.to_thread(convert, task, source, result, self._state.options)
         except ConversionFailed as failure:
             return {"code": failure.code, "message": failure.message}
         except Exception as error:

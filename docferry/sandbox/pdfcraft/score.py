@@ -9,7 +9,7 @@ from docferry.sandbox.server.gateway import Gateway
 
 def score(tasks: list[Task], gateway: Gateway) -> Stats:
     """Charges are read off the tasks themselves, so that no crash can part a launch from its charge."""
-    counters, slots = gateway.world.counters, gateway.world.options.slots
+    counters, slots = gateway.state.counters, gateway.state.options.slots
     charged = [task for task in tasks if task.launched_at and not task.stranger]
     users = {task.user for task in charged}
     return Stats(

@@ -8,18 +8,18 @@ from docferry.sandbox.pdfcraft.runner import Runner, duration
 from docferry.sandbox.pdfcraft.store import Store
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.reply import Refusal
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 
 class Service:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.store = Store(world)
-        self.runner = Runner(world, self.store)
-        world.on_configure.append(self._grant_credit)
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.store = Store(state)
+        self.runner = Runner(state, self.store)
+        state.on_configure.append(self._grant_credit)
         # A restart with the same option must not refill the account.
-        if world.options.credit != world.counters["credit_granted"]:
-            self._grant_credit({"credit": world.options.credit})
+        if state.options.credit != state.counters["credit_granted"]:
+            self._grant_credit({"credit": state.options.credit})
 
     def get(self, uuid: str, user: str | None = None) -> Task:
         task = self.store.find(uuid)
@@ -28,7 +28,7 @@ class Service:
         return task
 
     def create(self, user: str, input_format: str, input_filename: str | None) -> Task:
-        task = Task(user, input_format, input_filename, expires_at=time.time() + self.world.options.upload_deadline)
+        task = Task(user, input_format, input_filename, expires_at=time.time() + self.state.options.upload_deadline)
         self.store.save(task)
         return task
 
@@ -47,7 +47,7 @@ class Service:
         self.store.save(task)
 
     def launch(self, task: Task, parameters: dict[str, str]) -> None:
-        options, counters = self.world.options, self.world.counters
+        options, counters = self.state.options, self.state.counters
         if task.parameters == parameters:
             return
         if task.parameters is not None:
@@ -79,15 +79,15 @@ class Service:
     def _start(self, task: Task, parameters: dict[str, str]) -> None:
         task.status, task.parameters, task.expires_at = "running", parameters, None
         task.launched_at = time.time()
-        task.due_at = task.launched_at + duration(task, self.world.options)
+        task.due_at = task.launched_at + duration(task, self.state.options)
         self.store.save(task)
         self.runner.start(task)
 
     def _conflict(self, code: str, message: str) -> Refusal:
-        self.world.counters["conflicts_409"] += 1
+        self.state.counters["conflicts_409"] += 1
         return Refusal(409, code, message)
 
     def _grant_credit(self, changes: dict[str, Any]) -> None:
         if "credit" in changes:
-            self.world.counters["credit_granted"] = self.world.options.credit or 0
-            self.world.counters["credit_spent"] = 0
+            self.state.counters["credit_granted"] = self.state.options.credit or 0
+            self.state.counters["credit_spent"] = 0

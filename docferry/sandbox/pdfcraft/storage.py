@@ -12,8 +12,8 @@ from docferry.sandbox.pdfcraft.links import Links
 from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
+from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.mischief import GATEWAY_STATUSES
 from docferry.sandbox.server.reply import FilePart, Refusal, Reply
 
 _MEDIA_TYPES = {"pdf": "application/pdf", "epub": "application/epub+zip", "markdown": "application/zip"}
@@ -45,7 +45,7 @@ class Storage:
         if task := self._service.store.find(call.request.path_params["uuid"]):
             call.entry.input_filename = task.input_filename
         if "authorization" in call.request.headers:
-            self._service.world.counters["key_leaks"] += 1
+            self._service.state.counters["key_leaks"] += 1
 
     def word(self, refusal: Refusal) -> Reply:
         body = f"<Error><Code>{escape(refusal.code)}</Code><Message>{escape(refusal.message)}</Message></Error>"
@@ -63,7 +63,7 @@ class Storage:
         scratch, digest = service.store.scratch_path(), hashlib.sha256()
         try:
             with scratch.open("wb") as file:
-                async for chunk in call.receive(int(headers["content-length"]), service.world.options.upload_seconds):
+                async for chunk in call.receive(int(headers["content-length"]), service.state.options.upload_seconds):
                     digest.update(chunk)
                     file.write(chunk)
             pages = await asyncio.to_thread(count_pages, scratch, task.input_format)
@@ -86,7 +86,7 @@ class Storage:
         headers = {"content-type": _MEDIA_TYPES[kind], "etag": f'"{path.name}"'}
         if filename := request.query_params.get("filename"):
             headers["content-disposition"] = f"attachment; filename*=UTF-8''{quote(filename, safe='')}"
-        if self._service.world.options.ranges:
+        if self._service.state.options.ranges:
             headers["accept-ranges"] = "bytes"
             wanted = _RANGE.fullmatch(request.headers.get("range", ""))
             if wanted and request.headers.get("if-range", headers["etag"]) == headers["etag"]:

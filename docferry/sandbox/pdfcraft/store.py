@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.reply import Refusal
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS transforms (
@@ -26,10 +26,10 @@ _ORDERS: dict[str, tuple[str, int | str]] = {
 
 
 class Store:
-    def __init__(self, world: World) -> None:
-        self._database = world.database
+    def __init__(self, state: State) -> None:
+        self._database = state.database
         self._database.executescript(_SCHEMA)
-        self._files = world.folder / "transforms"
+        self._files = state.folder / "transforms"
         self._scratch = self._files / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(parents=True)

@@ -7,6 +7,6 @@ from docferry.sandbox.server.gateway import Gateway
 
 
 def mount(gateway: Gateway, control: Control) -> None:
-    jobs = Jobs(gateway.world)
+    jobs = Jobs(gateway.state)
     Api(jobs).mount(gateway)
     control.add(jobs.refabric_jobs, jobs.refabric_finish)

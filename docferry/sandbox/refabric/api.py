@@ -72,7 +72,7 @@ class Api:
         return self._jobs.get(self._user(call), call.request.path_params["job_id"])
 
     def _user(self, call: Call) -> str:
-        if user := self._jobs.world.options.user_of(call.request.headers.get("x-sandbox-key", "")):
+        if user := self._jobs.state.options.user_of(call.request.headers.get("x-sandbox-key", "")):
             return user
         raise Refusal(401, "unauthorized", "Send a known key as X-Sandbox-Key.", False)
 

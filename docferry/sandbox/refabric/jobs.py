@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from docferry.sandbox.reports import RefabricJob
 from docferry.sandbox.server.reply import Refusal
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 
 class Script(BaseModel):
@@ -31,11 +31,11 @@ class Script(BaseModel):
 
 
 class Jobs:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        world.database.execute("CREATE TABLE IF NOT EXISTS refabric_jobs (id TEXT PRIMARY KEY, job TEXT)")
+    def __init__(self, state: State) -> None:
+        self.state = state
+        state.database.execute("CREATE TABLE IF NOT EXISTS refabric_jobs (id TEXT PRIMARY KEY, job TEXT)")
         stored = (
-            RefabricJob(**json.loads(text)) for (text,) in world.database.execute("SELECT job FROM refabric_jobs")
+            RefabricJob(**json.loads(text)) for (text,) in state.database.execute("SELECT job FROM refabric_jobs")
         )
         self._jobs = {job.job_id: job for job in sorted(stored, key=lambda job: job.submitted_at)}
 
@@ -45,7 +45,7 @@ class Jobs:
             if (first.path, first.input, first.start_timeout) != (path, task_input, timeout):
                 raise Refusal(409, "idempotency_conflict", "The key belongs to another request.", False)
             return first
-        balance = self.world.options.balance
+        balance = self.state.options.balance
         if balance is not None and sum(job.held + job.charged for job in jobs) + estimate > balance:
             raise Refusal(402, "insufficient_balance", "The balance doesn't cover the estimate.", False)
         job = RefabricJob(f"job_{uuid4().hex}", user, path, task_input, key, timeout, time.time(), held=estimate)
@@ -75,7 +75,7 @@ class Jobs:
     def _advance(self, job: RefabricJob) -> RefabricJob:
         if not job.held:
             return job
-        options, age, wait = self.world.options, time.time() - job.submitted_at, Script.of(job.input).queue_seconds
+        options, age, wait = self.state.options, time.time() - job.submitted_at, Script.of(job.input).queue_seconds
         if job.start_timeout is not None and job.start_timeout < min(age, wait):
             error = {"code": "start_timeout", "message": "The job did not start in time.", "retryable": True}
             return self._save(replace(job, lifecycle="failed", error=error, held=0))
@@ -93,5 +93,5 @@ class Jobs:
 
     def _save(self, job: RefabricJob) -> RefabricJob:
         self._jobs[job.job_id] = job
-        self.world.database.execute("REPLACE INTO refabric_jobs VALUES (?, ?)", (job.job_id, json.dumps(vars(job))))
+        self.state.database.execute("REPLACE INTO refabric_jobs VALUES (?, ?)", (job.job_id, json.dumps(vars(job))))
         return job

@@ -14,7 +14,7 @@ from docferry.sandbox import pdfcraft, refabric
 from docferry.sandbox.options import Options
 from docferry.sandbox.server.control import Control
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 
 class DroppableProtocol(H11Protocol):
@@ -34,8 +34,8 @@ class AbruptServer(uvicorn.Server):
 
 
 async def serve(listener: socket.socket, folder: Path, options: Options, ready: Callable[[], None]) -> None:
-    world = World(folder, options)
-    gateway = Gateway(world)
+    state = State(folder, options)
+    gateway = Gateway(state)
     control = Control(gateway)
     pdfcraft.mount(gateway, control)
     refabric.mount(gateway, control)

@@ -9,20 +9,20 @@ from starlette.types import Send
 
 from docferry.sandbox.faults import Fault
 from docferry.sandbox.reports import LoggedRequest
-from docferry.sandbox.server.mischief import Mischief
+from docferry.sandbox.server.fault_injector import FaultInjector
 from docferry.sandbox.server.reply import Reply
 
 
 class Call:
     """Raising `ClientDisconnect` anywhere in a call drops its connection."""
 
-    def __init__(self, request: Request, send: Send, operation: str, mischief: Mischief) -> None:
+    def __init__(self, request: Request, send: Send, operation: str, fault_injector: FaultInjector) -> None:
         self.request = request
         self.entry = LoggedRequest(operation, received_at=time.time())
         self.body = b""
         self.fault: Fault | None = None
         self._send = send
-        self._mischief = mischief
+        self._mischief = fault_injector
         self._transport: asyncio.Transport = request.scope["state"]["transport"]
         self._struck = False
 

@@ -18,10 +18,10 @@ class Control:
 
     def __init__(self, gateway: Gateway) -> None:
         self.route = Route("/_sandbox/{command}", self._run, methods=["POST"])
-        self.on_clear_faults: list[Callable[[], None]] = [gateway.mischief.injected.clear]
+        self.on_clear_faults: list[Callable[[], None]] = [gateway.fault_injector.injected.clear]
         self._gateway = gateway
         self._commands: dict[str, Callable[..., Any]] = {}
-        self.add(gateway.world.configure, gateway.mischief.open_gates)
+        self.add(gateway.state.configure, gateway.fault_injector.open_gates)
         self.add(self.inject, self.clear_faults, self.gated, self.requests)
 
     def add(self, *commands: Callable[..., Any]) -> None:
@@ -30,14 +30,14 @@ class Control:
     def inject(self, fault: dict[str, Any]) -> None:
         wanted = Fault(**fault)
         self._check_operation(wanted.operation, EVERY_API_OPERATION)
-        self._gateway.mischief.injected.append(wanted)
+        self._gateway.fault_injector.injected.append(wanted)
 
     def clear_faults(self) -> None:
         for clear in self.on_clear_faults:
             clear()
 
     def gated(self) -> list[dict[str, Any]]:
-        return [vars(entry) for entry in self._gateway.mischief.blocked]
+        return [vars(entry) for entry in self._gateway.fault_injector.blocked]
 
     def requests(self, operation: str | None = None) -> list[dict[str, Any]]:
         if operation is not None:

@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 from docferry.sandbox.faults import Fault
 from docferry.sandbox.reports import LoggedRequest
 from docferry.sandbox.server.call import Call
-from docferry.sandbox.server.mischief import Mischief
+from docferry.sandbox.server.fault_injector import FaultInjector
 from docferry.sandbox.server.reply import Refusal, Reply, html_reply, json_reply
-from docferry.sandbox.server.world import World
+from docferry.sandbox.server.state import State
 
 LOG_LENGTH = 50_000
 
@@ -38,9 +38,9 @@ class Host(Protocol):
 
 
 class Gateway:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.mischief = Mischief(world)
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.fault_injector = FaultInjector(state)
         self.log: deque[LoggedRequest] = deque(maxlen=LOG_LENGTH)
         self.routes: list[Route] = []
         self.operations: set[str] = set()
@@ -51,7 +51,7 @@ class Gateway:
         self.routes.append(Route(path, Endpoint(self, host, operation, handler), methods=[method]))
 
     def request_counts(self) -> dict[str, int]:
-        return {operation: self.world.counters[f"requests:{operation}"] for operation in sorted(self.operations)}
+        return {operation: self.state.counters[f"requests:{operation}"] for operation in sorted(self.operations)}
 
 
 @dataclass
@@ -62,8 +62,8 @@ class Endpoint:
     handler: Handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        call = Call(Request(scope, receive), send, self.operation, self.gateway.mischief)
-        options = self.gateway.world.options
+        call = Call(Request(scope, receive), send, self.operation, self.gateway.fault_injector)
+        options = self.gateway.state.options
         try:
             await self._admit(call)
             await self._travel()
@@ -77,16 +77,16 @@ class Endpoint:
     async def _admit(self, call: Call) -> None:
         gateway = self.gateway
         gateway.log.append(call.entry)
-        gateway.world.counters[f"requests:{self.operation}"] += 1
+        gateway.state.counters[f"requests:{self.operation}"] += 1
         if self.host.api:
-            gateway.world.counters["api_requests"] += 1
+            gateway.state.counters["api_requests"] += 1
             call.body = await call.request.body()
         self.host.identify(call)
-        call.fault = gateway.mischief.choose(call.entry, self.host.api, self.host.gateway_statuses)
+        call.fault = gateway.fault_injector.choose(call.entry, self.host.api, self.host.gateway_statuses)
         call.entry.fault = call.fault.kind if call.fault else None
 
     async def _travel(self) -> None:
-        if self.host.api and (latency := self.gateway.world.options.latency):
+        if self.host.api and (latency := self.gateway.state.options.latency):
             await asyncio.sleep(latency / 2)
 
     async def _decide(self, call: Call) -> Reply:

@@ -1,0 +1,1 @@
+"""What applications use: the clients, and their handles on jobs and batches."""

@@ -1,0 +1,289 @@
+"""The client that applications use. It talks to the ledger alone, and needs no API key."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from docferry import notify
+from docferry.client.batch import Batch, Row, find_batch, open_refusals
+from docferry.client.job import Job, find_job
+from docferry.client.routing import account_for
+from docferry.errors import InvalidRequest, NotFound
+from docferry.ledger import Ledger
+from docferry.ledger.address import RedisAddress
+from docferry.model.account import Account
+from docferry.model.job import UNFINISHED, Status
+from docferry.model.status import AccountStatus, read_status, read_stores
+from docferry.model.store import StoreReport
+from docferry.settings import Settings
+
+if TYPE_CHECKING:
+    # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
+    from docferry.client.submit.entries import BatchSource, Content
+    from docferry.client.submit.plan import Plan
+    from docferry.client.submit.submission import Handling, Options, Output, Path, Submission
+
+_SEARCHED_PER_CALL = 10_000
+
+
+class Client:
+    """Safe to share between threads and across forks. Arguments that are left out come from the settings."""
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        account: str | None = None,
+        sandbox: bool | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self.settings = settings or Settings.load(redis_url=redis_url, account=account, sandbox=sandbox)
+        self.ledger = Ledger(RedisAddress.of(self.settings), self.settings.prefix)
+        #: Set by `docferry convert`, whose jobs only its own worker may launch.
+        self.owner: str | None = None
+        if self.settings.redis_url is None:
+            # The embedded Redis is never started here, or a missing setting would give each server its own ledger.
+            self.ledger.reports.now()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.ledger.connection.close()
+
+    def submit(
+        self,
+        source: "Path | Content",
+        *,
+        to: str,
+        out: "Path",
+        translate: str | None = None,
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        **options: "Unpack[Options]",
+    ) -> Job:
+        """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
+        from docferry.client.submit import entries, recording
+
+        submission, (output, *others) = self._submission(to, out, translate, options)
+        if others:
+            raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
+        if isinstance(source, str | os.PathLike):
+            return recording.record_job(submission, entries.of_path(submission, source, output, idempotency_key))
+        return recording.record_job(submission, entries.of_upload(submission, source, name, output, idempotency_key))
+
+    def submit_many(
+        self,
+        sources: "Path | Iterable[BatchSource]",
+        *,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None = None,
+        **options: "Unpack[Options]",
+    ) -> Batch:
+        """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
+        from docferry.client.submit import entries, recording
+
+        batch = {"id": f"b{os.urandom(5).hex()}", "webhook": options.get("webhook") or None}
+        submission, outputs = self._submission(to, out, translate, options, batch["id"])
+        named = [sources] if isinstance(sources, str | os.PathLike) else sources
+        recording.record_batch(submission, entries.of_batch(submission, named, outputs), batch)
+        return self.batch(str(batch["id"]))
+
+    def plan(
+        self,
+        sources: "Path | Iterable[BatchSource]",
+        *,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None = None,
+        **options: "Unpack[Options]",
+    ) -> "Plan":
+        """What `submit_many` would convert, skip and refuse. It creates nothing."""
+        from docferry.client.submit import entries, plan
+
+        submission, outputs = self._submission(to, out, translate, options | {"on_done": None})
+        submission.store = None
+        named = [sources] if isinstance(sources, str | os.PathLike) else sources
+        return plan.make_plan(submission, entries.of_batch(submission, named, outputs))
+
+    def submit_task(
+        self,
+        path: str,
+        input: Any,  # noqa: A002
+        *,
+        out: "Path",
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        **options: "Unpack[Handling]",
+    ) -> Job:
+        """Records a task for an account on a job API, such as Refabric's. Its result is saved as NAME.json."""
+        from docferry.client.submit import entries, recording
+        from docferry.client.submit.submission import Handling, Submission, refuse_unknown
+
+        refuse_unknown(options, Handling)
+        submission = Submission(
+            self.ledger, self.settings, self.account(options.get("account")), out, options, owner=self.owner
+        )
+        if submission.account.provider == "pdfcraft":
+            raise InvalidRequest(f"Account {submission.account.name} takes documents, not tasks.", field="account")
+        return recording.record_job(submission, entries.of_task(submission, path, input, name, idempotency_key))
+
+    def get(self, job_id: str) -> Job:
+        return Job(self.ledger, find_job(self.ledger, job_id))
+
+    def jobs(
+        self, *, status: str | Iterable[str] | None = None, limit: int | None = 100, after: str | None = None
+    ) -> list[Job]:
+        """Newest first. `after` is the id of the last job of the page before."""
+        return list(islice(self.iter_jobs(status=status, after=after, page=min(limit or 500, 500)), limit))
+
+    def iter_jobs(
+        self, *, status: str | Iterable[str] | None = None, after: str | None = None, page: int = 500
+    ) -> Iterator[Job]:
+        statuses = _statuses(status)
+        records = self.ledger.reports.each_job(self._job_ids(statuses, after, page), page)
+        return (Job(self.ledger, record) for record in records if record.status in statuses)
+
+    def search(
+        self, text: str, *, status: str | Iterable[str] | None = None, limit: int = 50, after: str | None = None
+    ) -> tuple[list[Job], str | None]:
+        """Jobs whose id, remote id, batch, key or source holds `text`, newest first, and the `after` to go on from.
+
+        One call looks at 10,000 jobs at most, so it can find nothing and still have more to look at.
+        """
+        reports, ids, found = self.ledger.reports, self._job_ids(_statuses(status), after, 500), list[Job]()
+        if after is None and (exact := reports.jobs([text.strip()])[0]) and exact.status in _statuses(status):
+            return [Job(self.ledger, exact)], None
+        for _ in range(_SEARCHED_PER_CALL // 500):
+            chunk = list(islice(ids, 500))
+            found += [Job(self.ledger, record) for record in reports.search(chunk, text.strip())]
+            if len(found) > limit:
+                return found[:limit], found[limit - 1].id
+            if len(chunk) < 500:
+                return found, None
+        return found, chunk[-1]
+
+    def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row]:
+        """One for each source and output, newest first, and then one for each file that is still refused."""
+        newest: dict[tuple[str, str | None, str | None], int] = {}
+        for job in self.iter_jobs(status=status):
+            row = Row.of_job(job)
+            newest.setdefault((row.source, row.to, row.translate), job.record.seq)
+            yield row
+        if not status:
+            yield from open_refusals(self.ledger, newest)
+
+    def observe(self, job_id: str) -> Mapping[str, Any] | None:
+        """The service's own account of a running job's progress. This alone needs the API key."""
+        record = self.get(job_id).record
+        if record.status != Status.RUNNING or record.remote_id is None:
+            return None
+        from docferry import providers
+
+        return providers.observe(self.settings, record.account, record.remote_id)
+
+    def batch(self, batch_id: str) -> Batch:
+        return Batch(self.ledger, find_batch(self.ledger, batch_id))
+
+    def batches(self, *, limit: int = 100, after: str | None = None) -> list[Batch]:
+        """Newest first. `after` is the id of the last batch of the page before."""
+        ids = islice(self.ledger.reports.batch_ids(self.batch(after).record["seq"] if after else None), limit)
+        return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
+
+    def deliveries(self, job_or_batch_id: str) -> list[dict[str, Any]]:
+        """The webhooks that a job's or a batch's end has caused, each with its log of attempts."""
+        job = self.ledger.reports.jobs([job_or_batch_id])[0]
+        batches = [] if job else self.ledger.reports.batches([job_or_batch_id])
+        if not job and not batches:
+            raise NotFound(f"There is no job or batch {job_or_batch_id[:40]!r}.")
+        ids = job.deliveries if job else batches[0].get("deliveries", ())
+        return [notify.describe(item) for item in self.ledger.outbox.get(ids)]
+
+    def redeliver(self, delivery_id: str) -> dict[str, Any]:
+        """Sends a webhook again, under the same id."""
+        if item := self.ledger.outbox.redeliver(delivery_id):
+            return notify.describe(item)
+        raise NotFound(f"There is no delivery {delivery_id[:40]!r}.")
+
+    def status(self) -> list[AccountStatus]:
+        return list(read_status(self.ledger).values())
+
+    def stores(self) -> list[StoreReport]:
+        """How full each live worker's store is. With no such worker, or on the embedded Redis, this host's own."""
+        reports = read_stores(self.ledger) if self.settings.redis_url else []
+        if reports:
+            return reports
+        from docferry.files.store import Store
+
+        return [Store(self.settings).report()]
+
+    def pause(self, account: str | None = None) -> None:
+        """Stops create, upload and launch until `resume`. Paid results are still collected."""
+        self.ledger.jobs.pause_account(self.account(account), True)
+
+    def resume(self, account: str | None = None) -> None:
+        self.ledger.jobs.pause_account(self.account(account), False)
+
+    def cancel_all(self, account: str | None = None, *, every_account: bool = False) -> list[Job]:
+        """Cancels the account's unlaunched jobs. Returns those that were unfinished, as they now stand."""
+        accounts = (
+            [each["id"] for each in self.ledger.reports.accounts()] if every_account else [self.account(account).id]
+        )
+        ids = list(self.ledger.reports.job_ids(UNFINISHED, accounts))
+        return [Job(self.ledger, outcome.job) for outcome in self.ledger.jobs.control("cancel", ids) if outcome.job]
+
+    def set_budget(self, name: str, pages: int) -> dict[str, Any]:
+        """Makes a budget, or changes its size. What is held and spent stays."""
+        if not re.fullmatch(r"[\w.@-]{1,64}", name):
+            raise InvalidRequest("A budget's name has 1 to 64 letters, digits or any of . _ @ -", field="name")
+        if type(pages) is not int or not 0 <= pages <= 10**12:
+            raise InvalidRequest("pages must be a whole number, 0 or more.", field="pages")
+        return self.ledger.jobs.set_budget(name, pages)
+
+    def budgets(self) -> list[dict[str, Any]]:
+        """Each has `name`, `pages`, `held`, `spent` and `left`."""
+        return self.ledger.reports.budgets()
+
+    def budget(self, name: str) -> dict[str, Any]:
+        for budget in self.budgets():
+            if budget["name"] == name:
+                return budget
+        raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
+
+    def account(self, name: str | None = None) -> Account:
+        """The account that jobs go to."""
+        return account_for(self.settings, self.ledger, name)
+
+    def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
+        accounts = [account["id"] for account in self.ledger.reports.accounts()]
+        return self.ledger.reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
+
+    def _submission(
+        self,
+        to: str | Sequence[str],
+        out: "Path",
+        translate: str | Sequence[str] | None,
+        options: "Options",
+        batch: str | None = None,
+    ) -> "tuple[Submission, list[Output]]":
+        from docferry.client.submit.submission import Options, Submission, outputs, refuse_unknown
+
+        refuse_unknown(options, Options)
+        wanted = outputs(to, translate, options)
+        shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
+        return Submission(
+            self.ledger, self.settings, self.account(options.get("account")), out, options, **shared
+        ), wanted
+
+
+def _statuses(status: str | Iterable[str] | None) -> list[Status]:
+    try:
+        return [Status(name.lower()) for name in ([status] if isinstance(status, str) else status or Status)]
+    except ValueError:
+        raise InvalidRequest(f"status must be one of: {', '.join(Status)}.", field="status") from None

@@ -1,0 +1,222 @@
+"""Makes the ledger's entries from files, folders, uploads and tasks."""
+
+import hashlib
+import io
+import json
+import os
+import posixpath
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from docferry.client.submit.submission import Entry, Output, Path, Submission
+from docferry.errors import DocferryError, InvalidRequest, OutputConflict
+from docferry.files import locations, sources
+from docferry.files.intake.documents import Document, inspect, inspect_location
+from docferry.files.intake.listing import is_within, real_location
+from docferry.files.intake.names import output_name
+from docferry.files.intake.refusals import unreadable
+from docferry.files.intake.spelling import safe_stem
+from docferry.files.intake.walk import PassedOver, Source, Unusable, walk
+from docferry.files.results.folder import Finding
+from docferry.files.results.receipts import Receipt
+from docferry.model.parameters import Parameters
+from docferry.model.text import digest
+
+Content = bytes | bytearray | memoryview | BinaryIO
+# A file, a folder, or an upload with its name.
+BatchSource = Path | tuple[str, Content]
+
+MAX_TASK_INPUT = 2**20
+_TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
+
+
+def of_path(submission: Submission, path: Path, output: Output, key: str | None) -> Entry:
+    source = Source(locations.locate(path))
+    return _of_document(submission, source, inspect_location(source.location), output, key)
+
+
+def of_upload(
+    submission: Submission, content: Content, name: object, output: Output, key: str | None, *, namesakes: bool = False
+) -> Entry:
+    """Puts the bytes in the store. Whoever records the entry deletes them if the job doesn't take them."""
+    # Flask's and FastAPI's uploads call it `filename`; Django's and open files call it `name`.
+    name = name or getattr(content, "filename", None) or getattr(content, "name", None)
+    with _seekable(content) as file:
+        document = inspect(file, Source.named(name).name if isinstance(name, str) else "The document")
+        source = Source.named(name if isinstance(name, str) else f"{document.sha256[:12]}.{document.format}")
+        entry = _of_document(submission, replace(source, origin=document.sha256), document, output, key, namesakes)
+        entry["job"]["upload"] = True
+        if submission.store:
+            entry["job"] |= {
+                "source": sources.put_in_store(submission.store, submission.ledger_id, file),
+                "stored": True,
+            }
+    return entry
+
+
+def of_batch(
+    submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
+) -> Iterator[Entry | PassedOver]:
+    """A source that is refused becomes an entry too, and never stops the rest.
+
+    `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
+    destination may prove to be a later source's result, so the entry that would replace it comes last.
+    """
+    owners: dict[str, str] = {}
+    last: list[Entry] = []
+    for entry in _each_entry(submission, named, outputs):
+        if not submission.overwrite or isinstance(entry, PassedOver) or "job" not in entry:
+            yield entry
+        elif entry["found"] == "conflict" and not submission.folder.is_as_delivered(entry["job"]["target"]):
+            last.append(entry)
+        else:
+            if entry["found"] == "there":
+                owners[entry["output_place"]] = entry["job"]["name"]
+            yield _sparing(entry, owners)
+    yield from (_sparing(entry, owners) for entry in last)
+
+
+def _sparing(entry: Entry, owners: dict[str, str]) -> Entry:
+    job = entry["job"]
+    if entry["found"] == "conflict" and (owner := owners.get(job["place"])):
+        place = locations.join(job["out"], job["target"])
+        message = f"{place} is the result of {owner}. Move it, or choose another folder."
+        entry["conflict"], job["overwrite"] = OutputConflict(message, field="out").to_dict(), None
+    return entry
+
+
+def _each_entry(
+    submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
+) -> Iterator[Entry | PassedOver]:
+    paths: list[Path] = []
+    uploads: list[tuple[str, Content]] = []
+    for number, each in enumerate(named, 1):
+        if isinstance(each, str | os.PathLike):
+            paths.append(each)
+        elif isinstance(each, tuple) and len(each) == 2 and isinstance(each[0], str):
+            uploads.append(each)
+        else:
+            error = InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
+            yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_dict()}
+    for found in walk(paths, submission.folder.location, submission.folder.is_result):
+        if isinstance(found, PassedOver):
+            yield found
+        elif isinstance(found, Unusable):
+            yield {"source": found.location, "error": found.error.to_dict()}
+        else:
+            yield from _of_source(submission, found, outputs)
+    stems = Counter(_stem(name) for name, _ in uploads)
+    for name, content in uploads:
+        with ExitStack() as stack:
+            file = None
+            for output in outputs:
+                try:
+                    file = file or stack.enter_context(_seekable(content))
+                    yield of_upload(submission, file, name, output, None, namesakes=stems[_stem(name)] > 1)
+                except DocferryError as error:
+                    yield _refusal(Source.named(name).name, output, None, error)
+
+
+def of_task(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Entry:
+    if not isinstance(path, str) or len(path) > 500 or not _TASK_PATH.fullmatch(path):
+        raise InvalidRequest("path must be the task's path under the base URL, such as /v1/tasks/draw.", field="path")
+    try:
+        text = json.dumps(task_input, sort_keys=True, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"input can't be written as JSON: {error}.", field="input") from None
+    if len(text) > MAX_TASK_INPUT:
+        raise InvalidRequest(f"input may have at most {MAX_TASK_INPUT:,} bytes of JSON.", field="input")
+    sha256, output = hashlib.sha256(f"{path} {text}".encode()).hexdigest(), Output.of(Parameters("json"))
+    stem = (
+        Source.named(name).name
+        if name
+        else f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
+    )
+    target = posixpath.join(submission.subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
+    # The same input may be meant to give a new result each time, so tasks never share a conversion.
+    conversion = digest("task", submission.job_id(sha256, output, target, key), length=24)
+    wanted = replace(submission.wanted(sha256, output), conversion=conversion)
+    fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
+    finding = submission.folder.search(target, False, wanted)
+    return submission.entry(wanted, output, target, finding, key, task={"path": path, "input": text}, **fields)
+
+
+def _stem(name: str) -> str:
+    return safe_stem(Source.named(name).name).casefold()
+
+
+def _of_source(submission: Submission, source: Source, outputs: Sequence[Output]) -> Iterator[Entry]:
+    document = None
+    for output in outputs:
+        try:
+            document = document or inspect_location(source.location)
+            yield _of_document(submission, source, document, output, None)
+        except DocferryError as error:
+            yield _refusal(source.location, output, document, error)
+
+
+def _refusal(source: str, output: Output, document: Document | None, error: DocferryError) -> Entry:
+    parameters, pages = output.parameters.to_dict(), document and document.pages
+    return {"source": source, "parameters": parameters, "pages": pages, "error": error.to_dict()}
+
+
+def _of_document(
+    submission: Submission, source: Source, document: Document, output: Output, key: str | None, namesakes: bool = False
+) -> Entry:
+    if submission.account.provider == "refabric":
+        raise InvalidRequest(f"Account {submission.account.name} takes tasks, not documents.", field="account")
+    output.parameters.check_input(document.format)
+    wanted = submission.wanted(document.sha256, output)
+    target, finding = _destination(submission, source, wanted, output, namesakes)
+    with locations.reaching(source.location):
+        device = os.stat(source.location).st_dev if locations.is_local(source.location) else None
+    fields = {"format": document.format, "size": document.size, "pages": document.pages, "device": device}
+    return submission.entry(wanted, output, target, finding, key, name=source.name, source=source.location, **fields)
+
+
+def _destination(
+    submission: Submission, source: Source, wanted: Receipt, output: Output, namesakes: bool
+) -> tuple[str, Finding]:
+    names = output_name(source, output.parameters, output.zip)
+    is_folder = output.parameters.to == "markdown" and not output.zip
+    contested = names.contested or namesakes
+    plain, distinct = (posixpath.join(submission.subfolder, each) for each in (names.plain, names.distinct))
+    name, other = (distinct, plain) if contested else (plain, distinct)
+    # A namesake may have come or gone since this source was converted. Its result keeps the name that it got.
+    if (earlier := submission.folder.receipt_at(other)) and not (contested and earlier.differs_from(wanted)):
+        own = submission.folder.receipt_at(name)
+        name = name if own and not own.differs_from(wanted) else other
+    finding = submission.folder.search(name, is_folder, wanted)
+    place = locations.join(submission.folder.real_location, name)
+    replacing = finding.state == "conflict" and submission.overwrite
+    if replacing and is_within(real_location(source.location), place):
+        raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
+    if replacing and (refusal := submission.folder.refusal_to_replace(name)):
+        raise refusal
+    return name, finding
+
+
+@contextmanager
+def _seekable(content: Any) -> Iterator[BinaryIO]:
+    if isinstance(content, bytes | bytearray | memoryview):
+        yield io.BytesIO(content)
+        return
+    # FastAPI's upload has asynchronous methods, and the plain file behind them.
+    file = content.file if hasattr(content, "filename") and hasattr(content, "file") else content
+    if not hasattr(file, "read") or isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+        raise InvalidRequest("source must be a path, bytes, or a file that is open in binary mode.", field="source")
+    if hasattr(file, "seekable") and file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        try:
+            shutil.copyfileobj(file, spool)
+        except (OSError, TypeError, ValueError) as error:
+            raise unreadable("The upload", error) from None
+        yield spool

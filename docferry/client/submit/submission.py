@@ -1,0 +1,195 @@
+"""Everything about a submit but its sources, checked once."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Self, TypedDict
+
+from docferry import notify
+from docferry.errors import InvalidRequest
+from docferry.files import locations
+from docferry.files.intake.listing import is_within
+from docferry.files.results.folder import Finding, OutputFolder, host_marker
+from docferry.files.results.receipts import Receipt, conversion_id, receipt_name
+from docferry.files.store import FOLDERS
+from docferry.ledger import Ledger
+from docferry.model.account import Account
+from docferry.model.job import PRIORITIES, Priority
+from docferry.model.parameters import Parameters
+from docferry.model.text import digest
+from docferry.settings import Settings
+
+Path = str | os.PathLike[str]
+# What submit.lua takes for one source and output: a job with what is at its destination, or a refusal.
+Entry = dict[str, Any]
+
+MAX_KEY_LENGTH = 255
+MAX_START_TIMEOUT = 365 * 86400
+
+
+class Handling(TypedDict, total=False):
+    """Options of any job."""
+
+    account: str | None
+    overwrite: bool
+    # Buy again what was paid for, if no copy of it can be had.
+    pay: bool
+    priority: Priority | None
+    start_timeout: float | None
+    webhook: str | None
+    on_done: Any
+    # `out` lies in DOCFERRY_STORE, and is deleted when its last job's record is dropped.
+    temporary_out: bool
+
+
+class Options(Handling, total=False):
+    """Options of a document's job."""
+
+    rendering: str | None
+    prompt: str | None
+    footnotes: bool
+    email: str | None
+    email_language: str | None
+    zip: bool
+    budget: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One output that is wanted of each source."""
+
+    parameters: Parameters
+    zip: bool
+    identity: dict[str, Any]
+    identity_text: str
+
+    @classmethod
+    def of(cls, parameters: Parameters, keep_zip: bool = False) -> Self:
+        identity = parameters.identity()
+        return cls(parameters, keep_zip and parameters.to == "markdown", identity, json.dumps(identity, sort_keys=True))
+
+
+def outputs(to: str | Sequence[str], translate: str | Sequence[str] | None, options: Options) -> list[Output]:
+    def several(value: Any) -> list[Any]:
+        return list(value) or [None] if isinstance(value, list | tuple) else [value]
+
+    launch = {name: value for name, value in options.items() if name in Parameters.__dataclass_fields__}
+    wanted = dict.fromkeys(Parameters.parse(*pair, **launch) for pair in product(several(to), several(translate)))
+    return [Output.of(parameters, bool(options.get("zip"))) for parameters in wanted]
+
+
+def refuse_unknown(options: Handling, known: type) -> None:
+    """A misspelled `budget` must not pass for no budget."""
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+class Submission:
+    def __init__(
+        self, ledger: Ledger, settings: Settings, account: Account, out: Path, options: Handling, **shared: Any
+    ) -> None:
+        if not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out):
+            raise InvalidRequest("out must name the folder that results go to.", field="out")
+        self.ledger, self.account = ledger, account
+        #: Where uploads wait. None in a dry run.
+        self.store: str | None = settings.store_location
+        location, self.subfolder = locations.locate(out), ""
+        if options.get("temporary_out"):
+            location, _, self.subfolder = location.rpartition("/")
+            top = locations.join(location, self.subfolder).removeprefix(f"{settings.store_location}/").partition("/")[0]
+            if not is_within(location, settings.store_location) or top in FOLDERS:
+                raise InvalidRequest("A temporary output folder must lie in DOCFERRY_STORE.", field="temporary_out")
+        if locations.is_local(location) and os.path.isfile(location):
+            raise InvalidRequest(f"{location} is a file. out must name a folder.", field="out")
+        # Temporary folders come one for each request, so their parent counts as the destination.
+        self.folder = OutputFolder(location, temporary=bool(self.subfolder))
+        self.overwrite = bool(options.get("overwrite"))
+        self._names_priority = bool(options.get("priority"))
+        self._shared = {
+            "out": self.folder.location,
+            "out_id": digest(self.folder.real_location, length=8),
+            "temporary_out": locations.join(location, self.subfolder) if self.subfolder else None,
+            "marker": host_marker(),
+            "overwrite": self.overwrite or None,
+            "pay_again": _flag("pay", options.get("pay")),
+            "priority": _priority(options.get("priority") or "normal"),
+            "start_timeout": _start_timeout(options.get("start_timeout")),
+            **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
+            **shared,
+        }
+
+    @cached_property
+    def ledger_id(self) -> str:
+        return self.ledger.stores.ledger_id()
+
+    def wanted(self, sha256: str, output: Output) -> Receipt:
+        return Receipt(self.account.service, sha256, output.identity, conversion_id(sha256, output.identity))
+
+    def job_id(self, sha256: str, output: Output, target: str, key: str | None) -> str:
+        """It follows from the key, so the same submit is the same job even after Redis has lost everything."""
+        parts = ("key", _key(key)) if key is not None else (self._request(sha256, output, target),)
+        return digest(self.account.id, *parts, length=16)
+
+    def entry(
+        self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any
+    ) -> Entry:
+        job |= {
+            "id": self.job_id(wanted.sha256, output, target, key),
+            "key": key,
+            "request": self._request(wanted.sha256, output, target) if key else None,
+            # Tells a script that runs twice from a caller who submits twice.
+            "submission": os.urandom(4).hex(),
+            "conversion": wanted.conversion,
+            "sha256": wanted.sha256,
+            "parameters": output.parameters.to_dict(),
+            "zip": output.zip or None,
+            "target": target,
+            "place": self.folder.place_id(target),
+            **self._shared,
+        }
+        if self.subfolder:
+            job["temporary_receipt"] = locations.join(self.folder.location, receipt_name(target))
+        proof = self.folder.proof(finding)
+        return {
+            "job": job,
+            "found": finding.state,
+            "output": finding.copy and locations.join(self.folder.location, finding.copy),
+            "output_place": finding.copy and self.folder.place_id(finding.copy),
+            "proof": proof and asdict(proof),
+            "conflict": finding.conflict and finding.conflict.to_dict(),
+            "lowers_priority": self._names_priority or None,
+        }
+
+    def _request(self, sha256: str, output: Output, target: str) -> str:
+        return digest(sha256, output.identity_text, locations.join(self.folder.real_location, target), length=16)
+
+
+def _flag(field: str, value: object) -> bool | None:
+    if value is not None and not isinstance(value, bool):
+        raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
+    return value or None
+
+
+def _priority(priority: object) -> int:
+    if priority not in PRIORITIES:
+        raise InvalidRequest(f"priority must be one of: {', '.join(PRIORITIES)}.", field="priority")
+    return PRIORITIES.index(priority)
+
+
+def _start_timeout(seconds: object) -> int | None:
+    if seconds is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= MAX_START_TIMEOUT:
+        raise InvalidRequest("start_timeout must be a number of seconds above 0, up to a year.", field="start_timeout")
+    return max(int(seconds * 1000), 1)
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
+        raise InvalidRequest(
+            f"idempotency_key must be 1 to {MAX_KEY_LENGTH} printable characters.", field="idempotency_key"
+        )
+    return key

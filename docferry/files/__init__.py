@@ -1,0 +1,1 @@
+"""People's files and docferry's own: locations, sources, results and the store."""

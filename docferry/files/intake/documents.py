@@ -1,0 +1,117 @@
+"""What a source is, going by its content, and the refusal of whatever can't be converted."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from docferry.errors import InvalidDocument
+from docferry.files import locations
+from docferry.files.intake.epub import count_epub_pages
+from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short, pdfium_lock
+from docferry.files.intake.refusals import incomplete, refusal, unreadable
+from docferry.model.parameters import InputFormat
+
+__all__ = ["MAX_BYTES", "Document", "count_pdf_pages", "inspect", "inspect_location", "pdfium_lock"]
+
+MAX_BYTES = 4 << 30
+
+_CHUNK_BYTES = 1 << 18
+_CHANGED = "changed while it was read"
+_HTML = re.compile(rb"<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
+_SPECIAL_FILES = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket"}
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    format: InputFormat
+    sha256: str
+    size: int
+    pages: int
+
+
+def inspect(file: BinaryIO, name: str) -> Document:
+    """Check and hash a seekable file from byte 0. `name` is for messages. The file stays open, at any position."""
+    try:
+        size = file.seek(0, os.SEEK_END)
+        if size == 0:
+            raise refusal("source_empty", name, "is empty")
+        if size > MAX_BYTES:
+            raise refusal("source_too_large", name, f"is over the limit of {MAX_BYTES >> 30} GiB. Split it")
+        kind, pages = _identify(file, name, size)
+        return Document(kind, _hash(file, name, size), size, pages)
+    except OSError as error:
+        raise unreadable(name, error) from error
+
+
+def inspect_location(location: str) -> Document:
+    """Raises StorageUnavailable when an object store can't be reached, which is no fault of the document."""
+    with locations.reaching(location):
+        try:
+            return _inspect_local(location) if locations.is_local(location) else _inspect_remote(location)
+        except (OSError, ValueError) as error:  # ValueError: a path with a NUL in it
+            raise unreadable(location, error) from error
+
+
+def _inspect_local(path: str) -> Document:
+    # Opening a pipe would wait for its writer for ever.
+    before = os.stat(path)
+    if not stat.S_ISREG(before.st_mode):
+        raise _not_a_document(path, _SPECIAL_FILES.get(stat.S_IFMT(before.st_mode), "a device"))
+    with locations.open_read(path) as file:
+        try:
+            document = inspect(file, path)
+        except InvalidDocument:
+            _check_unchanged(path, before)
+            raise
+    _check_unchanged(path, before)
+    return document
+
+
+def _inspect_remote(location: str) -> Document:
+    filesystem, path = locations.resolve(location)
+    if filesystem.info(path)["type"] == "directory":
+        raise _not_a_document(location, "a folder")
+    with locations.open_read(location) as file:
+        return inspect(file, location)
+
+
+def _check_unchanged(path: str, before: os.stat_result) -> None:
+    now = os.stat(path)
+    if (now.st_ino, now.st_size, now.st_mtime_ns) != (before.st_ino, before.st_size, before.st_mtime_ns):
+        raise incomplete(path, _CHANGED)
+
+
+def _identify(file: BinaryIO, name: str, size: int) -> tuple[InputFormat, int]:
+    file.seek(0)
+    head = file.read(HEAD_BYTES)
+    if head.startswith(b"PK\x03\x04"):
+        return "epub", count_epub_pages(file, name)
+    header = find_header(head)
+    if header is not None and not is_cut_short(file, size):
+        return "pdf", count_pdf_pages(file, name)
+    if _HTML.search(head[:header]):
+        raise _not_a_document(name, "an HTML page (perhaps a failed download)")
+    if header is not None:
+        raise incomplete(name, "is cut short")
+    if not any(head):
+        raise incomplete(name, "starts with nothing but zeros")
+    raise refusal("not_a_document", name, "is not a PDF or an EPUB")
+
+
+def _hash(file: BinaryIO, name: str, size: int) -> str:
+    digest = hashlib.sha256()
+    file.seek(0)
+    seen = 0
+    while seen <= size and (chunk := file.read(_CHUNK_BYTES)):
+        digest.update(chunk)
+        seen += len(chunk)
+    if seen != size:
+        raise incomplete(name, _CHANGED)
+    return digest.hexdigest()
+
+
+def _not_a_document(name: str, what: str) -> InvalidDocument:
+    return refusal("not_a_document", name, f"is {what}, not a PDF or an EPUB")

@@ -1,0 +1,198 @@
+"""From the files and folders that a caller names to the documents in them.
+
+The walk goes by output folder, not by argument: all input folders that mirror to one place are listed together.
+So a source knows its namesakes when it is yielded, and the rest of the tree is still unread.
+"""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+
+from docferry.errors import DocferryError, InvalidRequest
+from docferry.files import locations
+from docferry.files.intake.listing import Entry, is_folder, is_within, list_folder, real_location
+from docferry.files.intake.refusals import refusal
+from docferry.files.intake.source import Neighbours, Source
+from docferry.files.intake.spelling import folded, has_document_suffix, safe_part
+
+__all__ = ["MAX_BATCH", "PassedOver", "Source", "Unusable", "walk"]
+
+MAX_BATCH = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class PassedOver:
+    """`reason` is one of: hidden, other type, link loop, output folder, result."""
+
+    location: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unusable:
+    location: str
+    error: DocferryError
+
+
+def walk(
+    sources: Iterable[str | os.PathLike[str]], out: str, is_result: Callable[[str], bool]
+) -> Iterator[Source | PassedOver | Unusable]:
+    """Past `MAX_BATCH` documents, the last item is an Unusable with the code `batch_too_large`.
+
+    `is_result` is asked about documents and folders under `out`, spelled as `out` is.
+    """
+    named = list(islice(sources, MAX_BATCH + 1))
+    if len(named) > MAX_BATCH:
+        yield _too_many(os.fspath(named[-1]))
+        return
+    documents = 0
+    for item in _Walk(locations.locate(out), is_result).run(named):
+        if isinstance(item, Source):
+            documents += 1
+            if documents > MAX_BATCH:
+                yield _too_many(item.location)
+                return
+        yield item
+
+
+def _too_many(location: str) -> Unusable:
+    message = f"One call takes at most {MAX_BATCH:,} documents. Submit them in several parts."
+    return Unusable(location, InvalidRequest(message, code="batch_too_large", field="source"))
+
+
+@dataclass(frozen=True, slots=True)
+class _Folder:
+    location: str
+    real: str
+    mirror: str
+    # The real locations of the folders that lead here, from the named one to this one.
+    trail: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class _Level:
+    """What goes to one output folder."""
+
+    # Location and mirror, by origin.
+    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # By the folded name of their mirror.
+    subfolders: defaultdict[str, list[_Folder]] = field(default_factory=lambda: defaultdict(list))
+    left_out: list[PassedOver | Unusable] = field(default_factory=list)
+
+
+class _Walk:
+    def __init__(self, out: str, is_result: Callable[[str], bool]) -> None:
+        self._out = out
+        self._real_out = real_location(out)
+        self._is_result = is_result
+        self._named_files: dict[str, str] = {}
+        self._roots: dict[str, str] = {}
+        # The roots that gave a document or an error, and so need no `nothing_to_convert`.
+        self._answered: set[str] = set()
+
+    def run(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Source | PassedOver | Unusable]:
+        yield from self._sort_arguments(named)
+        roots = [_Folder(location, real, "", (real,)) for real, location in sorted(self._roots.items())]
+        top = self._read(roots)
+        top.files = {origin: (location, "") for origin, location in self._named_files.items()} | top.files
+        for level in self._descend(top):
+            yield from level.left_out
+            neighbours = self._neighbours(level)
+            for origin, (location, mirror) in level.files.items():
+                yield Source(location, mirror, origin, neighbours)
+        for root in roots:
+            if root.real not in self._answered:
+                cause = "holds no PDF or EPUB to convert"
+                yield Unusable(root.location, refusal("nothing_to_convert", root.location, cause))
+
+    def _sort_arguments(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Unusable]:
+        real_parent = cache(real_location)
+        for source in named:
+            try:
+                # An unset shell variable must not buy a conversion of the whole working directory.
+                if source == "":
+                    raise refusal("source_missing", "An empty name", "is no file or folder")
+                location = locations.locate(source)
+                if is_folder(location):
+                    self._roots.setdefault(real_location(location), location)
+                else:
+                    parent, _, name = location.rpartition("/")
+                    self._named_files.setdefault(locations.join(real_parent(parent or "/"), name), location)
+            except DocferryError as error:
+                yield Unusable(os.fspath(source), error)
+
+    def _descend(self, level: _Level) -> Iterator[_Level]:
+        pending: list[list[_Folder]] = []
+        while True:
+            yield level
+            pending += (level.subfolders[key] for key in sorted(level.subfolders, reverse=True))
+            if not pending:
+                return
+            level = self._read(pending.pop())
+
+    def _neighbours(self, level: _Level) -> Neighbours:
+        names = [origin.rpartition("/")[2] for origin in level.files]
+
+        @cache
+        def is_mirrored(key: str) -> bool:
+            # Only a folder with documents gets a mirror. An earlier run's result beside its source has none.
+            return any(below.files for below in self._descend(self._read(level.subfolders[key])))
+
+        # No result takes the name of a source: `report.epub` beside `report.pdf`, or a PDF without a suffix.
+        in_the_way = {
+            folded(name)
+            for name, (origin, (_, mirror)) in zip(names, level.files.items(), strict=True)
+            if origin == posixpath.join(self._real_out, mirror, name)
+        }
+        return Neighbours(names, lambda key: key in in_the_way or (key in level.subfolders and is_mirrored(key)))
+
+    def _read(self, folders: list[_Folder]) -> _Level:
+        level = _Level()
+        for folder in folders:
+            try:
+                entries = list_folder(folder.location)
+            except DocferryError as error:
+                self._answered.add(folder.trail[0])
+                level.left_out.append(Unusable(folder.location, error))
+                continue
+            for entry in entries:
+                self._place(entry, folder, level)
+        return level
+
+    def _place(self, entry: Entry, parent: _Folder, level: _Level) -> None:
+        location, real = locations.join(parent.location, entry.name), locations.join(parent.real, entry.name)
+        if real in self._named_files or real in self._roots:
+            # It is taken as the argument that it also is.
+            self._answered.add(parent.trail[0])
+            return
+        if entry.kind == "link to folder":
+            real = real_location(real)
+        if reason := self._reason_to_pass_over(entry, real, parent):
+            level.left_out.append(PassedOver(location, reason))
+        elif entry.kind == "file":
+            self._answered.add(parent.trail[0])
+            level.files.setdefault(real, (location, parent.mirror))
+        else:
+            part = safe_part(entry.name)
+            folder = _Folder(location, real, posixpath.join(parent.mirror, part), (*parent.trail, real))
+            level.subfolders[folded(part)].append(folder)
+
+    def _reason_to_pass_over(self, entry: Entry, real: str, parent: _Folder) -> str | None:
+        if entry.name.startswith("."):
+            return "hidden"
+        if entry.kind == "special" or (entry.kind == "file" and not has_document_suffix(entry.name)):
+            return "other type"
+        if entry.kind == "link loop" or (
+            entry.kind == "link to folder" and any(is_within(passed, real) for passed in parent.trail)
+        ):
+            return "link loop"
+        if real == self._real_out:
+            return "output folder"
+        if is_within(real, self._real_out):
+            under_out = locations.join(self._out, real.removeprefix(self._real_out).lstrip("/"))
+            return "result" if self._is_result(under_out) else None
+        return None

@@ -1,0 +1,172 @@
+"""One job's destination, as a worker sees it."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from docferry.conversion import Conversion, Proof
+from docferry.errors import DocferryError, StorageUnavailable
+from docferry.files import locations
+from docferry.files.results import archive, fingerprints
+from docferry.files.results.folder import Finding, OutputFolder, marker_name
+from docferry.files.results.places import Mode, Parcel, files_in
+from docferry.files.results.receipts import LABEL, REPLACED, Receipt
+from docferry.files.results.workspaces import DOWNLOAD
+from docferry.model.job import ErrorShape, JobRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    output: str
+    warnings: Sequence[ErrorShape] = ()
+    already_there: bool = False
+
+
+class Destination:
+    def __init__(self, job: JobRecord, conversion: Conversion, service: str) -> None:
+        self._job = job
+        self._folder = OutputFolder.of(job)
+        self._receipt = Receipt(
+            service,
+            job.sha256,
+            job.parameters.identity(),
+            job.conversion,
+            remote_id=conversion.remote_id or "",
+            generation=conversion.generation,
+            paid_at=conversion.paid_at or None,
+        )
+        self._aside = f"{REPLACED}/{datetime.fromtimestamp(job.asked / 1000, UTC):%Y-%m-%dT%H%M%S}-{job.id[:8]}"
+        self.location = locations.join(job.out, job.target)
+
+    def earlier_delivery(self) -> Delivery | None:
+        """The result, if it is there already."""
+        self._require_marker()
+        with locations.reaching(self._job.out):
+            # An attempt that was killed just after it delivered has left its workspace.
+            self._folder.place.workspaces.tidy(self._job.id)
+            there = self._look(self._job.target).state == "there"
+            return Delivery(self.location, self._replaced(), already_there=True) if there else None
+
+    def inspect_before_paying(self) -> tuple[bool, Proof | None]:
+        """Whether the result is there, and any receipt for its content. Raises if it could not be delivered now."""
+        self._require_marker()
+        finding = self._look(self._job.target)
+        if finding.conflict and not self._job.overwrite:
+            raise finding.conflict
+        if finding.conflict and (refusal := self._folder.refusal_to_replace(self._job.target)):
+            raise refusal
+        if finding.state != "there":
+            with locations.reaching(self._job.out):
+                self._folder.place.probe(self._job.target, self._job.size)
+        return finding.state == "there", self._folder.proof(finding)
+
+    def last_place(self) -> tuple[str | None, str | None]:
+        """Where the result last lay in the output folder, under whatever name, and that place's id if it is there."""
+        with suppress(StorageUnavailable):
+            finding = self._folder.search(self._job.target, self._job.is_folder, self._receipt)
+            if proof := self._folder.proof(finding):
+                return proof.output, finding.copy and self._folder.place_id(finding.copy)
+        return None, None
+
+    @contextmanager
+    def receiving(self) -> Iterator[Path]:
+        """A file to download to. Whatever isn't delivered from it is removed."""
+        with (
+            locations.reaching(self._job.out),
+            self._folder.place.workspaces.open(self._job.id, self._job.fence) as own,
+        ):
+            yield own / DOWNLOAD
+
+    def deliver_copy(self, location: str, confirm_lease: Callable[[], None]) -> Delivery:
+        """Delivers a result that stays where it is."""
+        with self.receiving() as download:
+            if self._job.is_folder and locations.is_local(location):
+                # It is only unpacked, which needs no copy.
+                return self.deliver(download, confirm_lease, packed=Path(location))
+            with locations.open_read(location) as result, download.open("wb") as copy:
+                shutil.copyfileobj(result, copy, 2**20)
+            return self.deliver(download, confirm_lease)
+
+    def deliver(self, download: Path, confirm_lease: Callable[[], None], packed: Path | None = None) -> Delivery:
+        job = self._job
+        result = download.with_name("unpacked") if job.is_folder else download
+        if fault := archive.lasting_fault(packed or download, job, unpack_to=result if job.is_folder else None):
+            if packed:
+                shutil.copyfile(packed, download)
+            raise self._keep_rejected(download, fault, confirm_lease)
+        self._require_marker()
+        name, warnings = job.target, []
+        mode = self._way_into(name, job.overwrite)
+        if mode == "taken":
+            name = self._beside("" if job.is_folder else PurePosixPath(job.target).suffix)
+            mode = self._way_into(name, overwrite=True)
+            message = f"{self.location} was taken meanwhile, so the result is at {locations.join(job.out, name)}."
+            warnings.append(DocferryError(message, code="output_renamed").to_dict())
+        if mode == "taken":
+            raise FileExistsError(f"both {job.target} and {name} are taken")
+        if mode != "there":
+            self._publish(result, name, mode, confirm_lease)
+        return Delivery(locations.join(job.out, name), [*warnings, *self._replaced(mode == "replace")])
+
+    def _way_into(self, name: str, overwrite: bool) -> Mode | Literal["there", "taken"]:
+        finding = self._look(name)
+        if finding.state == "there":
+            return "there"
+        if not finding.conflict and not self._folder.place.exists(name):
+            return "new"
+        # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
+        if finding.state == "gone" and finding.receipt:
+            emptied = all(file.startswith(LABEL) for file in self._folder.place.files(name))
+            if emptied or finding.receipt.remote_id == self._receipt.remote_id:
+                return "mend"
+        return "replace" if overwrite and not self._folder.refusal_to_replace(name) else "taken"
+
+    def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
+        receipt, books = replace(self._receipt, result=name), self._folder.books
+        if result.is_dir():
+            receipt = replace(receipt, files=files_in(result))
+            (result / f"{LABEL}{receipt.key}").write_bytes(receipt.label())
+        else:
+            with result.open("rb") as file:
+                marks = fingerprints.of(file)[: fingerprints.KEPT]
+            receipt = replace(receipt, size=result.stat().st_size, fingerprints=marks)
+        earlier = books.at(name) if mode == "replace" and self._folder.is_as_delivered(name) else None
+        parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside)
+        self._folder.place.publish(parcel, mode, confirm_lease)
+        if earlier and earlier.key != receipt.key and (aside := self._set_aside()):
+            books.note_set_aside(earlier, aside[-1])
+
+    def _set_aside(self) -> list[str]:
+        place = self._folder.place
+        attempts = (f"{self._aside}/{attempt}" for attempt in place.names_in(self._aside))
+        return [f"{attempt}/{name}" for attempt in attempts for name in place.names_in(attempt)]
+
+    def _replaced(self, just_now: bool = False) -> list[ErrorShape]:
+        """Read from the folder, so that what an attempt moved just before it was killed is reported too."""
+        places = self._set_aside() if just_now or self._job.overwrite else []
+        messages = (f"What was there is now at {locations.join(self._job.out, place)}." for place in places)
+        return [DocferryError(message, code="output_replaced").to_dict() for message in messages]
+
+    def _beside(self, suffix: str) -> str:
+        stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))
+        return f"{stem}-{self._job.id[:8]}{suffix}"
+
+    def _keep_rejected(self, download: Path, fault: DocferryError, confirm_lease: Callable[[], None]) -> DocferryError:
+        shutil.rmtree(download.with_name("unpacked"), ignore_errors=True)
+        name = self._beside(".rejected.pdf" if self._job.parameters.to == "pdf" else ".rejected.zip")
+        self._publish(download, name, "replace", confirm_lease)
+        kept = locations.join(self._job.out, name)
+        return type(fault)(f"{fault.message} It is kept as it came, at {kept}.", retryable=False)
+
+    def _look(self, name: str) -> Finding:
+        return self._folder.look(name, self._job.is_folder, self._receipt)
+
+    def _require_marker(self) -> None:
+        with locations.reaching(self._job.out):
+            if not self._folder.place.exists(marker_name(self._job.marker)):
+                raise FileNotFoundError("it is gone, or isn't the folder that the submitter saw")
+            self._folder.books.index()

@@ -1,0 +1,167 @@
+"""An output folder: what is at a destination in it, and where a result that was paid for now lies."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+from socket import gethostname
+from typing import Literal, Self
+
+from docferry.conversion import Proof
+from docferry.errors import OutputConflict
+from docferry.files import locations
+from docferry.files.intake.listing import real_location
+from docferry.files.intake.spelling import folded, has_document_suffix
+from docferry.files.results.bookkeeping import Bookkeeping
+from docferry.files.results.places import place_at
+from docferry.files.results.receipts import BOOKKEEPING, Receipt, receipt_name
+from docferry.files.results.recognition import Recognition, base_name, is_whole
+from docferry.model.job import MAIN_FILE, JobRecord
+from docferry.model.text import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What is at a destination. `gone` is a result that was paid for, and isn't there or lacks some of its files."""
+
+    state: Literal["free", "there", "gone", "conflict"]
+    # Proof of an earlier payment.
+    receipt: Receipt | None = None
+    # What is in the way at the destination, even if the result is there at another place.
+    conflict: OutputConflict | None = None
+    # Where a whole copy lies. Unless the state is `there`, that is another source's result.
+    copy: str | None = None
+
+
+@cache
+def host_marker() -> str:
+    return digest(gethostname(), length=8)
+
+
+def marker_name(marker: str) -> str:
+    return f"{BOOKKEEPING}/from-{marker}"
+
+
+class OutputFolder:
+    """A `temporary` one holds the results of many requests, none of which may come across another's."""
+
+    def __init__(self, location: str, temporary: bool = False) -> None:
+        self.location = location
+        self.temporary = temporary
+        self.place = place_at(location)
+        self.books = Bookkeeping(self.place, by_content=not temporary)
+        self._recognition = Recognition(self.place, self.books)
+
+    @classmethod
+    def of(cls, job: JobRecord) -> Self:
+        return cls(job.out, temporary=job.temporary_out is not None)
+
+    @cached_property
+    def real_location(self) -> str:
+        return real_location(self.location)
+
+    def place_id(self, name: str) -> str:
+        """What a job reserves. It is the same for every spelling that a file system may take for that name."""
+        return digest(folded(locations.join(self.real_location, name)), length=16)
+
+    def prepare(self) -> None:
+        """Only a submitter makes the folder. Its marker lets a worker tell that it sees the very same one."""
+        with locations.reaching(self.location):
+            self.place.mark(marker_name(host_marker()))
+            self.books.index()
+            if locations.is_local(self.location):
+                self.place.workspaces.tidy()
+
+    def receipt_at(self, name: str) -> Receipt | None:
+        with locations.reaching(self.location):
+            return self.books.at(name)
+
+    def is_result(self, location: str) -> bool:
+        name = location.removeprefix(self.location).lstrip("/")
+        with locations.reaching(self.location):
+            return self.place.exists(receipt_name(name)) or self._recognition.is_result(name)
+
+    def proof(self, finding: Finding) -> Proof | None:
+        if (receipt := finding.receipt) is None:
+            return None
+        output = locations.join(self.location, finding.copy or receipt.result)
+        return Proof(receipt.generation, receipt.remote_id, receipt.paid_at, output)
+
+    def look(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
+        """At that name alone."""
+        with locations.reaching(self.location):
+            # A receipt is written before its result, so in this order a delivery under way is never a stranger's file.
+            occupied = self.place.exists(name)
+            if occupied and (finding := self._recognise(name, is_folder, wanted, expected=True)):
+                return finding
+            own = self.books.at(name)
+            difference = own.differs_from(wanted) if own else "wasn't made by docferry"
+            paid = self.books.payment(wanted) or (None if difference else own)
+        if not occupied:
+            return Finding("gone" if paid else "free", paid)
+        cause = difference or "isn't what docferry put there"
+        message = f"{locations.join(self.location, name)} exists and {cause}. Move it, or pass --overwrite."
+        return Finding("conflict", paid, OutputConflict(message, field="out"))
+
+    def search(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
+        """Like `look`, but a result that was moved is there at its new place."""
+        finding = self.look(name, is_folder, wanted)
+        if finding.state == "there" or finding.receipt is None or self.temporary:
+            return finding
+        with locations.reaching(self.location):
+            last, own = finding.receipt, self.books.at(name)
+            was_here = own if own and not own.differs_from(wanted) else None
+            elsewhere = last.is_usable and not last.is_set_aside and last.result != name
+            if elsewhere and not was_here and self._is_copy(last.result, is_folder, wanted):
+                return replace(finding, copy=last.result)
+            # A folder has its label. A file's size may be in any receipt, since the last may be for a folder.
+            receipts = [last, was_here, *([] if is_folder else self.books.every_for(wanted))]
+            places = [place for each in receipts if each for place in self._recognition.candidates(each)]
+            copies = [place for place in dict.fromkeys(places) if self._is_copy(place, is_folder, wanted)]
+            # A copy with a receipt of its own was delivered for another source with the same bytes.
+            moved = [place for place in copies if (each := self.books.at(place)) is None or each.differs_from(wanted)]
+        if moved:
+            nearest = min(moved, key=lambda each: (base_name(each) != base_name(name), each))
+            return replace(finding, state="there", copy=nearest)
+        return replace(finding, copy=min(copies, default=None))
+
+    def is_as_delivered(self, name: str) -> bool:
+        """Whether what lies there is the result that was put there, edited or not."""
+        with locations.reaching(self.location):
+            own = self.books.at(name)
+            return own is not None and self._recognise(name, bool(own.files), own, expected=True) is not None
+
+    def refusal_to_replace(self, name: str) -> OutputConflict | None:
+        """`--overwrite` is for one result. It doesn't take sources or other results along with a folder."""
+        with locations.reaching(self.location):
+            precious = next((file for file in self.place.files(name) if file and self._is_precious(name, file)), None)
+        if precious is None:
+            return None
+        place = locations.join(self.location, name)
+        message = f"Replacing {place} would take {precious} away with it. Move that, or choose another folder."
+        return OutputConflict(message, field="out")
+
+    def _is_copy(self, name: str, is_folder: bool, wanted: Receipt) -> bool:
+        finding = self._recognise(name, is_folder, wanted, expected=False)
+        return finding is not None and finding.state == "there"
+
+    def _recognise(self, name: str, is_folder: bool, wanted: Receipt, expected: bool) -> Finding | None:
+        files = self.place.files(name)
+        if is_folder == (files == [""]):
+            return None
+        if not is_folder:
+            receipt = self._recognition.file(name, wanted, expected)
+        else:
+            receipt = self._recognition.folder(name, files, wanted, expected)
+        if receipt is None:
+            return None
+        return (
+            Finding("gone", receipt)
+            if is_folder and not is_whole(files, receipt)
+            else Finding("there", receipt, copy=name)
+        )
+
+    def _is_precious(self, folder: str, file: str) -> bool:
+        path = PurePosixPath(file)
+        if has_document_suffix(file) or BOOKKEEPING in path.parts or (path.name == MAIN_FILE and file != MAIN_FILE):
+            return True
+        return path.suffix in (".zip", ".json") and self.place.exists(receipt_name(f"{folder}/{file}"))

@@ -1,0 +1,111 @@
+"""A receipt says what a result was made from, and how to know it again. Receipts outlive Redis."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+from docferry.model.text import digest
+
+FORMAT = 2
+BOOKKEEPING = ".docferry"
+PAID = f"{BOOKKEEPING}/paid"
+REPLACED = f"{BOOKKEEPING}/replaced"
+# Starts the name of the file inside a result folder that says which result it is, wherever the folder is moved.
+LABEL = ".docferry-result-"
+
+_LABEL_FIELDS = ("remote_id", "generation", "paid_at", "files")
+_REJECTED = re.compile(r"-[0-9a-f]{8}\.rejected\.(zip|pdf)\Z")
+
+
+def conversion_id(sha256: str, parameters: Mapping[str, Any]) -> str:
+    return digest(sha256, json.dumps(parameters, sort_keys=True), length=24)
+
+
+def receipt_name(result: str) -> str:
+    return f"{BOOKKEEPING}/{digest(result, length=32)}.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The first four fields say what is wanted, and are all that a request has."""
+
+    service: str
+    sha256: str
+    parameters: Mapping[str, Any]
+    conversion: str
+    # Where it was put, under the output folder.
+    result: str = ""
+    remote_id: str = ""
+    generation: int = 1
+    paid_at: int | None = None
+    # What a folder held.
+    files: Sequence[str] = ()
+    # Of a single file.
+    size: int = 0
+    fingerprints: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, text: bytes | None) -> Self | None:
+        """Format 1 has no conversion, time, size or fingerprints. What is damaged or newer vouches for nothing."""
+        try:
+            stored = json.loads(text) if text else {}
+            if stored.pop("format", None) not in (1, FORMAT):
+                return None
+            stored.setdefault("conversion", conversion_id(stored["sha256"], stored["parameters"]))
+            receipt = cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+            return receipt if receipt._is_sound() else None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
+
+    def encode(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode()
+
+    def label(self) -> bytes:
+        """A result's folder may be published, so its label holds neither the source's hash nor a prompt."""
+        return json.dumps({name: getattr(self, name) for name in _LABEL_FIELDS}).encode()
+
+    def with_label(self, label: bytes | None, result: str) -> "Receipt | None":
+        try:
+            stored = json.loads(label or "")
+            receipt = replace(self, result=result, **{name: stored[name] for name in _LABEL_FIELDS})
+            return receipt if receipt._is_sound() else None
+        except (KeyError, TypeError, ValueError):
+            return None
+
+    @property
+    def key(self) -> str:
+        """The same for every result of one conversion, whatever its name."""
+        return digest(self.service, self.conversion, length=32)
+
+    @property
+    def paid_name(self) -> str:
+        return f"{PAID}/{self.key}.json"
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it is for a result that was delivered, and not for one that failed its checks."""
+        return not _REJECTED.search(self.result)
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.result.startswith(f"{REPLACED}/")
+
+    def differs_from(self, wanted: "Receipt") -> str | None:
+        if self.service != wanted.service:
+            return f"came from another service ({self.service})"
+        if self.sha256 != wanted.sha256:
+            return "was made from another source, or from this one before it was edited"
+        if self.parameters != wanted.parameters:
+            return "was made with other parameters"
+        return None
+
+    def _is_sound(self) -> bool:
+        texts = (self.service, self.conversion, self.remote_id, self.result, *self.files, *self.fingerprints)
+        numbers = (self.generation, self.paid_at or 0, self.size)
+        if not all(isinstance(text, str) and text for text in texts) or not all(type(n) is int for n in numbers):
+            return False
+        path = PurePosixPath(self.result)
+        return not path.is_absolute() and ".." not in path.parts and "\0" not in self.result

@@ -1,0 +1,1 @@
+"""What runs on one machine: child processes, the embedded Redis, and one `convert`."""

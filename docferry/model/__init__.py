@@ -1,0 +1,1 @@
+"""Jobs, batches, accounts and reports: typed, and with no input or output."""

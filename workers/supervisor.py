@@ -1,0 +1,132 @@
+"""What `docferry worker` runs: a Celery worker for the quick steps and another for transfers."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import IO, Self
+
+from docferry.errors import ConfigurationError
+from docferry.ledger.address import RedisAddress
+from docferry.ledger.connection import Connection
+from docferry.ledger.work import ANYONE
+from docferry.notify.signing import Signer
+from docferry.settings import Settings
+
+POOLS = {"control": ("control",), "transfers": ("download", "upload")}
+STOP_SECONDS = 6
+NO_KEY = (
+    "There is no API key. Set PDFCRAFT_API_KEY to use PDF Craft, "
+    "or rehearse for free with --sandbox (or DOCFERRY_SANDBOX=1)."
+)
+
+
+def check_server(settings: Settings) -> list[str]:
+    """Raises unless a worker can run with these settings. Returns warnings."""
+    if not settings.accounts_with_keys():
+        raise ConfigurationError(NO_KEY, code="no_api_key")
+    if settings.webhook_secret:
+        Signer(settings.webhook_secret)
+    with closing(Connection(RedisAddress.of(settings), settings.prefix)) as connection:
+        return connection.check_server()
+
+
+class Supervisor:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        pools: Sequence[str] = tuple(POOLS),
+        concurrency: int | None = None,
+        owner: str = ANYONE,
+        log_level: str = "INFO",
+        log_file: IO[bytes] | None = None,
+    ) -> None:
+        check_server(settings)
+        slots = sum(account.slots for account in settings.accounts_with_keys())
+        sizes = {"control": min(slots + 1, 8), "transfers": min(2 * slots, 8)}
+        # -P keeps the working directory, with an application's own modules, off the import path.
+        self._commands = {
+            pool: [
+                sys.executable,
+                "-P",
+                "-m",
+                "docferry.workers",
+                pool,
+                str(concurrency or sizes[pool]),
+                owner,
+                log_level,
+            ]
+            for pool in pools
+        }
+        self._environment = os.environ | {
+            "DOCFERRY_SANDBOX": str(settings.sandbox),
+            "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",
+            "DOCFERRY_ACCOUNT": settings.account,
+            "DOCFERRY_CREW_SIZE": str(len(pools)),
+            # macOS would abort a forked process that looks up a host name.
+            "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+            "PYTHONWARNINGS": "ignore:You're running the worker with superuser",
+        }
+        self._log_file = log_file
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._failed_starts = 0
+        self._started_at = 0.0
+
+    def __enter__(self) -> Self:
+        for pool in self._commands:
+            self._start(pool)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for process in self._processes.values():
+            _release(process)
+        for process in self._processes.values():
+            try:
+                process.wait(STOP_SECONDS + 1)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def dismiss(self) -> None:
+        """Ends workers that are known to be idle, without the seconds that Celery takes over a warm shutdown."""
+        for process in self._processes.values():
+            process.kill()
+            process.wait()
+
+    def tend(self) -> None:
+        """Starts again a worker that has died. Call it often."""
+        for pool, process in self._processes.items():
+            if process.poll() is None:
+                continue
+            _release(process)
+            failed = process.returncode > 0 and time.monotonic() - self._started_at < 30
+            self._failed_starts = self._failed_starts + 1 if failed else 0
+            if self._failed_starts > 4:
+                where = self._log_file.name if self._log_file else "the lines above"
+                raise ConfigurationError(f"The {pool} worker stops as soon as it starts. See {where}.")
+            self._start(pool)
+
+    def _start(self, pool: str) -> None:
+        self._started_at = time.monotonic()
+        # Workers inherit this mask, so a terminal's Ctrl-C reaches the supervisor alone, which then stops them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._processes[pool] = subprocess.Popen(
+                self._commands[pool],
+                env=self._environment,
+                stdin=subprocess.PIPE,
+                # Logs go to standard error. This has only Celery's remarks on shutting down.
+                stdout=subprocess.DEVNULL,
+                stderr=self._log_file,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _release(process: subprocess.Popen[bytes]) -> None:
+    if process.stdin:
+        process.stdin.close()
