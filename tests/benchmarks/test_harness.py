@@ -62,7 +62,7 @@ def test_figures_from_the_sandboxs_records():
         entry("read", "x", 6, "succeeded"),
         entry("launch", "y", 8),
         entry("read", "y", 10, "succeeded"),
-        # This slot waited for an upload, which is no result.
+        # This slot waited for an upload, which is no handover.
         entry("upload", "z", 12),
         entry("launch", "z", 14),
     ]

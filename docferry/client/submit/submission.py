@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from itertools import product
 from typing import Any, Self, TypedDict
 
@@ -18,6 +17,7 @@ from docferry.files.store import FOLDERS
 from docferry.ledger import Ledger
 from docferry.model.account import Account
 from docferry.model.job import PRIORITIES, Priority
+from docferry.model.lazy import lazy
 from docferry.model.parameters import Parameters
 from docferry.model.text import digest
 from docferry.settings import Settings
@@ -121,7 +121,7 @@ class Submission:
             **shared,
         }
 
-    @cached_property
+    @lazy
     def ledger_id(self) -> str:
         return self.ledger.stores.ledger_id()
 

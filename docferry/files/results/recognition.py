@@ -8,7 +8,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from docferry.files.intake.spelling import folded
 from docferry.files.results import fingerprints
@@ -16,6 +15,7 @@ from docferry.files.results.bookkeeping import Bookkeeping
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import LABEL, Receipt, receipt_name
 from docferry.model.job import MAIN_FILE
+from docferry.model.lazy import lazy
 
 _JUST_BEFORE = 60
 
@@ -132,18 +132,18 @@ class Recognition:
         except (FileNotFoundError, IsADirectoryError, PermissionError):
             return []
 
-    @cached_property
+    @lazy
     def _has_file_results(self) -> bool:
         return any(not receipt.files for receipt in self._books.every_usable())
 
-    @cached_property
+    @lazy
     def _receipts_by_name(self) -> defaultdict[str, list[Receipt]]:
         found = defaultdict(list)
         for receipt in self._books.every_usable():
             found[base_name(receipt.result)].append(receipt)
         return found
 
-    @cached_property
+    @lazy
     def _listing(self) -> _Listing:
         listing = _Listing()
         for path, size in self._place.tree():
