@@ -76,7 +76,7 @@ class Runner:
             lease = self.ledger.work.claim(account, job_id, fence, name)
             if lease is None:
                 return StepResult()
-            result = self._run_leased(function, account, lease)
+            result = run_and_record(name, lease, lambda: self._run_leased(function, account, lease))
         except LedgerUnavailable as error:
             # The lease lapses, and the step runs again.
             log.warning("%s: %s", name, error, extra={"job": job_id})
@@ -86,29 +86,11 @@ class Runner:
 
     def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> StepResult:
         try:
-            try:
-                self._leases[threading.get_ident()] = lease
-                destination = Destination(lease.job, lease.conversion, account.service)
-                return function(
-                    Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store)
-                )
-            finally:
-                self._leases.pop(threading.get_ident(), None)
-        except TaskGone:
-            return lease.gone()
-        except Interrupted:
-            return lease.record_failure(Trouble(DocferryError("The step was interrupted."), "interrupted"))
-        except LedgerUnavailable:
-            raise
-        except ConfigurationError as error:
-            # This worker lacks something that another may have.
-            trouble = Trouble(error, "job")
-        except DocferryError as error:
-            trouble = Trouble.of(error)
-        except Trouble as raised:
-            trouble = raised
-        log.warning("%s: %s: %s", function.__name__, trouble.error.code, trouble, extra=_ids(lease))
-        return lease.record_failure(trouble)
+            self._leases[threading.get_ident()] = lease
+            destination = Destination(lease.job, lease.conversion, account.service)
+            return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store))
+        finally:
+            self._leases.pop(threading.get_ident(), None)
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         if self._leases.pop(threading.get_ident(), None):
@@ -127,6 +109,24 @@ class Runner:
                 if self._answers:
                     answers, self._answers = self._answers, Counter()
                     self.ledger.work.count(answers)
+
+
+def run_and_record(name: str, lease: Lease, attempt: Callable[[], StepResult]) -> StepResult:
+    try:
+        return attempt()
+    except TaskGone:
+        return lease.gone()
+    except Interrupted:
+        return lease.record_failure(Trouble(DocferryError("The step was interrupted."), "interrupted"))
+    except LedgerUnavailable:
+        raise
+    except DocferryError as error:
+        # Another worker may have the configuration that this one lacks.
+        trouble = Trouble(error, "job") if isinstance(error, ConfigurationError) else Trouble.of(error)
+    except Trouble as raised:
+        trouble = raised
+    log.warning("%s: %s: %s", name, trouble.error.code, trouble, extra=_ids(lease))
+    return lease.record_failure(trouble)
 
 
 def _ids(lease: Lease) -> dict[str, str | None]:
