@@ -1,6 +1,6 @@
 """A dry run's verdicts and pages are the submit's, from whatever state the ledger and the output folder are in.
 
-The client, the scripts and delivery are real. The clock and the vendor are models, so nothing moves between the dry
+The client, the scripts and the steps are real. The clock and the vendor are models, so nothing moves between the dry
 run and the submit. DRY_RUN_SEED is the first story's seed, and DRY_RUN_STORIES their number.
 """
 
@@ -8,21 +8,15 @@ import os
 import random
 import shutil
 from collections import Counter
-from types import SimpleNamespace
+from contextlib import closing
 
 import pytest
 
 from docferry import Client
 from docferry.client.submit import plan, recording
-from docferry.conversion import Trouble
-from docferry.errors import DocferryError
 from docferry.files.results.destination import Destination
 from docferry.files.store import Store
-from docferry.ledger.work import StepResult
-from docferry.sandbox.documents.markdown import write_markdown
 from docferry.sandbox.samples import make_pdf
-from docferry.tasks.download import download
-from docferry.tasks.step import Interrupted, Step
 from docferry.workers.housekeeping import tidy_results
 from tests.ledger.bench import Bench
 from tests.support.clockwork import Clockwork
@@ -55,28 +49,8 @@ class Story(Bench):
         for name in BUDGETS:
             client.set_budget(name, self.random.randint(0, 8))
 
-    def _real_step(self, lease):
-        def fetch(remote_id, file):
-            self.vendor.read(remote_id)
-            write_markdown(file, [lease.job.conversion])
-            return []
-
-        destination = Destination(lease.job, lease.conversion, self.account.service)
-        return Step(lease.job, lease.conversion, lease, SimpleNamespace(download=fetch), destination, self.store)
-
-    def _create(self, lease, conversion):
-        try:
-            ended = self._real_step(lease).look_before_paying(in_store=True)
-        except DocferryError as error:
-            raise Trouble.of(error) from None
-        return ended or (yield from super()._create(lease, conversion))
-
-    def _download(self, lease, conversion):
-        yield "before"
-        try:
-            return download(self._real_step(lease))
-        except Interrupted:
-            return StepResult()
+    def destination(self, lease):
+        return Destination(lease.job, lease.conversion, self.account.service)
 
     def request(self):
         chance, choice = self.random.random, self.random.choice
@@ -104,10 +78,10 @@ class Story(Bench):
         self.client.submit_many(sources, **options, start_timeout=self.random.choice((None, None, None, 1)))
 
     def work_a_little(self):
-        for _ in range(self.random.randint(1, 25)):
+        for _ in range(self.random.randint(1, 35)):
             self.clockwork.advance(1)
-            if self.activities:
-                self.advance(self.activities[0])
+            if self.workers:
+                self.advance(self.workers[0])
             elif self.messages:
                 self.receive(self.messages.pop(0))
             else:
@@ -219,7 +193,7 @@ class Story(Bench):
                 assert (record.get("held"), record["budget"], record["pages"]) == (True, budget, said.pages)
         ours = {job.id for _, job in accepted}
         others = [job for job in self.client.jobs(limit=None) if job.id not in ours and not job.status.finished]
-        undisturbed = not self.activities and all(job.record.deadline is None for _, job in accepted)
+        undisturbed = not self.workers and all(job.record.deadline is None for _, job in accepted)
         charged_before = Counter(self.vendor.charges)
         texts = {job.id: job.output.read_text() if said.reason == "already there" else None for said, job in accepted}
         self.finish_everything()
@@ -251,4 +225,5 @@ def test_a_dry_run_says_what_the_submit_does(redis_server, tmp_path, monkeypatch
     clockwork = Clockwork(redis_server)
     with Client(redis_server.url) as client:
         client.ledger, clockwork.account = clockwork.ledger, client.account()
-        Story(clockwork, client, tmp_path, seed).live()
+        with closing(Story(clockwork, client, tmp_path, seed)) as story:
+            story.live()

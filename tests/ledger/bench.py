@@ -1,12 +1,12 @@
-"""Runs the model world in order, for tests that need one exact sequence of events."""
+"""Runs the simulation in order, for tests that need one exact sequence of events."""
 
 from dataclasses import replace
 
 from docferry.ledger.work import Intent
-from tests.ledger.model import World
+from tests.ledger.model import Simulation
 
 
-class Bench(World):
+class Bench(Simulation):
     def submit(self, name="doc", **fields):
         return self.clockwork.ledger.jobs.submit(self.account, [self.clockwork.entry(name, **fields)])[0].job.id
 
@@ -23,8 +23,8 @@ class Bench(World):
     def lease_for(self, step):
         """Runs everything else, up to a claim of that step."""
         while True:
-            if self.activities:
-                self.advance(self.activities[0])
+            if self.workers:
+                self.advance(self.workers[0])
             elif not self.messages:
                 self.clockwork.advance(1)
                 self.dispatch()
@@ -50,6 +50,11 @@ class Bench(World):
     def expire_tasks(self):
         for task in self.vendor.tasks.values():
             task.expired = True
+
+    def lose_copies(self):
+        """Of every result, in the store and in the output folders."""
+        for copies in (self.store.results, self.folders.results, self.folders.receipts):
+            copies.clear()
 
     def use_key(self, key):
         self.account = self.clockwork.account = replace(self.account, api_key=key)

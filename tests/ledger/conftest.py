@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from tests.ledger.bench import Bench
@@ -14,4 +16,5 @@ def redis_server(tmp_path_factory):
 
 @pytest.fixture
 def bench(redis_server):
-    return Bench(Clockwork(redis_server))
+    with closing(Bench(Clockwork(redis_server))) as bench:
+        yield bench

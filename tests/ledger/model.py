@@ -1,153 +1,120 @@
-"""A model of the vendor and of workers, which can be stopped between any two of their actions."""
+"""Workers that run the real steps on the real scripts, and can be stopped between any two of their actions."""
 
-from collections import Counter
-from dataclasses import dataclass
+from greenlet import greenlet
 
-from docferry.conversion import RemoteTask, TaskGone, Trouble
+from docferry.conversion import Trouble
 from docferry.errors import DocferryError
-from docferry.ledger.work import StepResult
 from docferry.model.job import STEPS
-
-FAILURE = {"code": "BAD_SCAN", "message": "Unreadable.", "retryable": False}
-
-
-@dataclass
-class Task:
-    tag: tuple
-    state: str = "created"
-    uploaded: bool = False
-    expired: bool = False
+from docferry.tasks.chain import STEP_FUNCTIONS
+from docferry.tasks.runner import run_and_record
+from docferry.tasks.step import Step
+from tests.ledger.stand_ins import Destination, Folders, Provider, Store, Vendor, stop
 
 
-class Vendor:
-    def __init__(self, slots):
-        self.slots, self.tasks, self.charges = slots, {}, Counter()
-
-    def living(self, state=None):
-        return {name: task for name, task in self.tasks.items() if not task.expired and state in (None, task.state)}
-
-    def create(self, tag):
-        self.tasks[name := f"task-{len(self.tasks)}"] = Task(tag)
-        return name
-
-    def task(self, name):
-        if self.tasks[name].expired:
-            raise TaskGone
-        return self.tasks[name]
-
-    def read(self, name):
-        state = self.task(name).state
-        return RemoteTask(name, state, FAILURE if state == "failed" else None)
-
-    def launch(self, name):
-        task = self.task(name)
-        assert task.uploaded
-        if task.state == "created":
-            if len(self.living("running")) >= self.slots:
-                raise Trouble(DocferryError("Full."), "slots", refused=True)
-            task.state = "running"
-            self.charges[task.tag] += 1
-        return self.read(name)
-
-    def survey(self):
-        ranked = sorted(
-            self.living().items(), key=lambda item: (item[1].tag[1], item[1].state != "created", item[1].uploaded)
-        )
-        return {task.tag[0]: (task.tag[1], self.read(name)) for name, task in ranked}
+def trouble(scope, refused=False, code=None):
+    return Trouble(DocferryError(scope, code=code or scope, retryable=scope != "final"), scope, refused=refused)
 
 
-def trouble(scope, refused=False):
-    return Trouble(DocferryError(scope, code=scope, retryable=scope != "final"), scope, refused=refused)
+def code_of(error):
+    """Of a JobRecord's error or trouble, if it has one."""
+    return error and error["code"]
 
 
-class World:
+def message_of(error):
+    return error and error["message"]
+
+
+class Worker(greenlet):
+    """Runs one step under its lease, or one watch, which has none."""
+
+    def __init__(self, run, vendor, lease=None):
+        super().__init__(lambda: run(self))
+        self.provider, self.lease = Provider(vendor), lease
+        self.party = self.result = None
+        self.faulted = False
+
+
+class Simulation:
     def __init__(self, clockwork):
         self.clockwork, self.work, self.account = clockwork, clockwork.ledger.work, clockwork.account
-        self.vendor = Vendor(self.account.slots)
-        self.messages, self.activities = [], []
+        self.vendor, self.store, self.folders = Vendor(self.account.slots), Store(), Folders()
+        self.messages, self.workers = [], []
+        # The workers whose launch the ledger has not had the answer to.
+        self.unanswered = set()
+        self._failures = {}
+
+    def destination(self, lease):
+        return Destination(self.folders, self.store, lease.job, lease.conversion)
+
+    def fail_step(self, step, scope, refused=False, job=None):
+        """From now on the step fails, for that job or for all. Returns a set that gathers the jobs it fails for."""
+        self._failures[step, job] = scope, refused, (failed := set())
+        return failed
 
     def dispatch(self):
         due = self.clockwork.dispatch()
         self.messages += [(message.job, message.fence, message.step) for message in due.messages]
         if due.watch:
-            self._begin(self._watch(due.watch))
+            self._start(lambda worker: self._watch(worker, due.watch))
         return due
 
     def receive(self, message):
         if lease := self.work.claim(self.account, *message):
-            self._begin(self._step(lease, message[2]))
+            self._start(lambda worker: self._step(worker, message[2]), lease)
 
-    def advance(self, activity, fault=None):
-        try:
-            activity.throw(fault) if fault else next(activity)
-        except StopIteration:
-            self.activities.remove(activity)
+    def advance(self, worker, fault=None):
+        """Lets the worker go on to its next stop, or raises the fault where it stands."""
+        worker.faulted |= fault is not None
+        worker.throw(fault) if fault else worker.switch()
+        if worker.provider.launching:
+            self.unanswered.add(worker)
+        if worker.dead:
+            self.workers.remove(worker)
+            if worker.result and worker.result.status and not worker.faulted:
+                self.unanswered.discard(worker)
+
+    def kill(self, worker):
+        self.workers.remove(worker)
+        worker.throw()
+
+    def close(self):
+        """A stopped greenlet is never collected, and may hold a file."""
+        while self.workers:
+            self.kill(self.workers[0])
 
     def run_all(self):
-        while self.messages or self.activities:
-            if self.activities:
-                self.advance(self.activities[0])
+        while self.messages or self.workers:
+            if self.workers:
+                self.advance(self.workers[0])
             else:
                 self.receive(self.messages.pop(0))
 
-    def _begin(self, activity):
-        next(activity)
-        self.activities.append(activity)
+    def _start(self, run, lease=None):
+        self.workers.append(worker := Worker(run, self.vendor, lease))
+        self.advance(worker)
 
-    def _watch(self, watch):
+    def _watch(self, worker, watch):
         try:
-            yield "before"
-            found, running = self.vendor.survey(), dict.fromkeys(self.vendor.living("running"), "name")
-            yield "after"
-            if watch.kind == "reconcile":
-                self.work.restore(self.account, watch, found)
-            self.work.watch_done(self.account, "worker", watch, running)
+            found, running = worker.provider.survey()
         except Trouble as raised:
             self.work.watch_done(self.account, "worker", watch, raised)
+            return
+        if watch.kind == "reconcile":
+            self.work.restore(self.account, watch, found)
+        self.work.watch_done(self.account, "worker", watch, running)
 
-    def _step(self, lease, step):
-        try:
-            yield "before"
-            result = yield from getattr(self, f"_{step}")(lease, lease.conversion)
-        except TaskGone:
-            result = lease.gone()
-        except Trouble as raised:
-            result = lease.record_failure(raised)
-        if result.fence:
-            self.messages.append((lease.job.id, result.fence, STEPS[STEPS.index(step) + 1]))
+    def _step(self, worker, name):
+        lease, index = worker.lease, STEPS.index(name)
 
-    def _create(self, lease, conversion):
-        tag = (conversion.id, conversion.generation)
-        waiting = (name for name, task in self.vendor.living("created").items() if task.tag == tag)
-        name = (next(waiting, None) if conversion.creating else None) or self.vendor.create(tag)
-        yield "after"
-        return lease.created(name)
+        def attempt():
+            stop()
+            if failure := self._failures.get((name, lease.job.id)) or self._failures.get((name, None)):
+                scope, refused, failed = failure
+                failed.add(lease.job.id)
+                raise trouble(scope, refused)
+            step = Step(lease.job, lease.conversion, lease, worker.provider, self.destination(lease), self.store)
+            return STEP_FUNCTIONS[index](step)
 
-    def _upload(self, lease, conversion):
-        self.vendor.task(conversion.remote_id).uploaded = True
-        yield "after"
-        return lease.uploaded()
-
-    def _launch(self, lease, conversion):
-        if conversion.in_doubt:
-            task = self.vendor.read(conversion.remote_id)
-            yield "after"
-            if task.state != "created":
-                return lease.observed(task)
-        if isinstance(denied := lease.intend_launch(), StepResult):
-            return denied
-        yield "before"
-        task = self.vendor.launch(conversion.remote_id)
-        yield "after"
-        return lease.observed(task)
-
-    def _poll(self, lease, conversion):
-        task = self.vendor.read(conversion.remote_id)
-        assert task.state != "created"
-        yield "after"
-        return lease.observed(task)
-
-    def _download(self, lease, conversion):
-        assert self.vendor.read(conversion.remote_id).state == "succeeded"
-        yield "after"
-        return lease.delivered(f"/out/{lease.job.target}")
+        worker.result = run_and_record(name, lease, attempt)
+        if worker.result.fence is not None:
+            self.messages.append((lease.job.id, worker.result.fence, STEPS[index + 1]))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.ledger.model import trouble
+from tests.ledger.model import code_of, trouble
 
 MINUTE = 60_000
 
@@ -27,7 +27,7 @@ def show_again(bench):
 def test_a_result_that_was_never_fetched_outlasts_two_minutes_of_404s_and_holds_no_slot(bench, step):
     job = hidden(bench, step)
     bench.run(2 * MINUTE)
-    assert (bench.job(job).trouble["code"], bench.tokens) == ("result_missing", 0)
+    assert (code_of(bench.job(job).trouble), bench.tokens) == ("result_missing", 0)
 
     show_again(bench)
     bench.run(MINUTE)
@@ -49,7 +49,7 @@ def test_two_404s_far_apart_are_not_steady(bench):
 def test_a_retry_asks_again_before_it_pays(bench, step, pay):
     job = hidden(bench, step)
     bench.run(4 * MINUTE)
-    assert bench.job(job).error["code"] == "result_expired"
+    assert code_of(bench.job(job).error) == "result_expired"
     show_again(bench)
 
     assert bench.control("retry", job, pay=pay).error is None
@@ -66,7 +66,7 @@ def test_a_result_that_was_given_up_is_reported_at_once_and_bought_only_with_pay
 
     bench.control("retry", job)
     bench.run(6000)
-    assert (bench.job(job).error["code"], bench.vendor.charges.total()) == ("result_expired", 1)
+    assert (code_of(bench.job(job).error), bench.vendor.charges.total()) == ("result_expired", 1)
 
     bench.control("retry", job, pay=True)
     bench.run(6000)
@@ -74,10 +74,7 @@ def test_a_result_that_was_given_up_is_reported_at_once_and_bought_only_with_pay
 
 
 def test_launches_stop_while_many_paid_results_cannot_be_fetched(bench):
-    def download(lease, conversion):
-        raise trouble("job")
-
-    bench._download = download
+    bench.fail_step("download", "job")
     for number in range(30):
         bench.submit(f"doc-{number}", out_id=f"folder-{number}")
     for _ in range(20):

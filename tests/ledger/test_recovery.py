@@ -2,7 +2,7 @@
 
 from docferry.client.batch import Batch, find_batch
 from docferry.ledger.work import Intent
-from tests.ledger.model import trouble
+from tests.ledger.model import code_of, trouble
 
 DAY = 86_400_000
 
@@ -15,10 +15,10 @@ def test_an_unwatched_launch_that_expired_is_not_called_unpaid(bench):
     bench.clockwork.advance(3 * DAY)
     bench.run(240_000)
 
-    assert bench.job(job).error["code"] == "result_expired"
+    assert code_of(bench.job(job).error) == "result_expired"
 
 
-def test_a_launch_that_a_walk_finds_frees_its_slot_as_soon_as_it_ends(bench):
+def test_a_launch_that_reconciling_finds_frees_its_slot_as_soon_as_it_ends(bench):
     job = bench.submit()
     lease = bench.lease_for("launch")
     assert isinstance(lease.intend_launch(), Intent)
@@ -65,8 +65,9 @@ def test_a_result_that_is_put_back_is_already_there(bench):
     bench.end_tasks()
     bench.run(5000)
     bench.expire_tasks()
+    bench.lose_copies()
     submit_again("gone")
-    assert bench.job(job).error["code"] == "result_expired"
+    assert code_of(bench.job(job).error) == "result_expired"
 
     submit_again("there")
 
@@ -87,7 +88,7 @@ def test_an_abandoned_launch_is_spent_once(bench):
     assert ledger.reports.budgets()[0]["spent"] == bench.vendor.charges.total() == 1
 
 
-def test_a_walk_takes_no_forgotten_generation_for_news(bench):
+def test_reconciling_takes_no_forgotten_generation_for_news(bench):
     job = bench.submit()
     for _ in range(2):
         bench.run(1000)
@@ -127,14 +128,7 @@ def test_a_403_for_one_task_does_not_stop_the_account(bench):
     forbidden = bench.submit("forbidden")
     bench.run()
     bench.end_tasks()
-    poll = bench._poll
-
-    def poll_unless_forbidden(lease, conversion):
-        if lease.job.id == forbidden:
-            raise trouble("key", refused=True)
-        return poll(lease, conversion)
-
-    bench._poll = poll_unless_forbidden
+    bench.fail_step("poll", "key", refused=True, job=forbidden)
     bench.run(5000)
     jobs = [bench.submit(f"doc-{number}") for number in range(20)]
     for _ in range(120):

@@ -2,7 +2,7 @@
 
 from docferry.conversion import RemoteTask
 from docferry.ledger.work import Intent
-from tests.ledger.model import trouble
+from tests.ledger.model import message_of, trouble
 
 DAY = 86_400_000
 
@@ -40,14 +40,7 @@ def test_an_unwatched_launch_that_expired_is_not_paid_again_by_a_sharer(bench):
 def test_a_leader_with_a_broken_destination_holds_up_no_sharer(bench):
     broken = bench.submit("a", content="same", out="/gone", out_id="gone")
     healthy = bench.submit("b", content="same")
-    create = bench._create
-
-    def create_unless_broken(lease, conversion):
-        if lease.job.id == broken:
-            raise trouble("job")
-        return create(lease, conversion)
-
-    bench._create = create_unless_broken
+    bench.fail_step("create", "job", job=broken)
     bench.run(120_000)
 
     assert bench.job(healthy).status == "running"
@@ -65,7 +58,7 @@ def test_a_paid_job_is_not_called_unpaid_when_a_sharer_renews_its_conversion(ben
     bench.end_tasks()
     bench.run(5000)
 
-    assert "Nothing was paid" not in str(bench.job(payer).error)
+    assert "Nothing was paid" not in (message_of(bench.job(payer).error) or "")
 
 
 def test_a_paid_retry_takes_the_good_result_that_a_sharer_has_just_bought(bench):
@@ -74,9 +67,7 @@ def test_a_paid_retry_takes_the_good_result_that_a_sharer_has_just_bought(bench)
     bench.end_tasks()
     bench.clockwork.advance(3000)
     for lease in [bench.lease_for("download"), bench.lease_for("download")]:
-        unusable = trouble("final")
-        unusable.error.code = "result_unusable"
-        lease.record_failure(unusable)
+        lease.record_failure(trouble("final", code="result_unusable"))
 
     for job in (first, second):
         bench.control("retry", job, pay=True)

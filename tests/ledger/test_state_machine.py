@@ -1,4 +1,4 @@
-"""Hypothesis interleaves callers, workers, the vendor and faults around the real Lua scripts."""
+"""Hypothesis interleaves callers, workers, the vendor and faults around the real steps and Lua scripts."""
 
 import json
 import os
@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from docferry.model.job import FINISHED
-from tests.ledger.model import World, trouble
+from docferry.tasks.step import Interrupted
+from tests.ledger.model import Simulation, code_of, trouble
+from tests.ledger.stand_ins import Provider
 from tests.support.clockwork import Clockwork
 
 SLOTS, BUDGET = 2, 1000
@@ -28,10 +30,12 @@ class Machine(RuleBasedStateMachine):
         self.clockwork, self.redis, self.ledger = clockwork, clockwork.redis, clockwork.ledger
         clockwork.wipe()
         self.ledger.jobs.set_budget("pages", BUDGET)
-        self.world = World(clockwork)
-        self.vendor = self.world.vendor
+        self.simulation = Simulation(clockwork)
+        self.vendor = self.simulation.vendor
         self.entries, self.snapshot = {}, None
-        self.redis_lost_writes = self.paid_retry = False
+        self.redis_lost_writes = False
+        # For each conversion, how often a caller has agreed to pay for it again.
+        self.consents = Counter()
 
     def jobs(self):
         return [job for job in self.ledger.connection.records("job", list(self.entries)) if job]
@@ -39,20 +43,31 @@ class Machine(RuleBasedStateMachine):
     def conversion(self, job):
         return json.loads(self.redis.get(self.clockwork.key(f"conversion:{job['conversion']}")))
 
+    def send(self, entries):
+        """An entry that the ledger still has is a repeat, and asks for nothing."""
+        known = {job["id"] for job in self.jobs()}
+        for job in (entry["job"] for entry in entries):
+            self.consents[job["conversion"]] += job["pay_again"] and job["id"] not in known
+            self.entries[job["id"]] = {"job": job, "found": "free"}
+        self.ledger.jobs.submit(self.clockwork.account, entries)
+
     @rule(count=st.integers(1, 4), content=st.none() | st.sampled_from("ab"), priority=st.integers(0, 2),
-          timeout=st.sampled_from([None, None, 500, 7000]))  # fmt: skip
-    def submit(self, count, content, priority, timeout):
-        for _ in range(count):
-            options = {"priority": priority, "start_timeout": timeout, "budget": "pages"}
-            entry = self.clockwork.entry(f"doc-{len(self.entries)}", content, **options)
-            self.entries[entry["job"]["id"]] = entry
-            self.ledger.jobs.submit(self.clockwork.account, [entry])
+          timeout=st.sampled_from([None, None, 500, 7000]), pay=st.sampled_from([False, False, False, True]),
+          out=st.sampled_from(["/out", "/other"]))  # fmt: skip
+    def submit(self, count, content, priority, timeout, pay, out):
+        options = {"priority": priority, "start_timeout": timeout, "budget": "pages", "pay_again": pay, "out": out}
+        self.clockwork.advance(1)
+        self.send([self.clockwork.entry(f"doc-{len(self.entries) + n}", content, **options) for n in range(count)])
 
     @precondition(lambda self: self.entries)
     @rule(action=st.sampled_from(["cancel", "pause", "resume", "retry"]), index=anyone, pay=st.booleans())
-    def steer(self, action, index, pay):
-        self.paid_retry |= action == "retry" and pay
-        list(self.ledger.jobs.control(action, [pick(self.entries, index)], pay=pay, marker="m"))
+    def control(self, action, index, pay):
+        finished = [job["id"] for job in self.jobs() if job["status"] in FINISHED] if action == "retry" else []
+        job_id = pick(finished or self.entries, index)
+        self.clockwork.advance(1)
+        (outcome,) = self.ledger.jobs.control(action, [job_id], pay=pay, marker="m")
+        if finished and pay and not outcome.error:
+            self.consents[outcome.job.conversion] += 1
 
     @rule(paused=st.sampled_from([True, False, False]))
     def pause_account(self, paused):
@@ -61,38 +76,53 @@ class Machine(RuleBasedStateMachine):
     @rule(milliseconds=st.sampled_from([1, 600, 3100, 5100, 61000]))
     def pass_time(self, milliseconds):
         self.clockwork.advance(milliseconds)
-        self.world.dispatch()
+        self.simulation.dispatch()
 
-    @rule(actions=st.integers(1, 25))
+    @rule(actions=st.integers(1, 60))
     def work_normally(self, actions):
-        """The first activity is left out if there are several, as if its worker were frozen."""
-        frozen = self.world.activities[:1] if len(self.world.activities) > 1 else []
+        """The first worker is left out if there are several, as if it were frozen."""
+        frozen = self.simulation.workers[:1] if len(self.simulation.workers) > 1 else []
         for _ in range(actions):
+            if awake := [each for each in self.simulation.workers if each not in frozen]:
+                self.simulation.advance(awake[0])
+                continue
             self.clockwork.advance(1)
-            if awake := [each for each in self.world.activities if each not in frozen]:
-                self.world.advance(awake[0])
-            elif self.world.messages:
-                self.world.receive(self.world.messages.pop(0))
-            else:
-                self.world.dispatch()
+            if self.simulation.messages:
+                self.simulation.receive(self.simulation.messages.pop(0))
+            elif not (due := self.simulation.dispatch()).messages and not due.watch:
+                return
 
-    @precondition(lambda self: self.world.messages)
+    @precondition(lambda self: self.simulation.messages)
     @rule(index=anyone, fate=st.sampled_from(["received", "received", "doubled", "lost"]))
     def take_message(self, index, fate):
-        message = pick(self.world.messages, index)
+        message = pick(self.simulation.messages, index)
         if fate != "doubled":
-            self.world.messages.remove(message)
+            self.simulation.messages.remove(message)
         if fate != "lost":
-            self.world.receive(message)
+            self.simulation.receive(message)
 
-    @precondition(lambda self: self.world.activities)
+    @precondition(lambda self: self.simulation.workers)
     @rule(index=anyone, fate=st.sampled_from(["on", "on", "killed", "service", "interrupted", "key", "job"]))
     def disturb_worker(self, index, fate):
-        activity = pick(self.world.activities, index)
+        worker = pick(self.simulation.workers, index)
         if fate == "killed":
-            self.world.activities.remove(activity)
+            self.simulation.kill(worker)
+        elif fate == "interrupted" and worker.lease:
+            self.simulation.advance(worker, Interrupted())
+        elif fate in ("on", "interrupted") or not worker.party:
+            self.simulation.advance(worker)
         else:
-            self.world.advance(activity, None if fate == "on" else trouble(fate))
+            at_vendor = isinstance(worker.party, Provider)
+            self.simulation.advance(worker, trouble(fate) if at_vendor else worker.party.failure())
+
+    @rule(broken=st.sampled_from([False, False, True]), away=st.sampled_from([False, False, True]),
+          lose=st.sets(st.sampled_from(["kept", "delivered", "receipts"])))  # fmt: skip
+    def disturb_files(self, broken, away, lose):
+        store, folders = self.simulation.store, self.simulation.folders
+        store.broken, folders.away = broken, away
+        for name, copies in {"kept": store.results, "delivered": folders.results, "receipts": folders.receipts}.items():
+            if name in lose:
+                copies.clear()
 
     @precondition(lambda self: self.vendor.living("running"))
     @rule(index=anyone, state=st.sampled_from(["succeeded", "succeeded", "failed"]))
@@ -128,11 +158,25 @@ class Machine(RuleBasedStateMachine):
         self.clockwork.run += not wipe
         self.clockwork.advance(10)
         self.ledger.jobs.set_budget("pages", BUDGET)
-        self.ledger.jobs.submit(self.clockwork.account, list(self.entries.values()))
+        self.send(list(self.entries.values()))
 
     @invariant()
     def nothing_is_paid_twice(self):
         assert max(self.vendor.charges.values(), default=1) == 1
+        for conversion, charges in Counter(conversion for conversion, _ in self.vendor.charges).items():
+            assert charges <= 1 + self.consents[conversion], "paid again without being told to"
+
+    @invariant()
+    def payment_records_match_the_charges(self, settled=False):
+        """Only a launch without an answer may differ, and in the end only if its task expired before it was read."""
+        if self.redis_lost_writes or not self.vendor.tasks:
+            return
+        records = Counter((each["conversion"], each["generation"]) for each in self.ledger.reports.payments())
+        in_doubt = {worker.provider.launching for worker in self.simulation.unanswered}
+        given_up = in_doubt & {task.tag for task in self.vendor.tasks.values() if task.expired}
+        assert max(records.values(), default=1) == 1
+        assert records.keys() - self.vendor.charges.keys() <= given_up, "recorded and not charged"
+        assert self.vendor.charges.keys() - records.keys() <= (given_up if settled else in_doubt), "not recorded"
 
     @invariant()
     def every_job_is_accounted_for(self):
@@ -169,14 +213,15 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         """Once the faults stop, every job ends and every token comes back."""
         self.pause_account(False)
+        self.disturb_files(broken=False, away=False, lose=())
         list(self.ledger.jobs.control("resume", list(self.entries)))
-        self.world.run_all()
+        self.simulation.run_all()
         for rounds in range(300):
             if all(job["status"] in FINISHED for job in self.jobs()):
                 break
             self.clockwork.advance(600 if rounds % 3 else 7000)
-            self.world.dispatch()
-            self.world.run_all()
+            self.simulation.dispatch()
+            self.simulation.run_all()
             for task in self.vendor.living("running").values():
                 task.state = "succeeded"
             if rounds == 100:
@@ -187,17 +232,16 @@ class Machine(RuleBasedStateMachine):
         assert [job for job in jobs if job["status"] not in FINISHED] == []
         self.nothing_is_paid_twice()
         self.every_job_is_accounted_for()
-        self._check_the_bill(jobs)
+        self.payment_records_match_the_charges(settled=True)
+        self._check_unpaid_jobs()
 
-    def _check_the_bill(self, jobs):
-        payments = Counter(conversion for conversion, _ in self.vendor.charges)
-        sharers = Counter(job["conversion"] for job in jobs)
+    def _check_unpaid_jobs(self):
+        jobs = self.ledger.reports.jobs(list(self.entries))
+        sharers = Counter(job.conversion for job in jobs)
+        launched = {task.tag[0] for task in self.vendor.living().values() if task.state != "created"}
         for job in jobs:
-            if sharers[job["conversion"]] == 1 and not self.paid_retry:
-                assert payments[job["conversion"]] <= 1
-                if job.get("error", {}).get("code") in ("cancelled", "start_timeout") and not self.redis_lost_writes:
-                    assert not any(task.tag[0] == job["conversion"] and task.state != "created"
-                                   for task in self.vendor.living().values())  # fmt: skip
+            if sharers[job.conversion] == 1 and not self.consents[job.conversion] and not self.redis_lost_writes:
+                assert code_of(job.error) not in ("cancelled", "start_timeout") or job.conversion not in launched
 
 
 # Each of its many round trips to Redis waits its turn on a busy machine.

@@ -24,7 +24,8 @@ from docferry.model.job import Status
 from docferry.model.status import read_status
 from docferry.model.text import digest
 from tests.ledger.bench import Bench
-from tests.ledger.model import Task, trouble
+from tests.ledger.model import code_of, message_of
+from tests.ledger.stand_ins import Task
 from tests.support.clockwork import START, Clockwork
 from tests.support.processes import RedisServer
 from tests.support.waiting import PATIENCE
@@ -118,7 +119,7 @@ def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
     run_to_the_end(bench)
 
     jobs = ledger.reports.each_job(ledger.reports.job_ids(Status, [bench.account.id]))
-    missing = {job.name: job.error and job.error["code"] for job in jobs if job.status != "succeeded"}
+    missing = {job.name: code_of(job.error) for job in jobs if job.status != "succeeded"}
     assert missing == {"expired": "result_expired", "abandoned": "abandoned"}
     # away-6 was held back for its output folder. The retries were told to pay.
     bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
@@ -144,6 +145,7 @@ def test_a_payment_is_known_for_good_and_an_upload_is_forgotten(bench):
     ledger = load(bench, RARE)
     run_to_the_end(bench)
     bench.expire_tasks()
+    bench.lose_copies()
     bench.vendor.tasks["task-forgotten"] = Task(("", 1), expired=True)
     bench.clockwork.advance(31 * DAY)
     ledger.jobs.sweep(30)
@@ -152,7 +154,7 @@ def test_a_payment_is_known_for_good_and_an_upload_is_forgotten(bench):
     again = {name: bench.submit(f"renamed-{name}", content=name) for name in ("there", "expired", "away-0", "upload")}
     run_to_the_end(bench)
 
-    errors = {name: (bench.job(job).error or {}).get("code") for name, job in again.items()}
+    errors = {name: code_of(bench.job(job).error) for name, job in again.items()}
     assert errors == dict.fromkeys(again, "result_expired") | {"upload": None}
 
 
@@ -163,8 +165,8 @@ def test_an_uploads_place_is_not_told_to_another_request(bench):
     job = bench.submit("another", content="upload")
     bench.run(2000)
 
-    assert bench.job(job).error["code"] == "result_expired"
-    assert "/store" not in bench.job(job).error["message"]
+    assert code_of(bench.job(job).error) == "result_expired"
+    assert "/store" not in message_of(bench.job(job).error)
 
 
 def test_an_earlier_generations_delivery_does_not_give_up_the_next_at_one_404(bench):
@@ -180,11 +182,8 @@ def test_an_earlier_generations_delivery_does_not_give_up_the_next_at_one_404(be
 
 
 def test_nothing_is_launched_while_many_older_results_are_only_at_the_service(bench):
-    def cut_off(lease, conversion):
-        raise trouble("job")
-
     load(bench, RARE)
-    bench._download = cut_off
+    bench.fail_step("download", "job")
 
     run_to_the_end(bench)
 
@@ -196,7 +195,9 @@ def test_records_are_read_before_any_script_has_migrated_them(bench):
 
     def read():
         ids = list(reports.job_ids(Status, [bench.account.id]))
-        jobs = [(job.id, job.status, job.error, job.output) for job in reports.jobs(ids)]
+        jobs = [
+            (job.id, job.status, code_of(job.error), message_of(job.error), job.output) for job in reports.jobs(ids)
+        ]
         return jobs, len(reports.search(ids, "AWAY")), reports.budgets()
 
     before = read()

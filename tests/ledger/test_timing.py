@@ -4,7 +4,7 @@ import pytest
 
 from docferry.conversion import RemoteTask
 from docferry.ledger.work import Intent
-from tests.ledger.model import trouble
+from tests.ledger.model import code_of, trouble
 
 
 def test_a_dead_workers_step_runs_again_after_five_seconds_and_a_live_ones_never(bench):
@@ -37,7 +37,7 @@ def test_the_deadline_is_checked_again_as_the_launch_is_about_to_be_sent(bench):
     bench.clockwork.advance(1000)
 
     assert lease.intend_launch().status == "failed"
-    assert (bench.job(job).error["code"], bench.tokens) == ("start_timeout", 0)
+    assert (code_of(bench.job(job).error), bench.tokens) == ("start_timeout", 0)
 
 
 def test_a_refusal_clears_only_its_own_launch(bench):
@@ -56,7 +56,7 @@ def test_a_refusal_clears_only_its_own_launch(bench):
 
     frozen.record_failure(trouble("slots", refused=True))
     bench.run(6000)
-    assert bench.job(job).error["code"] == "start_timeout"
+    assert code_of(bench.job(job).error) == "start_timeout"
 
 
 def test_a_cancel_waits_a_minute_for_a_launch_that_got_no_answer(bench):
@@ -83,10 +83,10 @@ def test_a_404_means_a_fresh_task_only_if_no_launch_can_have_been_accepted(bench
     bench.run(2000 if answered else 240_000)
 
     assert bench.job(job).status == status
-    assert answered or bench.job(job).error["code"] == "result_expired"
+    assert answered or code_of(bench.job(job).error) == "result_expired"
 
 
-def test_a_paid_job_outlasts_any_number_of_setbacks(bench):
+def test_a_paid_job_outlasts_any_number_of_failures(bench):
     job = bench.submit()
     bench.run()
     bench.vendor.tasks["task-0"].state = "succeeded"
@@ -135,14 +135,7 @@ def test_an_urgent_job_is_staged_at_once_behind_a_long_backlog(bench):
 def test_an_outage_does_not_churn_through_the_backlog(bench):
     for number in range(300):
         bench.submit(f"doc-{number}", out_id=f"folder-{number}")
-    tried = set()
-
-    def fail(lease, conversion):
-        tried.add(lease.job.id)
-        raise trouble("service")
-        yield
-
-    bench._create = fail
+    tried = bench.fail_step("create", "service")
     bench.run(300_000)
 
     assert 6 <= len(tried) < 60
