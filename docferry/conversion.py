@@ -1,7 +1,7 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, FrozenInstanceError, dataclass
 from typing import Any, Literal, Self
 
 from docferry.errors import DocferryError
@@ -9,7 +9,7 @@ from docferry.model.job import ErrorShape, known_fields
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
-# What is at fault decides who waits. See setback.lua.
+# What is at fault decides who waits. A job fails on "final"; "key" is the API key.
 Scope = Literal["final", "job", "service", "key", "credit", "slots", "interrupted"]
 
 
@@ -55,27 +55,41 @@ class RemoteTask:
     refund: str | None = None
     # It failed at no cost, and the service says that another try can help.
     try_again: bool = False
+    # It counts as failed only because the answer made no sense. It may be running, so a retry keeps its generation.
+    inconclusive: bool = False
 
 
 class TaskGone(Exception):
     """The service has proved that it no longer has the task."""
 
 
+@dataclass(eq=False)
 class Trouble(Exception):
     """A step can't finish now. `refused` means that the service certainly did not act on the request."""
 
-    def __init__(
-        self, error: DocferryError, scope: Scope, *, refused: bool = False, retry_after: float | None = None
-    ) -> None:
-        super().__init__(error.message)
-        self.error = error
-        self.scope = scope
-        self.refused = refused
-        self.retry_after = retry_after
+    error: DocferryError
+    scope: Scope
+    _: KW_ONLY
+    refused: bool = False
+    retry_after: float | None = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # `frozen=True` would also stop contextlib from setting __traceback__.
+        if name in vars(self) and name in self.__dataclass_fields__:
+            raise FrozenInstanceError(f"A Trouble's {name} can't be changed. Raise a new one.")
+        super().__setattr__(name, value)
+
+    def __str__(self) -> str:
+        return self.error.message
 
     @classmethod
     def of(cls, error: DocferryError) -> Self:
         return cls(error, "job" if error.retryable else "final")
+
+    @property
+    def concerns_account(self) -> bool:
+        """Whether the ledger must hear of it, even if it struck a request that was only made on the side."""
+        return self.scope == "key" or self.retry_after is not None
 
     def to_stored(self) -> dict[str, Any]:
         delay = None if self.retry_after is None else int(self.retry_after * 1000)

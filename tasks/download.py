@@ -69,6 +69,6 @@ def _fetch(step: Step, path: Path) -> Sequence[ErrorShape]:
     except Trouble as trouble:
         # The result is paid for, so no refusal ends the job while the service still has it.
         if trouble.scope == "final":
-            trouble.scope = "job"
+            raise Trouble(trouble.error, "job", refused=trouble.refused, retry_after=trouble.retry_after) from None
         raise
     return [*warnings, *(each for each in earlier if each not in warnings)]

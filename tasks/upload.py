@@ -1,4 +1,4 @@
-"""Step 2: give the service the file. This takes no slot, so it happens ahead of the job's turn."""
+"""Step 2: give the service the file. This takes no slot, so it happens while the job waits for one."""
 
 from docferry.files import sources
 from docferry.ledger.work import StepResult

@@ -2,12 +2,13 @@
 
 import re
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -20,18 +21,25 @@ from docferry.model.account import Account
 T = TypeVar("T")
 
 _LONGEST_RETRY_AFTER = 3600
+_DENIED = (401, 403)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _URL_QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s"'<>)]*""", re.IGNORECASE)
-# Hiding a shorter key, such as "sandbox" or "test", would only garble the service's words and codes.
+# Hiding a shorter API key, such as "sandbox" or "test", would only garble the service's words and codes.
 _SHORTEST_SECRET = 8
 
 
-class Refusal(Trouble):
-    """An answer that wasn't a 2xx."""
+@dataclass(eq=False)
+class HttpTrouble(Trouble):
+    """An answer that wasn't a 2xx. It is `explained` if it has an error object that says whether a retry can help."""
 
     status: int
-    #: Whether it held an error object that says if a retry can help.
     explained: bool
+
+    def with_scope(self, scope: Scope, code: str | None = None) -> Self:
+        """A new value, for a provider that knows more about the request than its answer tells."""
+        said = self.error
+        error = DocferryError(said.message, code=code or said.code, retryable=scope != "final", field=said.field)
+        return replace(self, error=error, scope=scope)
 
 
 @cache
@@ -82,18 +90,17 @@ class Http:
         self._account = account
         self._on_answer = on_answer
         self._host = urlsplit(account.base_url).hostname
-        self._timeout = httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10))
-        self._api = self._client()
-        # A client of its own, so that no cookie or header of the API's can reach another host.
-        self.storage = self._client()
-
-    def _client(self) -> httpx.Client:
-        return httpx.Client(
+        new_client = partial(
+            httpx.Client,
             headers={"User-Agent": f"docferry/{version('docferry')}"},
-            timeout=self._timeout,
+            timeout=httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10)),
             verify=tls_context(),
             trust_env=self._host not in ("localhost", "127.0.0.1", "::1"),
         )
+        # Storage has a client of its own, so that no cookie or header of the API's can reach another host.
+        self._api, self.storage = new_client(), new_client()
+        #: The statuses that are worth a retry when the answer doesn't say, if the service documents them.
+        self.retried_statuses: Collection[int] | None = None
 
     def request(
         self,
@@ -104,7 +111,7 @@ class Http:
         body: Any = None,
         query: Mapping[str, Any] | None = None,
     ) -> httpx.Response:
-        """One try. `body` is bytes, or sent as JSON. No redirect is followed: the key goes to the API's host alone."""
+        """One try. `body` is bytes, or sent as JSON. No redirect is followed: only this host gets the API key."""
         content, as_json = (body, None) if isinstance(body, bytes) else (None, body)
         try:
             response = self._api.request(
@@ -115,7 +122,7 @@ class Http:
             raise network_trouble(str(self._host), error, "service") from None
         self._on_answer(str(response.status_code))
         if not response.is_success:
-            raise self._refusal(response)
+            raise self._classify(response)
         return response
 
     def scrub(self, text: object) -> str:
@@ -123,50 +130,41 @@ class Http:
         return str(self.redact(str(text))[:1000])
 
     def redact(self, value: Any) -> Any:
-        """A JSON value without the key or any link's signature."""
+        """A JSON value without the API key or any link's signature."""
         if isinstance(value, dict):
             return {name: self.redact(each) for name, each in value.items()}
         if isinstance(value, list):
             return [self.redact(each) for each in value]
         if not isinstance(value, str):
             return value
-        # A key that is a header's whole value may come back without its scheme.
+        # An API key that is a header's whole value may come back without its scheme.
         for word in (self._account.api_key or "").split():
             if len(word) >= _SHORTEST_SECRET:
                 value = value.replace(word, "[key]")
         return _URL_QUERY.sub(r"\1", value).encode(errors="replace").decode()
 
-    def _refusal(self, response: httpx.Response) -> Refusal:
+    def error_of(self, said: Mapping[str, Any], message: str, code: str, retryable: bool) -> DocferryError:
+        """The service's error object, scrubbed. `message` and `code` stand in for any that it lacks."""
+        message, code = self.scrub(said.get("message") or message), self.scrub(said.get("code") or code)
+        field = self.scrub(said["field"]) if said.get("field") else None
+        return DocferryError(message, code=code, retryable=retryable, field=field)
+
+    def _classify(self, response: httpx.Response) -> HttpTrouble:
         status, said = response.status_code, _error_object(response)
-        from_proxy = not said and response.text.lstrip().startswith("<")
-        retryable = said.get("retryable")
-        if not isinstance(retryable, bool):
-            retryable = not 400 <= status < 500 or status in (404, 408, 429) or (from_proxy and status > 403)
-        scope: Scope = "service" if retryable or (from_proxy and status == 400) else "final"
-        if status in (401, 403) and not retryable:
-            scope = "key"
-        elif status == 402:
+        if explained := isinstance(said.get("retryable"), bool):
+            retryable = said["retryable"]
+        elif self.retried_statuses is not None:
+            retryable = status in self.retried_statuses
+        else:
+            from_proxy = not said and response.text.lstrip().startswith("<")
+            retryable = not 400 <= status < 500 or status in (404, 408, 429) or (from_proxy and status not in _DENIED)
+        scope: Scope = "service" if retryable else "key" if status in _DENIED else "final"
+        if status == 402:
             scope = "credit"
-        words = self.scrub(said.get("message") or f"{self._host} answered {status} {response.reason_phrase}.")
-        error = DocferryError(
-            words,
-            code=self.scrub(said.get("code") or f"http_{status}"),
-            retryable=scope != "final",
-            field=self.scrub(said["field"]) if said.get("field") else None,
-        )
-        refusal = Refusal(
-            error,
-            scope,
-            refused=400 <= status < 500 and status != 408,
-            retry_after=retry_after(response) if scope == "service" else None,
-        )
-        refusal.status, refusal.explained = status, isinstance(said.get("retryable"), bool)
-        return refusal
-
-
-def concerns_account(trouble: Trouble) -> bool:
-    """Whether the ledger must hear of it, even if it struck a request that was only made on the side."""
-    return trouble.scope == "key" or trouble.retry_after is not None
+        message = f"{self._host} answered {status} {response.reason_phrase}."
+        error = self.error_of(said, message, f"http_{status}", retryable=scope != "final")
+        refused, wait = 400 <= status < 500 and status != 408, retry_after(response) if scope == "service" else None
+        return HttpTrouble(error, scope, status, explained, refused=refused, retry_after=wait)
 
 
 def json_value(response: httpx.Response) -> Any:

@@ -5,6 +5,7 @@ This follows the vendor's page on reliability and has not been run against the l
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
@@ -15,15 +16,7 @@ from docferry.errors import ConfigurationError, DocferryError
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers.base import DirectProvider, idempotency_key
-from docferry.providers.http import (
-    Http,
-    Refusal,
-    concerns_account,
-    json_object,
-    json_value,
-    quick_tries,
-    unexpected_answer,
-)
+from docferry.providers.http import Http, HttpTrouble, json_object, json_value, quick_tries, unexpected_answer
 
 T = TypeVar("T")
 
@@ -51,9 +44,7 @@ ASSUMPTIONS = {
 }
 # ---------------------------------------------------------------------------------------------------------------------
 
-# The ledger retries a job with this code in the same generation, so never as a new payment.
 CONTRADICTED = "assumption_contradicted"
-_RETRIED_WITHOUT_ERROR_OBJECT = (429, 500, 502, 503, 504)
 
 
 class Refabric(DirectProvider):
@@ -61,6 +52,7 @@ class Refabric(DirectProvider):
         if not account.auth_header:
             setting = f"DOCFERRY_ACCOUNTS__{account.name.upper()}__AUTH_HEADER"
             raise ConfigurationError(f"Set {setting} to the name of the header that carries the key.", field=setting)
+        http.retried_statuses = (429, 500, 502, 503, 504)
         self._http = http
         self._headers = {account.auth_header: str(account.api_key), "Accept": "application/json"}
 
@@ -71,10 +63,9 @@ class Refabric(DirectProvider):
         if seconds_left is not None:
             headers["X-Refabric-Start-Timeout"] = str(max(int(seconds_left * TIMEOUT_UNITS_PER_SECOND), 1))
         try:
-            answer = json_object(self._request("POST", path, headers, body))
-        except Refusal as refusal:
-            self._judge_submit(refusal, conversion)
-            raise
+            answer = json_object(self._http.request("POST", path, self._headers | headers, body=body))
+        except HttpTrouble as trouble:
+            raise self._classify_submit(trouble, conversion) from None
         job_id = answer.get("job_id")
         if isinstance(job_id, str | int) and job_id != "":
             # Even if it has ended: only a read is sure to hold its error.
@@ -83,38 +74,33 @@ class Refabric(DirectProvider):
         if (job.trouble or {}).get("code") != CONTRADICTED:
             # Once, it may be a proxy's.
             raise Trouble(error, "job")
-        return RemoteTask("", "failed", error.to_dict())
+        return _inconclusive("", error)
 
-    def _judge_submit(self, refusal: Refusal, conversion: Conversion) -> None:
-        if refusal.status == 403 and refusal.explained and refusal.scope == "key" and self._reachable():
-            # The key works, so it is this task that is forbidden.
-            refusal.scope, refusal.error.retryable = "final", False
-        if refusal.scope != "final":
-            return
-        if conversion.in_doubt and not refusal.explained:
+    def _classify_submit(self, trouble: HttpTrouble, conversion: Conversion) -> Trouble:
+        if trouble.status == 403 and trouble.explained and trouble.scope == "key" and self._reachable():
+            # The API key works, so it is this task that is forbidden.
+            return trouble.with_scope("final")
+        if trouble.scope == "final" and conversion.in_doubt and not trouble.explained:
             # An earlier submit may be running, and a proxy's page is no reason to give it up.
-            refusal.scope, refusal.error.retryable = "service", True
-        else:
-            refusal.refused = True
+            return trouble.with_scope("service")
+        return replace(trouble, refused=True) if trouble.scope == "final" else trouble
 
     def read(self, remote_id: str) -> RemoteTask:
         # A job is stopped for a contradiction only if it comes twice.
-        return _asked_twice_if(
-            lambda task: (task.error or {}).get("code") == CONTRADICTED, lambda: self._read(remote_id)
-        )
+        return _asked_twice_if(lambda task: task.inconclusive, lambda: self._read(remote_id))
 
     def _read(self, remote_id: str) -> RemoteTask:
         try:
             record = self._record(remote_id)
-        except Refusal as refusal:
-            if refusal.scope != "final" or not self._reachable():
+        except HttpTrouble as trouble:
+            if trouble.scope != "final" or not self._reachable():
                 raise
-            seen = f"reading job {remote_id} got: {refusal.error.message.rstrip('.')} ({refusal.error.code})"
-            return RemoteTask(remote_id, "failed", _contradiction("read_path", seen).to_dict())
+            seen = f"reading job {remote_id} got: {trouble.error.message.rstrip('.')} ({trouble.error.code})"
+            return _inconclusive(remote_id, _contradiction("read_path", seen))
         lifecycle = str(record.get("lifecycle"))
         if lifecycle not in LIFECYCLE:
             seen = f"job {remote_id} has {self._http.scrub(repr(record.get('lifecycle')))[:80]}"
-            return RemoteTask(remote_id, "failed", _contradiction("lifecycle", seen).to_dict())
+            return _inconclusive(remote_id, _contradiction("lifecycle", seen))
         if LIFECYCLE[lifecycle] != "failed":
             return RemoteTask(remote_id, LIFECYCLE[lifecycle])
         if lifecycle == "cancelled" and self._has_part(remote_id):
@@ -129,11 +115,11 @@ class Refabric(DirectProvider):
         """Whether a cancelled job delivered anything, and so was charged. Raises until the service itself has said."""
         try:
             result = json_value(self._result(remote_id))
-        except Refusal as refusal:
-            if _is_last_word(refusal):
+        except HttpTrouble as trouble:
+            if _is_last_word(trouble):
                 return False
-            if refusal.scope == "final":
-                refusal.scope, refusal.error.retryable = "job", True
+            if trouble.scope == "final":
+                raise trouble.with_scope("job") from None
             raise
         if _at(result, SUMMARY) is None:
             # One job's odd result must not hold up the account.
@@ -148,15 +134,15 @@ class Refabric(DirectProvider):
         try:
             # The shape is unknown, so only a second look can tell a result from a proxy's JSON.
             content, result = _asked_twice_if(lambda answer: _at(answer[1], SUMMARY) is None, attempt)
-        except Refusal as refusal:
-            if refusal.status in (404, 410) and _is_last_word(refusal):
+        except HttpTrouble as trouble:
+            if trouble.status in (404, 410) and _is_last_word(trouble):
                 raise TaskGone from None
             raise
         file.write(content)
         return [self._shape(each, "warning") for each in _as_list(_at(result, SUMMARY, "warnings"))]
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
-        # The list's shape is unknown, so each job is read by its id. Without any, this is the test of a key.
+        # The list's shape is unknown, so each job is read by its id. Without any, this is the test of an API key.
         if not ours:
             self._reachable()
         return {remote_id: remote_id for remote_id in ours if self._is_running(remote_id)}
@@ -165,7 +151,7 @@ class Refabric(DirectProvider):
         try:
             return LIFECYCLE.get(str(self._record(remote_id).get("lifecycle"))) == "running"
         except Trouble as trouble:
-            if concerns_account(trouble) or trouble.error.code == "network_error":
+            if trouble.concerns_account or trouble.error.code == "network_error":
                 raise
             # One job's trouble is for its own poll to deal with, and holds up no other.
             return False
@@ -174,41 +160,28 @@ class Refabric(DirectProvider):
         return dict(self._http.redact(self._record(remote_id)))
 
     def _record(self, remote_id: str) -> dict[str, Any]:
-        return json_object(self._request("GET", READ_PATH.format(job_id=quote(remote_id, safe=""))))
+        return json_object(self._get(READ_PATH.format(job_id=quote(remote_id, safe=""))))
 
     def _result(self, remote_id: str) -> httpx.Response:
-        return self._request("GET", f"/v1/jobs/{quote(remote_id, safe='')}/result")
+        return self._get(f"/v1/jobs/{quote(remote_id, safe='')}/result")
 
     def _reachable(self) -> bool:
-        """Whether the one free request that the page documents works. Raises for a bad key or passing trouble."""
+        """Whether the one free request that the page documents works. Raises for a bad API key or passing trouble."""
         try:
-            self._request("GET", "/v1/jobs")
-        except Refusal as refusal:
-            if refusal.scope != "final":
+            self._get("/v1/jobs")
+        except HttpTrouble as trouble:
+            if trouble.scope != "final":
                 raise
             return False
         return True
 
-    def _request(
-        self, method: str, path: str, headers: Mapping[str, str] | None = None, body: bytes | None = None
-    ) -> httpx.Response:
-        try:
-            return self._http.request(method, path, {**self._headers, **(headers or {})}, body=body)
-        except Refusal as refusal:
-            retried = refusal.explained or refusal.status in _RETRIED_WITHOUT_ERROR_OBJECT
-            if refusal.scope == "service" and not retried:
-                refusal.scope, refusal.error.retryable, refusal.retry_after = "final", False, None
-            raise
+    def _get(self, path: str) -> httpx.Response:
+        return self._http.request("GET", path, self._headers)
 
     def _shape(self, said: Any, code: str) -> dict[str, Any]:
         """An error or a warning in docferry's one shape, whatever shape it came in."""
-        known, scrub = said if isinstance(said, dict) else {"message": said}, self._http.scrub
-        return DocferryError(
-            scrub(known.get("message") or json.dumps(said)),
-            code=scrub(known.get("code") or code),
-            retryable=known.get("retryable") is True,
-            field=scrub(known["field"]) if known.get("field") else None,
-        ).to_dict()
+        known = said if isinstance(said, dict) else {"message": said}
+        return self._http.error_of(known, json.dumps(said), code, known.get("retryable") is True).to_dict()
 
 
 def read_event(event: Any) -> tuple[str, str] | None:
@@ -224,9 +197,9 @@ def _asked_twice_if(doubtful: Callable[[T], bool], ask: Callable[[], T]) -> T:
     return quick_tries(ask) if doubtful(answer) else answer
 
 
-def _is_last_word(refusal: Refusal) -> bool:
+def _is_last_word(trouble: HttpTrouble) -> bool:
     """Whether the service itself, and no proxy, says that asking again won't help."""
-    return refusal.explained and refusal.scope == "final"
+    return trouble.explained and trouble.scope == "final"
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -237,6 +210,10 @@ def _at(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def _inconclusive(remote_id: str, error: DocferryError) -> RemoteTask:
+    return RemoteTask(remote_id, "failed", error.to_dict(), inconclusive=True)
 
 
 def _contradiction(name: str, seen: str) -> DocferryError:

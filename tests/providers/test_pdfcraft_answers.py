@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from docferry.conversion import TaskGone
+from docferry.conversion import TaskGone, Trouble
 from docferry.model.parameters import Parameters
 from docferry.sandbox.samples import make_pdf
 from tests.providers.direct import connect, job_record, new_conversion, serving, trouble_of
@@ -70,6 +70,18 @@ def test_a_launchs_error_says_who_waits_and_whether_money_may_have_moved(
 
     assert (trouble.scope, trouble.refused, trouble.error.retryable) == (scope, certainly_unpaid, scope != "final")
     assert len(requests_about(sandbox, "launch", conversion.remote_id)) == 1
+
+
+@pytest.mark.parametrize("name", ["error", "scope", "refused", "retry_after", "status", "explained"])
+def test_a_failure_cannot_be_changed_once_it_is_classified(name):
+    # A context manager writes to the exceptions that pass through it, and that must still work.
+    with pytest.raises(Trouble) as raised, serving(lambda request: (422, {"message": "No."})) as url:
+        connect(url, "key").create(JOB, new_conversion())
+
+    with pytest.raises(AttributeError, match="can't be changed"):
+        setattr(raised.value, name, None)
+    assert raised.value.with_scope("job", "other").error.code == "other"
+    assert (str(raised.value), raised.value.scope, raised.value.error.code) == ("No.", "final", "http_422")
 
 
 @pytest.mark.parametrize("body", ["html", "json", "empty"])

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import httpx
@@ -103,6 +104,20 @@ def test_a_contradicted_assumption_stops_its_job_and_no_retry_pays_again(art):
         sandbox.clear_faults()
         delivered(job.retry(pay=True))
         assert charges_for(art, assumption) == [1]
+
+
+def test_the_ledger_is_told_which_failures_are_inconclusive(art):
+    art.sandbox.inject("refabric_submit", "garbage", body="json", times=None, match="odd")
+    art.add_worker()
+    with art.redis.client.monitor() as monitor:
+        failed(submit(art, {}, "/v1/tasks/odd"), "assumption_contradicted")
+        failed(submit(art, {"fail_times": 99}), "sandbox_failure")
+        art.redis.client.echo("the end")
+        commands = takewhile(lambda text: text != "ECHO the end", (each["command"] for each in monitor.listen()))
+        sent = [text for text in commands if text.startswith("EVAL") and '"state":"failed"' in text]
+
+    told = {("assumption_contradicted" in text, re.search(r'"inconclusive":(\w+)', text)[1]) for text in sent}
+    assert told == {(True, "true"), (False, "false")}
 
 
 def test_a_mixed_run_survives_lost_answers_a_killed_worker_and_a_wiped_redis_with_one_charge_each(art):

@@ -1,6 +1,7 @@
 """PDF Craft's requests, and how to recover when one is in doubt."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
@@ -11,10 +12,10 @@ from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers import transfer
 from docferry.providers.base import SourceReader
-from docferry.providers.http import Http, Refusal, concerns_account, json_object, quick_tries, unexpected_answer
+from docferry.providers.http import Http, HttpTrouble, json_object, quick_tries, unexpected_answer
 from docferry.providers.pdfcraft import wire
 
-_LISTS = (wire.WAITING, wire.RUNNING, wire.FINISHED)  # The way that tasks move, so that a walk can't be overtaken.
+_LISTS = (wire.WAITING, wire.RUNNING, wire.FINISHED)  # The way that tasks move, so that none overtakes the reader.
 _PREFERENCE = ("created", "failed", "running", "succeeded")
 
 
@@ -60,32 +61,30 @@ class PdfCraft:
         remote_id = str(conversion.remote_id)
         try:
             task = self._task(self._about(remote_id, "POST", "/launch", wire.launch_body(job.parameters)))
-        except Refusal as refusal:
-            return self._after_refused_launch(job, remote_id, refusal)
+        except HttpTrouble as answer:
+            return self._after_refused_launch(job, remote_id, answer)
         if task.state == "created":
             raise unexpected_answer("a launched task")
         return task
 
-    def _after_refused_launch(self, job: JobRecord, remote_id: str, refusal: Refusal) -> RemoteTask:
-        full = Trouble(refusal.error, "slots", refused=True)
-        if refusal.error.code == "TRANSFORM_CONCURRENCY_LIMIT":
+    def _after_refused_launch(self, job: JobRecord, remote_id: str, answer: HttpTrouble) -> RemoteTask:
+        full = Trouble(answer.error, "slots", refused=True)
+        if answer.error.code == "TRANSFORM_CONCURRENCY_LIMIT":
             raise full
-        if refusal.scope != "final":
-            raise refusal
+        if answer.scope != "final":
+            raise answer
         # The job fails on this, so first make sure that nothing is running for it.
         try:
             record = quick_tries(lambda: self._about(remote_id, "GET"))
         except Trouble as trouble:
             # That this read was refused says nothing of the launch.
-            trouble.refused = False
-            raise
+            raise replace(trouble, refused=False) from None
         task = self._task(record)
         if task.state == "created":
-            refusal.refused = True
-            raise full if refusal.error.code in ("http_409", "409") else refusal
+            raise full if answer.error.code in ("http_409", "409") else replace(answer, refused=True)
         asked, launched = wire.launch_body(job.parameters), record.get("parameters") or {}
         if any(launched.get(name) not in (None, asked.get(name)) for name in ("output_format", "target_language")):
-            raise refusal
+            raise answer
         return task
 
     def read(self, remote_id: str) -> RemoteTask:
@@ -156,13 +155,12 @@ class PdfCraft:
         path = f"/transforms/{quote(remote_id, safe='')}"
         try:
             return json_object(self._http.request(method, path + action, self._headers, body=body))
-        except Refusal as refusal:
-            if refusal.status != 404:
+        except HttpTrouble as answer:
+            if answer.status != 404:
                 raise
             if self._is_gone(remote_id, path):
                 raise TaskGone from None
-            refusal.scope, refusal.error.retryable = "service", True
-            raise
+            raise answer.with_scope("service") from None
 
     def _is_gone(self, remote_id: str, path: str) -> bool:
         """A proxy or a wrong URL can answer 404 too. Only the real API can also list its tasks without this one."""
@@ -170,16 +168,16 @@ class PdfCraft:
             if any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
                 return False
         except Trouble as trouble:
-            if concerns_account(trouble):
+            if trouble.concerns_account:
                 raise
             return False
         try:
-            # A walk can miss a task while others leave the lists, so the task itself has the last word.
+            # Paging can miss a task while others leave the lists, so the task itself has the last word.
             self._http.request("GET", path, self._headers)
         except Trouble as trouble:
-            if concerns_account(trouble):
+            if trouble.concerns_account:
                 raise
-            return isinstance(trouble, Refusal) and trouble.status == 404
+            return isinstance(trouble, HttpTrouble) and trouble.status == 404
         return False
 
     def _list(self, name: str, retry: bool = True) -> Iterator[dict[str, Any]]:
@@ -200,14 +198,10 @@ class PdfCraft:
     def _page(self, name: str, query: Mapping[str, Any]) -> dict[str, Any]:
         try:
             page = json_object(self._http.request("GET", f"/transforms/{name}/", self._headers, query=query))
-        except Refusal as refusal:
-            if refusal.status == 404:
-                # Lists always exist, so whatever its own code, this is a proxy or a wrong base URL.
-                refusal.error.code = "http_404"
-            if refusal.scope == "final":
-                # No job is at fault, so none may fail.
-                refusal.scope, refusal.error.retryable = "service", True
-            raise
+        except HttpTrouble as answer:
+            # No job is at fault, so none may fail. Lists always exist, so a 404 is a proxy's or a wrong base URL's.
+            scope = "service" if answer.scope == "final" else answer.scope
+            raise answer.with_scope(scope, "http_404" if answer.status == 404 else None) from None
         records = page.get("transforms")
         if not isinstance(records, list) or not all(map(wire.is_record, records)):
             raise unexpected_answer("a list of tasks")
