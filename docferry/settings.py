@@ -18,8 +18,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from docferry.errors import ConfigurationError, InvalidRequest
-from docferry.files import locations
 from docferry.model.account import PDFCRAFT_URL, SANDBOX, Account
+from docferry.model.paths import locate
 
 DEFAULT_ACCOUNT = "default"
 
@@ -78,10 +78,10 @@ class Settings(BaseSettings):
     pdfcraft_api_key: Secret | None = Field(None, validation_alias="pdfcraft_api_key")
     pdfcraft_base_url: BaseUrl | None = Field(None, validation_alias="pdfcraft_base_url")
     redis_url: Secret | None = None
-    home: Annotated[Path, AfterValidator(lambda path: Path(locations.locate(path)))] = Field(
+    home: Annotated[Path, AfterValidator(lambda path: Path(locate(path)))] = Field(
         default_factory=lambda: platformdirs.user_data_path("docferry")
     )
-    store: Annotated[str, AfterValidator(locations.locate)] | None = None
+    store: Annotated[str, AfterValidator(locate)] | None = None
     keep_gb: Annotated[float, Field(ge=0, le=10**5)] = 10
     slots: Slots = 3
     prefix: Name = "docferry"
@@ -135,9 +135,10 @@ class Settings(BaseSettings):
             if own.provider != "pdfcraft":
                 raise InvalidRequest("--sandbox stands in for PDF Craft. Point this account at `docferry sandbox`.")
             return Account(name, SANDBOX, slots, own.provider, self.sandbox_url or "", SANDBOX)
-        key = own.api_key or (self.pdfcraft_api_key if name == DEFAULT_ACCOUNT else None)
+        secret = own.api_key or (self.pdfcraft_api_key if name == DEFAULT_ACCOUNT else None)
+        api_key = secret.get_secret_value() if secret else None
         url = own.base_url or self.pdfcraft_base_url or PDFCRAFT_URL
-        return Account(name, url, slots, own.provider, url, key.get_secret_value() if key else None, own.auth_header)
+        return Account(name, url, slots, own.provider, url, api_key, own.auth_header)
 
     def accounts_with_keys(self) -> list[Account]:
         """The accounts that a worker with these settings serves."""

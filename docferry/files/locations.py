@@ -8,6 +8,7 @@ from socket import gethostname
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from docferry.errors import ConfigurationError, StorageUnavailable
+from docferry.model.paths import locate as locate
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -17,14 +18,6 @@ BLOCK_BYTES = 8 * 2**20
 
 _OPTIONS = {"s3": {"default_block_size": BLOCK_BYTES, "max_concurrency": 4}}
 _NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
-
-
-def locate(path: str | os.PathLike[str]) -> str:
-    """The same place, spelled so that it means the same in any working directory."""
-    text = os.fspath(path).removeprefix("file://")
-    if not text.startswith("/") and "://" in text:
-        return text.rstrip("/")
-    return os.path.abspath(os.path.expanduser(text))
 
 
 def is_local(location: str) -> bool:
