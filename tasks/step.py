@@ -6,6 +6,7 @@ from docferry.conversion import Conversion
 from docferry.files.results.destination import Destination
 from docferry.files.store import Store
 from docferry.ledger.work import Lease, StepResult
+from docferry.model.accepts import ANYTHING
 from docferry.model.job import JobRecord
 from docferry.providers.base import Provider
 
@@ -24,7 +25,10 @@ class Step:
     store: Store
 
     def look_before_paying(self, in_store: bool = False) -> StepResult | None:
-        """Ends the step if the content proves to be paid for. Raises if a result could not be delivered now."""
+        """Ends the step if the content proves to be paid for. Raises if a result could not be made or delivered now."""
+        # A provider need not inherit from Provider.
+        accepts = getattr(self.provider, "accepts", ANYTHING)
+        accepts.check(self.job.account, self.job.format, self.job.size, self.job.parameters)
         is_there, receipt = self.destination.inspect_before_paying()
         proofs = [receipt] if receipt else []
         if in_store:

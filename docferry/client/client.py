@@ -130,8 +130,6 @@ class Client:
         submission = Submission(
             self.ledger, self.settings, self.account(options.get("account")), out, options, owner=self.owner
         )
-        if submission.account.provider == "pdfcraft":
-            raise InvalidRequest(f"Account {submission.account.name} takes documents, not tasks.", field="account")
         return recording.record_job(submission, entries.of_task(submission, path, input, name, idempotency_key))
 
     def get(self, job_id: str) -> Job:

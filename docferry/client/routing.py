@@ -8,7 +8,7 @@ from docferry.settings import DEFAULT_ACCOUNT, Settings
 
 
 def account_for(settings: Settings, ledger: Ledger, name: str | None) -> Account:
-    """A client that has neither a key nor a base URL uses the one service that the workers do."""
+    """A client that has neither an API key nor a base URL uses the one service that the workers do."""
     own = settings.account_named(name)
     if own.name != DEFAULT_ACCOUNT or own.api_key or settings.pdfcraft_base_url:
         return own

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from docferry.model.accepts import ANYTHING, BUILT_IN, Accepts
 from docferry.model.text import digest
 
 PDFCRAFT_URL = "https://api.pdfcraft.ai/v1/pcc-api"
@@ -26,6 +27,11 @@ class Account:
         if self.service == PDFCRAFT_URL:
             return self.name
         return f"{self.name}@{SANDBOX if self.service == SANDBOX else digest(self.service, length=8)}"
+
+    @property
+    def accepts(self) -> Accepts:
+        """Only workers load a user's own provider, so they check its declaration, before anything is paid."""
+        return BUILT_IN.get(self.provider, ANYTHING)
 
     @property
     def key_fingerprint(self) -> str:

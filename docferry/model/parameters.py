@@ -24,7 +24,7 @@ _CHINESE = {"zh": "zh-CN", "zh-hans": "zh-CN"}
 _FORMATS: dict[str, OutputFormat] = {name: name for name in get_args(OutputFormat)} | {"md": "markdown"}
 _RENDERINGS: dict[str, Rendering] = {name: name for name in get_args(Rendering)}
 _LANGUAGES = {name.lower(): name for name in LANGUAGES} | _CHINESE
-_EMAIL_LANGUAGES = {key: name for name in EMAIL_LANGUAGES for key in (name.lower(), name[:2])} | _CHINESE
+_EMAIL_LANGUAGES = {typed: name for name in EMAIL_LANGUAGES for typed in (name.lower(), name[:2])} | _CHINESE
 
 _ADDRESS = re.compile(r"[^@\s,;<>]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")

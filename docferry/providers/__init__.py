@@ -9,7 +9,7 @@ from docferry.errors import ConfigurationError, DocferryError
 from docferry.model.account import Account
 from docferry.providers.base import Provider
 from docferry.providers.http import Http
-from docferry.providers.pdfcraft import PdfCraft
+from docferry.providers.pdfcraft.provider import PdfCraft
 from docferry.providers.refabric import Refabric
 from docferry.settings import Settings
 
@@ -18,20 +18,14 @@ PROVIDERS: dict[str, Callable[[Account, Http], Provider]] = {"pdfcraft": PdfCraf
 
 def connect(account: Account, stall_seconds: float, on_answer: Callable[[str], None] = lambda status: None) -> Provider:
     """Connections don't survive a fork, so call this in the process that will use the provider."""
-    return _provider_class(account)(account, Http(account, stall_seconds, on_answer))
-
-
-def _provider_class(account: Account) -> Callable[[Account, Http], Provider]:
-    if account.provider in PROVIDERS:
-        return PROVIDERS[account.provider]
     choices = f"Account {account.name}'s provider must be {', '.join(PROVIDERS)}, or your own as module:Class"
-    if ":" not in account.provider:
+    if account.provider not in PROVIDERS and ":" not in account.provider:
         raise ConfigurationError(f"{choices}.")
     try:
-        own: Callable[[Account, Http], Provider] = resolve_name(account.provider)
+        provider_class = PROVIDERS.get(account.provider) or resolve_name(account.provider)
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigurationError(f"{choices}: {error}.") from None
-    return own
+    return provider_class(account, Http(account, stall_seconds, on_answer))
 
 
 def observe(settings: Settings, account_id: str, remote_id: str) -> Mapping[str, Any]:

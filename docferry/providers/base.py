@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, Protocol
 
 from docferry.conversion import Conversion, RemoteTask
+from docferry.model.accepts import ANYTHING, TASKS, Accepts
 from docferry.model.job import ErrorShape, JobRecord
 
 # Reads the job's source from its start, anew on each call.
@@ -12,6 +13,8 @@ SourceReader = Callable[[], Iterator[bytes]]
 
 class Provider(Protocol):
     """Every method raises Trouble when it can't finish, and TaskGone once the task is proved to have expired."""
+
+    accepts: Accepts = ANYTHING
 
     def create(self, job: JobRecord, conversion: Conversion) -> str | None:
         """Makes an unlaunched task, for free. Returns its id, or None if the service has no such stage."""
@@ -45,6 +48,8 @@ class Provider(Protocol):
 
 class DirectProvider(Provider):
     """For a service that takes a whole job in one request with an idempotency key. Add launch, read and download."""
+
+    accepts = TASKS
 
     def create(self, job: JobRecord, conversion: Conversion) -> None:
         return None

@@ -1,7 +1,10 @@
 """Tasks go through the same workers as documents."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -9,11 +12,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from docferry.errors import ConfigurationError
+from docferry.errors import ConfigurationError, InvalidRequest
 from docferry.web import refabric_events
 from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import PATIENCE, until
 
+ROOT = Path(__file__).parents[2]
 SECRET = "inbound-0123456789abcdef"
 
 
@@ -192,10 +196,44 @@ def test_there_is_no_webhook_address_without_a_long_secret(art):
         refabric_events.router(art.new_client(DOCFERRY_INBOUND_SECRET="short"))
 
 
-def test_the_third_provider_in_the_docs_works(art):
-    page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text()
+@pytest.fixture
+def acme(art):
+    page = (ROOT / "docs" / "providers.md").read_text()
     (art.folder / "acme.py").write_text(re.search(r"```python\n(# acme\.py.*?)```", page, re.DOTALL)[1])
-    art.env |= {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "acme:Acme", "PYTHONPATH": art.folder}
+    art.env |= {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "acme:Acme", "PYTHONPATH": f"{art.folder}{os.pathsep}{ROOT}"}
+
+
+@pytest.mark.usefixtures("acme")
+def test_a_document_for_the_provider_in_the_docs_fails_unpaid_and_frees_its_slot(art):
+    art.env["DOCFERRY_ACCOUNTS__ART__SLOTS"] = "1"
+    document, task = art.submit(account="art"), submit(art, {})
+    art.add_worker()
+
+    assert "takes tasks, not documents" in failed(document, "invalid_request").error.message
+    delivered(task)
+    failed(document.retry(pay=True), "invalid_request")
+    assert [account.holders for account in art.client.status() if account.name == "art"] == [[]]
+    assert (len(art.sandbox.requests("refabric_submit")), charges_for(art, {})) == (1, [1])
+
+
+def test_a_submit_refuses_what_a_built_in_provider_does_not_take_and_loads_no_http_client(art):
+    with pytest.raises(InvalidRequest, match="art takes tasks, not documents"):
+        art.submit(account="art")
+    with pytest.raises(InvalidRequest, match="default takes documents, not tasks"):
+        art.client.submit_task("/v1/tasks/draw", {}, out=art.out)
+    with pytest.raises(InvalidRequest, match="input may have at most 1,048,576 bytes of JSON"):
+        submit(art, "x" * 2**20)
+    assert art.client.jobs() == []
+
+    program = f"""import sys, docferry
+docferry.Client().submit({str(art.document())!r}, to="markdown", out="out")
+sys.exit("httpx" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", program], env=art.environment(), cwd=art.folder, check=True)
+    assert len(art.client.jobs()) == 1
+
+
+@pytest.mark.usefixtures("acme")
+def test_the_third_provider_in_the_docs_works(art):
     art.sandbox.inject("refabric_submit", "lose_answer")
     art.add_worker()
 

@@ -32,7 +32,6 @@ Content = bytes | bytearray | memoryview | BinaryIO
 # A file, a folder, or an upload with its name.
 BatchSource = Path | tuple[str, Content]
 
-MAX_TASK_INPUT = 2**20
 _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
 
@@ -53,10 +52,8 @@ def of_upload(
         entry = _of_document(submission, replace(source, origin=document.sha256), document, output, key, namesakes)
         entry["job"]["upload"] = True
         if submission.store:
-            entry["job"] |= {
-                "source": sources.put_in_store(submission.store, submission.ledger_id, file),
-                "stored": True,
-            }
+            stored = sources.put_in_store(submission.store, submission.ledger_id, file)
+            entry["job"] |= {"source": stored, "stored": True}
     return entry
 
 
@@ -130,14 +127,10 @@ def of_task(submission: Submission, path: str, task_input: Any, name: str | None
         text = json.dumps(task_input, sort_keys=True, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"input can't be written as JSON: {error}.", field="input") from None
-    if len(text) > MAX_TASK_INPUT:
-        raise InvalidRequest(f"input may have at most {MAX_TASK_INPUT:,} bytes of JSON.", field="input")
     sha256, output = hashlib.sha256(f"{path} {text}".encode()).hexdigest(), Output.of(Parameters("json"))
-    stem = (
-        Source.named(name).name
-        if name
-        else f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
-    )
+    submission.account.accepts.check(submission.account.name, "json", len(text), output.parameters)
+    unnamed = f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
+    stem = Source.named(name).name if name else unnamed
     target = posixpath.join(submission.subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
     # The same input may be meant to give a new result each time, so tasks never share a conversion.
     conversion = digest("task", submission.job_id(sha256, output, target, key), length=24)
@@ -169,8 +162,7 @@ def _refusal(source: str, output: Output, document: Document | None, error: Docf
 def _of_document(
     submission: Submission, source: Source, document: Document, output: Output, key: str | None, namesakes: bool = False
 ) -> Entry:
-    if submission.account.provider == "refabric":
-        raise InvalidRequest(f"Account {submission.account.name} takes tasks, not documents.", field="account")
+    submission.account.accepts.check(submission.account.name, document.format, document.size, output.parameters)
     output.parameters.check_input(document.format)
     wanted = submission.wanted(document.sha256, output)
     target, finding = _destination(submission, source, wanted, output, namesakes)

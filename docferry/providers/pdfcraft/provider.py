@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from docferry.conversion import Conversion, RemoteTask, TaskGone, Trouble
 from docferry.errors import DocferryError
+from docferry.model.accepts import DOCUMENTS
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers import transfer
@@ -20,6 +21,8 @@ _PREFERENCE = ("created", "failed", "running", "succeeded")
 
 
 class PdfCraft:
+    accepts = DOCUMENTS
+
     def __init__(self, account: Account, http: Http) -> None:
         self._http = http
         self._headers = {"Authorization": f"Bearer {account.api_key}", "Accept": "application/json"}
