@@ -1,7 +1,6 @@
 """Requests to a service's API, with every way that they can fail turned into Trouble."""
 
 import re
-import ssl
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -27,6 +26,9 @@ _URL_QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s"'<>)]*""", re.IGNORECASE)
 # Hiding a shorter API key, such as "sandbox" or "test", would only garble the service's words and codes.
 _SHORTEST_SECRET = 8
 
+# Loading the certificates takes longer than most requests, so it happens once.
+tls_context = cache(httpx.create_ssl_context)
+
 
 @dataclass(eq=False)
 class HttpTrouble(Trouble):
@@ -40,12 +42,6 @@ class HttpTrouble(Trouble):
         said = self.error
         error = DocferryError(said.message, code=code or said.code, retryable=scope != "final", field=said.field)
         return replace(self, error=error, scope=scope)
-
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    """Loading the certificates takes longer than most requests, so it happens once."""
-    return httpx.create_ssl_context()
 
 
 def quick_tries(attempt: Callable[[], T]) -> T:
@@ -103,13 +99,7 @@ class Http:
         self.retried_statuses: Collection[int] | None = None
 
     def request(
-        self,
-        method: str,
-        path: str,
-        headers: Mapping[str, str],
-        *,
-        body: Any = None,
-        query: Mapping[str, Any] | None = None,
+        self, method: str, path: str, headers: Mapping[str, str], *, body: Any = None, query: Any = None
     ) -> httpx.Response:
         """One try. `body` is bytes, or sent as JSON. No redirect is followed: only this host gets the API key."""
         content, as_json = (body, None) if isinstance(body, bytes) else (None, body)

@@ -6,6 +6,7 @@ This follows the vendor's page on reliability and has not been run against the l
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
@@ -55,6 +56,7 @@ class Refabric(DirectProvider):
         http.retried_statuses = (429, 500, 502, 503, 504)
         self._http = http
         self._headers = {account.auth_header: str(account.api_key), "Accept": "application/json"}
+        self._get = partial(http.request, "GET", headers=self._headers)
 
     def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
         assert job.task is not None
@@ -74,7 +76,7 @@ class Refabric(DirectProvider):
         if (job.trouble or {}).get("code") != CONTRADICTED:
             # Once, it may be a proxy's.
             raise Trouble(error, "job")
-        return _inconclusive("", error)
+        return RemoteTask("", "failed", error.to_dict(), inconclusive=True)
 
     def _classify_submit(self, trouble: HttpTrouble, conversion: Conversion) -> Trouble:
         if trouble.status == 403 and trouble.explained and trouble.scope == "key" and self._reachable():
@@ -96,11 +98,11 @@ class Refabric(DirectProvider):
             if trouble.scope != "final" or not self._reachable():
                 raise
             seen = f"reading job {remote_id} got: {trouble.error.message.rstrip('.')} ({trouble.error.code})"
-            return _inconclusive(remote_id, _contradiction("read_path", seen))
+            return RemoteTask(remote_id, "failed", _contradiction("read_path", seen).to_dict(), inconclusive=True)
         lifecycle = str(record.get("lifecycle"))
         if lifecycle not in LIFECYCLE:
             seen = f"job {remote_id} has {self._http.scrub(repr(record.get('lifecycle')))[:80]}"
-            return _inconclusive(remote_id, _contradiction("lifecycle", seen))
+            return RemoteTask(remote_id, "failed", _contradiction("lifecycle", seen).to_dict(), inconclusive=True)
         if LIFECYCLE[lifecycle] != "failed":
             return RemoteTask(remote_id, LIFECYCLE[lifecycle])
         if lifecycle == "cancelled" and self._has_part(remote_id):
@@ -139,7 +141,8 @@ class Refabric(DirectProvider):
                 raise TaskGone from None
             raise
         file.write(content)
-        return [self._shape(each, "warning") for each in _as_list(_at(result, SUMMARY, "warnings"))]
+        warnings = _at(result, SUMMARY, "warnings") or []
+        return [self._shape(each, "warning") for each in (warnings if isinstance(warnings, list) else [warnings])]
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # The list's shape is unknown, so each job is read by its id. Without any, this is the test of an API key.
@@ -175,9 +178,6 @@ class Refabric(DirectProvider):
             return False
         return True
 
-    def _get(self, path: str) -> httpx.Response:
-        return self._http.request("GET", path, self._headers)
-
     def _shape(self, said: Any, code: str) -> dict[str, Any]:
         """An error or a warning in docferry's one shape, whatever shape it came in."""
         known = said if isinstance(said, dict) else {"message": said}
@@ -202,18 +202,10 @@ def _is_last_word(trouble: HttpTrouble) -> bool:
     return trouble.explained and trouble.scope == "final"
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
 def _at(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
-
-
-def _inconclusive(remote_id: str, error: DocferryError) -> RemoteTask:
-    return RemoteTask(remote_id, "failed", error.to_dict(), inconclusive=True)
 
 
 def _contradiction(name: str, seen: str) -> DocferryError:

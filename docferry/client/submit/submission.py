@@ -108,13 +108,15 @@ class Submission:
         self.folder = OutputFolder(location, temporary=bool(self.subfolder))
         self.overwrite = bool(options.get("overwrite"))
         self._names_priority = bool(options.get("priority"))
+        if not isinstance(pay := options.get("pay"), bool | None):
+            raise InvalidRequest(f"pay must be true or false, not {type(pay).__name__}.", field="pay")
         self._shared = {
             "out": self.folder.location,
             "out_id": digest(self.folder.real_location, length=8),
             "temporary_out": locations.join(location, self.subfolder) if self.subfolder else None,
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
-            "pay_again": _flag("pay", options.get("pay")),
+            "pay_again": pay or None,
             "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
             **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
@@ -165,12 +167,6 @@ class Submission:
 
     def _request(self, sha256: str, output: Output, target: str) -> str:
         return digest(sha256, output.identity_text, locations.join(self.folder.real_location, target), length=16)
-
-
-def _flag(field: str, value: object) -> bool | None:
-    if value is not None and not isinstance(value, bool):
-        raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
-    return value or None
 
 
 def _priority(priority: object) -> int:

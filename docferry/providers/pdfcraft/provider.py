@@ -104,12 +104,11 @@ class PdfCraft:
             had = file.tell()
             try:
                 quick_tries(attempt)
+                return ()
             except Trouble as trouble:
                 # The next step would start from nothing, so a download that is getting somewhere goes on.
                 if trouble.scope != "job" or trouble.retry_after or file.tell() <= had:
                     raise
-            else:
-                return ()
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
@@ -167,20 +166,15 @@ class PdfCraft:
 
     def _is_gone(self, remote_id: str, path: str) -> bool:
         """A proxy or a wrong URL can answer 404 too. Only the real API can also list its tasks without this one."""
+        unlisted = False
         try:
-            if any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
-                return False
+            if unlisted := not any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
+                # Paging can miss a task while others leave the lists, so the task itself has the last word.
+                self._http.request("GET", path, self._headers)
         except Trouble as trouble:
             if trouble.concerns_account:
                 raise
-            return False
-        try:
-            # Paging can miss a task while others leave the lists, so the task itself has the last word.
-            self._http.request("GET", path, self._headers)
-        except Trouble as trouble:
-            if trouble.concerns_account:
-                raise
-            return isinstance(trouble, HttpTrouble) and trouble.status == 404
+            return unlisted and isinstance(trouble, HttpTrouble) and trouble.status == 404
         return False
 
     def _list(self, name: str, retry: bool = True) -> Iterator[dict[str, Any]]:
