@@ -1,4 +1,4 @@
-"""Makes the ledger's entries from files, folders, uploads and tasks."""
+"""Makes candidates for the ledger from files, folders, uploads and tasks."""
 
 import hashlib
 import io
@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, BinaryIO
 
-from docferry.client.submit.submission import Entry, Output, Path, Submission
+from docferry.client.submit.submission import Candidate, Output, Path, Submission
 from docferry.errors import DocferryError, InvalidRequest, OutputConflict
 from docferry.files import locations, sources
 from docferry.files.intake.documents import Document, inspect, inspect_location
@@ -35,62 +35,62 @@ BatchSource = Path | tuple[str, Content]
 _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
 
-def of_path(submission: Submission, path: Path, output: Output, key: str | None) -> Entry:
+def of_path(submission: Submission, path: Path, output: Output, key: str | None) -> Candidate:
     source = Source(locations.locate(path))
     return _of_document(submission, source, inspect_location(source.location), output, key)
 
 
 def of_upload(
     submission: Submission, content: Content, name: object, output: Output, key: str | None, *, namesakes: bool = False
-) -> Entry:
-    """Puts the bytes in the store. Whoever records the entry deletes them if the job doesn't take them."""
+) -> Candidate:
+    """Puts the bytes in the store. Whoever records the candidate deletes them if the job doesn't take them."""
     # Flask's and FastAPI's uploads call it `filename`; Django's and open files call it `name`.
     name = name or getattr(content, "filename", None) or getattr(content, "name", None)
     with _seekable(content) as file:
         document = inspect(file, Source.named(name).name if isinstance(name, str) else "The document")
         source = Source.named(name if isinstance(name, str) else f"{document.sha256[:12]}.{document.format}")
-        entry = _of_document(submission, replace(source, origin=document.sha256), document, output, key, namesakes)
-        entry["job"]["upload"] = True
+        candidate = _of_document(submission, replace(source, origin=document.sha256), document, output, key, namesakes)
+        candidate["job"]["upload"] = True
         if submission.store:
             stored = sources.put_in_store(submission.store, submission.ledger_id, file)
-            entry["job"] |= {"source": stored, "stored": True}
-    return entry
+            candidate["job"] |= {"source": stored, "stored": True}
+    return candidate
 
 
 def of_batch(
     submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
-) -> Iterator[Entry | PassedOver]:
-    """A source that is refused becomes an entry too, and never stops the rest.
+) -> Iterator[Candidate | PassedOver]:
+    """A source that is refused becomes a candidate too, and never stops the rest.
 
     `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
-    destination may prove to be a later source's result, so the entry that would replace it comes last.
+    destination may prove to be a later source's result, so the candidate that would replace it comes last.
     """
     owners: dict[str, str] = {}
-    last: list[Entry] = []
-    for entry in _each_entry(submission, named, outputs):
-        if not submission.overwrite or isinstance(entry, PassedOver) or "job" not in entry:
-            yield entry
-        elif entry["found"] == "conflict" and not submission.folder.is_as_delivered(entry["job"]["target"]):
-            last.append(entry)
+    last: list[Candidate] = []
+    for candidate in _each_candidate(submission, named, outputs):
+        if not submission.overwrite or isinstance(candidate, PassedOver) or "job" not in candidate:
+            yield candidate
+        elif candidate["found"] == "conflict" and not submission.folder.is_as_delivered(candidate["job"]["target"]):
+            last.append(candidate)
         else:
-            if entry["found"] == "there":
-                owners[entry["output_place"]] = entry["job"]["name"]
-            yield _sparing(entry, owners)
-    yield from (_sparing(entry, owners) for entry in last)
+            if candidate["found"] == "there":
+                owners[candidate["output_place"]] = candidate["job"]["name"]
+            yield _sparing(candidate, owners)
+    yield from (_sparing(candidate, owners) for candidate in last)
 
 
-def _sparing(entry: Entry, owners: dict[str, str]) -> Entry:
-    job = entry["job"]
-    if entry["found"] == "conflict" and (owner := owners.get(job["place"])):
+def _sparing(candidate: Candidate, owners: dict[str, str]) -> Candidate:
+    job = candidate["job"]
+    if candidate["found"] == "conflict" and (owner := owners.get(job["place"])):
         place = locations.join(job["out"], job["target"])
         message = f"{place} is the result of {owner}. Move it, or choose another folder."
-        entry["conflict"], job["overwrite"] = OutputConflict(message, field="out").to_dict(), None
-    return entry
+        candidate["conflict"], job["overwrite"] = OutputConflict(message, field="out").to_dict(), None
+    return candidate
 
 
-def _each_entry(
+def _each_candidate(
     submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
-) -> Iterator[Entry | PassedOver]:
+) -> Iterator[Candidate | PassedOver]:
     paths: list[Path] = []
     uploads: list[tuple[str, Content]] = []
     for number, each in enumerate(named, 1):
@@ -117,10 +117,10 @@ def _each_entry(
                     file = file or stack.enter_context(_seekable(content))
                     yield of_upload(submission, file, name, output, None, namesakes=stems[_stem(name)] > 1)
                 except DocferryError as error:
-                    yield _refusal(Source.named(name).name, output, None, error)
+                    yield _refused(Source.named(name).name, output, None, error)
 
 
-def of_task(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Entry:
+def of_task(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Candidate:
     if not isinstance(path, str) or len(path) > 500 or not _TASK_PATH.fullmatch(path):
         raise InvalidRequest("path must be the task's path under the base URL, such as /v1/tasks/draw.", field="path")
     try:
@@ -137,39 +137,39 @@ def of_task(submission: Submission, path: str, task_input: Any, name: str | None
     wanted = replace(submission.wanted(sha256, output), conversion=conversion)
     fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
     finding = submission.folder.search(target, False, wanted)
-    return submission.entry(wanted, output, target, finding, key, task={"path": path, "input": text}, **fields)
+    return submission.candidate(wanted, output, target, finding, key, task={"path": path, "input": text}, **fields)
 
 
 def _stem(name: str) -> str:
     return safe_stem(Source.named(name).name).casefold()
 
 
-def _of_source(submission: Submission, source: Source, outputs: Sequence[Output]) -> Iterator[Entry]:
+def _of_source(submission: Submission, source: Source, outputs: Sequence[Output]) -> Iterator[Candidate]:
     document = None
     for output in outputs:
         try:
             document = document or inspect_location(source.location)
             yield _of_document(submission, source, document, output, None)
         except DocferryError as error:
-            yield _refusal(source.location, output, document, error)
+            yield _refused(source.location, output, document, error)
 
 
-def _refusal(source: str, output: Output, document: Document | None, error: DocferryError) -> Entry:
+def _refused(source: str, output: Output, document: Document | None, error: DocferryError) -> Candidate:
     parameters, pages = output.parameters.to_dict(), document and document.pages
     return {"source": source, "parameters": parameters, "pages": pages, "error": error.to_dict()}
 
 
 def _of_document(
     submission: Submission, source: Source, document: Document, output: Output, key: str | None, namesakes: bool = False
-) -> Entry:
+) -> Candidate:
     submission.account.accepts.check(submission.account.name, document.format, document.size, output.parameters)
     output.parameters.check_input(document.format)
     wanted = submission.wanted(document.sha256, output)
     target, finding = _destination(submission, source, wanted, output, namesakes)
     with locations.reaching(source.location):
         device = os.stat(source.location).st_dev if locations.is_local(source.location) else None
-    fields = {"format": document.format, "size": document.size, "pages": document.pages, "device": device}
-    return submission.entry(wanted, output, target, finding, key, name=source.name, source=source.location, **fields)
+    fields = {"name": source.name, "format": document.format, "size": document.size, "pages": document.pages}
+    return submission.candidate(wanted, output, target, finding, key, source=source.location, device=device, **fields)
 
 
 def _destination(

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, Literal
 
-from docferry.client.submit.submission import Entry, Submission
+from docferry.client.submit.submission import Candidate, Submission
 from docferry.files import locations
 from docferry.files.intake.walk import PassedOver
 from docferry.ledger.jobs import CHUNK
@@ -41,32 +41,32 @@ class Plan:
         return {"documents": self.documents, "pages": self.pages, **asdict(self)}
 
 
-def make_plan(submission: Submission, entries: Iterable[Entry | PassedOver]) -> Plan:
+def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOver]) -> Plan:
     """The ledger decides, as it would for a submit. This only puts its decisions into words."""
-    plan, remaining = Plan(), iter(entries)
+    plan, remaining = Plan(), iter(candidates)
     held: dict[str, int] = {}
     places: dict[str, str] = {}
     bought: set[str] = set()
     while chunk := list(islice(remaining, CHUNK)):
-        jobs = [entry for entry in chunk if not isinstance(entry, PassedOver) and "job" in entry]
+        jobs = [candidate for candidate in chunk if not isinstance(candidate, PassedOver) and "job" in candidate]
         decisions = iter(submission.ledger.jobs.plan(submission.account, jobs, held, places))
-        for entry in chunk:
-            if isinstance(entry, PassedOver):
+        for candidate in chunk:
+            if isinstance(candidate, PassedOver):
                 plan.passed_over += 1
-            elif "job" in entry:
-                plan.rows.append(_row(entry, next(decisions), bought))
+            elif "job" in candidate:
+                plan.rows.append(_row(candidate, next(decisions), bought))
             else:
-                plan.rows.append(PlannedRow(entry["source"], "refuse", reason=entry["error"]["message"]))
+                plan.rows.append(PlannedRow(candidate["source"], "refuse", reason=candidate["error"]["message"]))
     return plan
 
 
-def _row(entry: Entry, decision: dict[str, Any], bought: set[str]) -> PlannedRow:
-    job = entry["job"]
+def _row(candidate: Candidate, decision: dict[str, Any], bought: set[str]) -> PlannedRow:
+    job = candidate["job"]
     action, reason = _in_words(decision, job["conversion"] in bought)
     if action == "convert":
         bought.add(job["conversion"])
     output = decision.get("output") or locations.join(job["out"], job["target"])
-    replaces = output if action != "refuse" and entry["conflict"] and decision.get("overwrite") else None
+    replaces = output if action != "refuse" and candidate["conflict"] and decision.get("overwrite") else None
     return PlannedRow(job["source"], action, job["pages"], output, reason, replaces)
 
 

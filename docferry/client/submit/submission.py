@@ -23,8 +23,8 @@ from docferry.model.text import digest
 from docferry.settings import Settings
 
 Path = str | os.PathLike[str]
-# What submit.lua takes for one source and output: a job with what is at its destination, or a refusal.
-Entry = dict[str, Any]
+# What the ledger is offered for one source and output: a job with what is at its destination, or an error.
+Candidate = dict[str, Any]
 
 MAX_KEY_LENGTH = 255
 MAX_START_TIMEOUT = 365 * 86400
@@ -135,9 +135,9 @@ class Submission:
         parts = ("key", _key(key)) if key is not None else (self._request(sha256, output, target),)
         return digest(self.account.id, *parts, length=16)
 
-    def entry(
+    def candidate(
         self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any
-    ) -> Entry:
+    ) -> Candidate:
         job |= {
             "id": self.job_id(wanted.sha256, output, target, key),
             "key": key,
