@@ -21,7 +21,7 @@ from docferry.settings import Settings
 
 if TYPE_CHECKING:
     # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
-    from docferry.client.submit.entries import BatchSource, Content
+    from docferry.client.submit.candidates import BatchSource, Content
     from docferry.client.submit.plan import Plan
     from docferry.client.submit.submission import Handling, Options, Output, Path, Submission
 
@@ -68,14 +68,14 @@ class Client:
         **options: "Unpack[Options]",
     ) -> Job:
         """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
-        from docferry.client.submit import entries, recording
+        from docferry.client.submit import candidates, recording
 
         submission, (output, *others) = self._submission(to, out, translate, options)
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
         if isinstance(source, str | os.PathLike):
-            return recording.record_job(submission, entries.of_path(submission, source, output, idempotency_key))
-        return recording.record_job(submission, entries.of_upload(submission, source, name, output, idempotency_key))
+            return recording.record_job(submission, candidates.of_path(submission, source, output, idempotency_key))
+        return recording.record_job(submission, candidates.of_upload(submission, source, name, output, idempotency_key))
 
     def submit_many(
         self,
@@ -87,12 +87,12 @@ class Client:
         **options: "Unpack[Options]",
     ) -> Batch:
         """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
-        from docferry.client.submit import entries, recording
+        from docferry.client.submit import candidates, recording
 
         batch = {"id": f"b{os.urandom(5).hex()}", "webhook": options.get("webhook") or None}
         submission, outputs = self._submission(to, out, translate, options, batch["id"])
         named = [sources] if isinstance(sources, str | os.PathLike) else sources
-        recording.record_batch(submission, entries.of_batch(submission, named, outputs), batch)
+        recording.record_batch(submission, candidates.of_batch(submission, named, outputs), batch)
         return self.batch(str(batch["id"]))
 
     def plan(
@@ -105,12 +105,12 @@ class Client:
         **options: "Unpack[Options]",
     ) -> "Plan":
         """What `submit_many` would convert, skip and refuse. It creates nothing."""
-        from docferry.client.submit import entries, plan
+        from docferry.client.submit import candidates, plan
 
         submission, outputs = self._submission(to, out, translate, options | {"on_done": None})
         submission.store = None
         named = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return plan.make_plan(submission, entries.of_batch(submission, named, outputs))
+        return plan.make_plan(submission, candidates.of_batch(submission, named, outputs))
 
     def submit_task(
         self,
@@ -123,14 +123,14 @@ class Client:
         **options: "Unpack[Handling]",
     ) -> Job:
         """Records a task for an account on a job API, such as Refabric's. Its result is saved as NAME.json."""
-        from docferry.client.submit import entries, recording
+        from docferry.client.submit import candidates, recording
         from docferry.client.submit.submission import Handling, Submission, refuse_unknown
 
         refuse_unknown(options, Handling)
         submission = Submission(
             self.ledger, self.settings, self.account(options.get("account")), out, options, owner=self.owner
         )
-        return recording.record_job(submission, entries.of_task(submission, path, input, name, idempotency_key))
+        return recording.record_job(submission, candidates.of_task(submission, path, input, name, idempotency_key))
 
     def get(self, job_id: str) -> Job:
         return Job(self.ledger, find_job(self.ledger, job_id))
