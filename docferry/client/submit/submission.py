@@ -23,8 +23,8 @@ from docferry.model.text import digest
 from docferry.settings import Settings
 
 Path = str | os.PathLike[str]
-# What submit.lua takes for one source and output: a job with what is at its destination, or a refusal.
-Entry = dict[str, Any]
+# What the ledger is offered for one source and output: a job with what is at its destination, or an error.
+Candidate = dict[str, Any]
 
 MAX_KEY_LENGTH = 255
 MAX_START_TIMEOUT = 365 * 86400
@@ -108,13 +108,15 @@ class Submission:
         self.folder = OutputFolder(location, temporary=bool(self.subfolder))
         self.overwrite = bool(options.get("overwrite"))
         self._names_priority = bool(options.get("priority"))
+        if not isinstance(pay := options.get("pay"), bool | None):
+            raise InvalidRequest(f"pay must be true or false, not {type(pay).__name__}.", field="pay")
         self._shared = {
             "out": self.folder.location,
             "out_id": digest(self.folder.real_location, length=8),
             "temporary_out": locations.join(location, self.subfolder) if self.subfolder else None,
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
-            "pay_again": _flag("pay", options.get("pay")),
+            "pay_again": pay or None,
             "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
             **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
@@ -133,9 +135,9 @@ class Submission:
         parts = ("key", _key(key)) if key is not None else (self._request(sha256, output, target),)
         return digest(self.account.id, *parts, length=16)
 
-    def entry(
+    def candidate(
         self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any
-    ) -> Entry:
+    ) -> Candidate:
         job |= {
             "id": self.job_id(wanted.sha256, output, target, key),
             "key": key,
@@ -165,12 +167,6 @@ class Submission:
 
     def _request(self, sha256: str, output: Output, target: str) -> str:
         return digest(sha256, output.identity_text, locations.join(self.folder.real_location, target), length=16)
-
-
-def _flag(field: str, value: object) -> bool | None:
-    if value is not None and not isinstance(value, bool):
-        raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
-    return value or None
 
 
 def _priority(priority: object) -> int:
