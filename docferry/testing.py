@@ -16,8 +16,10 @@ import pytest
 from docferry.client.client import Client
 from docferry.errors import DocferryError
 from docferry.ledger.address import embedded_socket
+from docferry.local import embedded
 from docferry.sandbox import Sandbox
 from docferry.settings import Settings
+from docferry.workers.supervisor import Supervisor
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +35,6 @@ class Rehearsal:
 @contextmanager
 def rehearsal(folder: str | os.PathLike[str], **options: Any) -> Iterator[Rehearsal]:
     """Runs everything under `folder`, with the sandbox's `options`. Meanwhile any new `Client()` joins it."""
-    # Every test run loads this module, and most need no Celery.
-    from docferry.local import embedded
-    from docferry.workers.supervisor import Supervisor
-
     root = Path(folder).absolute()
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
@@ -54,7 +52,7 @@ def rehearsal(folder: str | os.PathLike[str], **options: Any) -> Iterator[Rehear
         yield Rehearsal(client, sandbox, root / "out", log)
         with suppress(DocferryError):
             if not any(account.unfinished for account in client.status()):
-                supervisor.dismiss()
+                supervisor.kill()
 
 
 def _environment(own: Settings, sandbox: Sandbox, home: Path) -> dict[str, str]:

@@ -1,27 +1,17 @@
 """One Celery worker of a supervisor: `python -m docferry.workers POOL CONCURRENCY OWNER LOG_LEVEL`."""
 
 import os
-import signal
 import sys
-import threading
-import time
 from socket import gethostname
 
+from docferry.local.processes import follow_parent
 from docferry.settings import Settings
 from docferry.workers.celery_app import create_worker_app
 from docferry.workers.supervisor import POOLS, STOP_SECONDS
 
 
-def _follow_parent() -> None:
-    """Standard input closes when the supervisor stops, however it stops."""
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(STOP_SECONDS)
-    os._exit(1)
-
-
 def main(pool: str, concurrency: str, owner: str, log_level: str) -> None:
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    follow_parent(STOP_SECONDS)
     # Celery's advice against running as root, which containers and CI do, would open every log.
     os.environ["C_FORCE_ROOT"] = "1"
     settings = Settings.load()

@@ -47,7 +47,7 @@ def install(app: Celery, settings: Settings) -> None:
             "host": gethostname(),
             "pid": os.getpid(),
             "crew": os.getppid(),
-            "crew_size": int(os.environ.get("DOCFERRY_CREW_SIZE", 1)),
+            "crew_size": int(os.environ.get("DOCFERRY_SUPERVISED_WORKERS", 1)),
             "queues": list(app.amqp.queues.consume_from),
             "checks": outcome.result() if outcome and outcome.done() else None,
         }

@@ -1,18 +1,17 @@
 """What `docferry worker` runs: a Celery worker for the quick steps and another for transfers."""
 
 import os
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import IO, Self
 
 from docferry.errors import ConfigurationError
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
 from docferry.ledger.work import ANYONE
+from docferry.local.processes import Child, python_module
 from docferry.notify.signing import Signer
 from docferry.settings import Settings
 
@@ -48,31 +47,21 @@ class Supervisor:
         check_server(settings)
         slots = sum(account.slots for account in settings.accounts_with_keys())
         sizes = {"control": min(slots + 1, 8), "transfers": min(2 * slots, 8)}
-        # -P keeps the working directory, with an application's own modules, off the import path.
         self._commands = {
-            pool: [
-                sys.executable,
-                "-P",
-                "-m",
-                "docferry.workers",
-                pool,
-                str(concurrency or sizes[pool]),
-                owner,
-                log_level,
-            ]
+            pool: python_module("docferry.workers", pool, concurrency or sizes[pool], owner, log_level)
             for pool in pools
         }
         self._environment = os.environ | {
             "DOCFERRY_SANDBOX": str(settings.sandbox),
             "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",
             "DOCFERRY_ACCOUNT": settings.account,
-            "DOCFERRY_CREW_SIZE": str(len(pools)),
+            "DOCFERRY_SUPERVISED_WORKERS": str(len(pools)),
             # macOS would abort a forked process that looks up a host name.
             "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
             "PYTHONWARNINGS": "ignore:You're running the worker with superuser",
         }
         self._log_file = log_file
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._processes: dict[str, Child] = {}
         self._failed_starts = 0
         self._started_at = 0.0
 
@@ -83,26 +72,23 @@ class Supervisor:
 
     def __exit__(self, *exception: object) -> None:
         for process in self._processes.values():
-            _release(process)
+            process.ask_to_stop()
         for process in self._processes.values():
-            try:
+            with suppress(subprocess.TimeoutExpired):
                 process.wait(STOP_SECONDS + 1)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            process.end()
 
-    def dismiss(self) -> None:
-        """Ends workers that are known to be idle, without the seconds that Celery takes over a warm shutdown."""
+    def kill(self) -> None:
+        """For workers that are known to be idle. It saves the seconds that Celery takes over a warm shutdown."""
         for process in self._processes.values():
-            process.kill()
-            process.wait()
+            process.end()
 
-    def tend(self) -> None:
+    def restart_dead(self) -> None:
         """Starts again a worker that has died. Call it often."""
         for pool, process in self._processes.items():
             if process.poll() is None:
                 continue
-            _release(process)
+            process.end()
             failed = process.returncode > 0 and time.monotonic() - self._started_at < 30
             self._failed_starts = self._failed_starts + 1 if failed else 0
             if self._failed_starts > 4:
@@ -112,21 +98,11 @@ class Supervisor:
 
     def _start(self, pool: str) -> None:
         self._started_at = time.monotonic()
-        # Workers inherit this mask, so a terminal's Ctrl-C reaches the supervisor alone, which then stops them.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            self._processes[pool] = subprocess.Popen(
-                self._commands[pool],
-                env=self._environment,
-                stdin=subprocess.PIPE,
-                # Logs go to standard error. This has only Celery's remarks on shutting down.
-                stdout=subprocess.DEVNULL,
-                stderr=self._log_file,
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _release(process: subprocess.Popen[bytes]) -> None:
-    if process.stdin:
-        process.stdin.close()
+        # Logs go to standard error. Standard output has only Celery's remarks on shutting down.
+        self._processes[pool] = Child(
+            self._commands[pool],
+            own_session=False,
+            env=self._environment,
+            stdout=subprocess.DEVNULL,
+            stderr=self._log_file,
+        )

@@ -1,8 +1,6 @@
 """`convert`, `submit` and `wait`."""
 
-import os
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -10,8 +8,6 @@ from typer import Argument, Exit, Option
 from docferry.cli import summary
 from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
 from docferry.cli.output import note
-from docferry.errors import ConfigurationError
-from docferry.model.account import SANDBOX
 
 if TYPE_CHECKING:
     from docferry import Client
@@ -102,25 +98,16 @@ def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None
 
 def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> None:
     """Convert documents and wait for them. The same command again carries on, and pays nothing twice."""
-    from docferry.cli.progress import Follower
-    from docferry.workers.supervisor import NO_KEY, Supervisor
+    from docferry.cli import progress
+    from docferry.local.convert import ConvertRun, own_worker
 
-    settings, account = client.settings, client.account()
-    own_worker = bool(account.api_key) and (settings.redis_url is None or settings.sandbox)
-    if not account.api_key:
-        served = any(each.id == account.id and each.serves_anyone() for each in client.status())
-        if not served or account.service == SANDBOX:
-            raise ConfigurationError(NO_KEY, code="no_api_key")
-    with ExitStack() as stack:
-        supervisor = None
-        if own_worker:
-            client.owner = os.urandom(6).hex()
-            log_file = stack.enter_context(open(settings.home / "convert.log", "ab"))
-            log_file.truncate(0)
-            supervisor = stack.enter_context(Supervisor(settings, owner=client.owner, log_file=log_file))
+    with own_worker(client) as supervisor:
         batch = client.submit_many(**request)
         try:
-            Follower(client, batch, supervisor, quiet=as_json).follow()
+            run = ConvertRun(client, batch, supervisor, note)
+            with progress.display(client.ledger, batch, quiet=as_json) as show:
+                run.follow(show)
+            run.clear_up()
         except KeyboardInterrupt:
             goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
             note(f"Stopped with batch {batch.id} unfinished. {goes_on}")

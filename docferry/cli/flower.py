@@ -7,12 +7,11 @@ from typer import Option
 
 from docferry.cli.output import note
 from docferry.errors import DocferryError
-from docferry.local.listening import LOOPBACK, url_of
-from docferry.workers.flower import DEFAULT_PORT, listen, serving
+from docferry.local.listening import FLOWER_PORT, LOOPBACK, url_of
 
 
 def flower(
-    port: Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 takes a free one.")] = DEFAULT_PORT,
+    port: Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 takes a free one.")] = FLOWER_PORT,
     host: Annotated[
         str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_FLOWER_PASSWORD.")
     ] = LOOPBACK,
@@ -21,6 +20,7 @@ def flower(
     from docferry.ledger.address import RedisAddress
     from docferry.local import embedded
     from docferry.settings import Settings
+    from docferry.workers.flower import listen, serving
 
     settings = Settings.load()
     # A bad URL is reported here, not as the child's traceback.

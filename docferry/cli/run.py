@@ -10,6 +10,7 @@ from typer import Option
 
 from docferry.cli.common import Sandbox, connected
 from docferry.cli.output import note
+from docferry.local.listening import FLOWER_PORT
 
 if TYPE_CHECKING:
     from docferry import Client
@@ -39,12 +40,12 @@ def worker(
     """Run a worker. Add more, here or on other machines, to scale."""
     pools = [only] if only else list(Pool)
     with _working(sandbox, pools=pools, concurrency=concurrency, log_level=log_level.upper()) as (_, supervisor):
-        _tend(supervisor)
+        _supervise(supervisor)
 
 
 def up(
     sandbox: Sandbox = False,
-    flower_port: Annotated[int, Option(min=0, max=65535, help="Flower's port; 0 takes a free one.")] = 5555,
+    flower_port: Annotated[int, Option(min=0, max=65535, help="Flower's port; 0 takes a free one.")] = FLOWER_PORT,
     log_level: LogLevel = Level.INFO,
 ) -> None:
     """Keep Redis, a worker and Flower running, for an application under development."""
@@ -56,12 +57,12 @@ def up(
     ):
         # An application that names no service finds it through the workers, so they must have checked in.
         while not any(status.serves_anyone() for status in client.status()):
-            supervisor.tend()
+            supervisor.restart_dead()
             time.sleep(0.05)
         services = ", ".join(account.service for account in client.settings.accounts_with_keys())
         note(f"docferry is up, converting with: {services}. Ctrl-C stops it.")
         note(f"Flower: {address}/conversions")
-        _tend(supervisor)
+        _supervise(supervisor)
 
 
 @contextmanager
@@ -76,7 +77,7 @@ def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Supervi
         yield client, supervisor
 
 
-def _tend(supervisor: "Supervisor") -> None:
+def _supervise(supervisor: "Supervisor") -> None:
     while True:
         time.sleep(0.5)
-        supervisor.tend()
+        supervisor.restart_dead()

@@ -4,8 +4,6 @@ import fcntl
 import os
 import shutil
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +14,7 @@ from docferry.errors import ConfigurationError
 from docferry.files import locations
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
+from docferry.local.processes import Child, python_module
 from docferry.settings import Settings
 
 _START_SECONDS, _STOP_SECONDS = 300, 30
@@ -84,8 +83,7 @@ def _sandbox(settings: Settings) -> Iterator[str]:
     def command() -> list[str]:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port_file.write_text(port := str(probe.getsockname()[1]))
-        options = ["--port", port, "--data", "data", "--slots", str(settings.slots)]
-        return [sys.executable, "-P", "-m", "docferry", "sandbox", *options]
+        return python_module("docferry", "sandbox", "--port", port, "--data", "data", "--slots", settings.slots)
 
     with _shared(folder, command, lambda: _answers(("127.0.0.1", int(port_file.read_text()))), lambda: None):
         yield f"http://127.0.0.1:{port_file.read_text()}/v1/pcc-api"
@@ -125,25 +123,17 @@ def _start_unless_alive(folder: Path, command: Callable[[], list[str]]) -> bool:
         if not _try_lock(alive, fcntl.LOCK_EX):
             return False
         with open(folder / "log", "wb") as log:
-            # The shell leaves at once, so the keeper is nobody's child and no terminal's Ctrl-C reaches it.
-            keeper = [sys.executable, "-P", "-m", "docferry.local.server_supervisor", str(alive.fileno()), *command()]
-            subprocess.run(
-                ["/bin/sh", "-c", '"$@" &', "sh", *keeper],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[alive.fileno()],
-                start_new_session=True,
-                check=True,
-            )
-        return True
+            supervisor = python_module("docferry.local.server_supervisor", alive.fileno(), *command())
+            # The shell leaves at once. So the supervisor is nobody's child, and can outlive this command.
+            in_background = ["/bin/sh", "-c", '"$@" &', "sh", *supervisor]
+            with Child(in_background, cwd=folder, stdout=log, stderr=log, pass_fds=[alive.fileno()]):
+                return True
 
 
 def _leave(folder: Path, door: IO[str], users: IO[str]) -> None:
     fcntl.flock(door, fcntl.LOCK_EX)
     fcntl.flock(users, fcntl.LOCK_UN)
-    # If even a shared lock is refused, the keeper has already taken the exclusive one.
+    # If even a shared lock is refused, the supervisor has already taken the exclusive one.
     last = _try_lock(users, fcntl.LOCK_EX) or not _try_lock(users, fcntl.LOCK_SH)
     fcntl.flock(users, fcntl.LOCK_UN)
     if last:

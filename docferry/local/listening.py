@@ -6,6 +6,7 @@ import socket
 from docferry.errors import ConfigurationError
 
 LOOPBACK = "127.0.0.1"
+FLOWER_PORT = 5555
 
 
 def is_loopback(host: str) -> bool:

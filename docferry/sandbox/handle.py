@@ -5,13 +5,12 @@ import os
 import select
 import signal
 import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urljoin
 
 from docferry.errors import ConfigurationError
+from docferry.local.processes import Child, python_module
 from docferry.sandbox.options import Options
 from docferry.sandbox.remote import Remote
 
@@ -28,7 +27,7 @@ class Sandbox(Remote):
         self.host = host
         self.port = port
         self.options = Options(**options)
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Child | None = None
         super().__init__(self._url())
 
     def __enter__(self) -> Self:
@@ -96,19 +95,11 @@ class Sandbox(Remote):
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1/pcc-api"
 
     def _spawn(self) -> int:
-        # -P keeps modules in the working folder from shadowing ours. Its own session spares the
-        # server the terminal's Ctrl-C, so that it still answers while its clients wind down.
-        process = self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "docferry.sandbox.server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+        process = self._process = Child(python_module("docferry.sandbox.server"), stdout=subprocess.PIPE)
         assert process.stdin is not None
         assert process.stdout is not None
-        order = {"data": str(self.data_dir), "host": self.host, "port": self.port, "options": self.options.model_dump()}
-        process.stdin.write(json.dumps(order).encode() + b"\n")
+        setup = {"data": str(self.data_dir), "host": self.host, "port": self.port, "options": self.options.model_dump()}
+        process.stdin.write(json.dumps(setup).encode() + b"\n")
 
         output = select.poll()
         output.register(process.stdout, select.POLLIN)
@@ -120,9 +111,5 @@ class Sandbox(Remote):
 
     def _end(self, how: signal.Signals) -> None:
         process, self._process = self._process, None
-        if process is None:
-            return
-        # Leaving the block closes the pipes and reaps the child.
-        with process, suppress(ProcessLookupError, PermissionError):
-            if process.poll() is None:
-                os.killpg(process.pid, how)  # the group, so that no tesseract is left behind
+        if process:
+            process.end(how)

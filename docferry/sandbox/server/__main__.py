@@ -7,15 +7,13 @@ import asyncio
 import fcntl
 import json
 import os
-import select
-import signal
 import socket
 import sys
-import threading
 import time
 from pathlib import Path
 
 from docferry.errors import ConfigurationError
+from docferry.local.processes import follow_parent
 from docferry.sandbox.options import Options
 from docferry.sandbox.server.app import serve
 
@@ -23,32 +21,23 @@ LOCK_PATIENCE = 2
 
 
 def main() -> None:
-    order = json.loads(sys.stdin.readline())
-    threading.Thread(target=follow_parent, args=[os.getppid()], daemon=True).start()
-    folder = Path(order["data"])
+    setup = json.loads(sys.stdin.readline())
+    follow_parent()
+    folder = Path(setup["data"])
     try:
         lock(folder)
-        listener = listen(order["host"], order["port"])
+        listener = listen(setup["host"], setup["port"])
     except ConfigurationError as error:
         tell(error=error.message, code=error.code)
     except OSError as error:
         tell(error=str(error))
     else:
-        options = Options(**order["options"])
+        options = Options(**setup["options"])
         asyncio.run(serve(listener, folder, options, ready=lambda: tell(port=listener.getsockname()[1])))
 
 
 def tell(**answer: object) -> None:
     print(json.dumps(answer), flush=True)
-
-
-def follow_parent(parent: int) -> None:
-    # Only its end makes stdin readable again. A fork of the parent can keep it open, hence the other test.
-    while os.getppid() == parent and not select.select([sys.stdin], [], [], 0.5)[0]:
-        pass
-    if os.getpgrp() == os.getpid():
-        os.killpg(os.getpid(), signal.SIGKILL)
-    os._exit(0)
 
 
 def lock(folder: Path) -> None:

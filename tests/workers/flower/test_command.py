@@ -94,7 +94,7 @@ def test_running_moves_off_the_default_port_but_not_off_a_chosen_one(stack, monk
         port = taken.getsockname()[1]
         with pytest.raises(ConfigurationError, match="Can't listen"), flower_package.running(settings, port):
             pass
-        monkeypatch.setattr(flower_package, "DEFAULT_PORT", port)
+        monkeypatch.setattr(flower_package, "FLOWER_PORT", port)
         with flower_package.running(settings, port) as address:
             assert job.id in httpx.get(f"{address}/conversions", timeout=PATIENCE, trust_env=False).text
             (child,) = [each for each in psutil.Process().children() if "docferry.workers.flower" in each.cmdline()]

@@ -1,0 +1,151 @@
+"""The run of one `convert`: the worker that it brings, when it gives up, and what it finishes before it leaves."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from docferry.client.batch import Batch
+from docferry.client.client import Client
+from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable, NotFound
+from docferry.files.store import Store
+from docferry.model.account import SANDBOX
+from docferry.model.status import AccountStatus, Cause, read_status
+from docferry.model.text import counted
+from docferry.workers.housekeeping import tidy_results
+from docferry.workers.supervisor import NO_KEY, Supervisor
+
+# Waiting doesn't mend these, and the person who can is at the keyboard.
+_STOPS = ("key_refused", "no_credit", "wrong_base_url")
+_LOST = "Redis has lost this batch. Run the same command again; it pays nothing twice."
+_LOOK_EVERY, _LAST_RESULTS_SECONDS, _OUTBOX_SECONDS = 0.05, 3, 20
+
+
+def _paid(status: AccountStatus) -> int:
+    return status.counts["running"] + status.counts["downloading"]
+
+
+@contextmanager
+def own_worker(client: Client) -> Iterator[Supervisor | None]:
+    """A worker for this command's jobs alone. Yields None where the jobs are left to a deployment's workers."""
+    settings, account = client.settings, client.account()
+    if not account.api_key:
+        served = any(each.id == account.id and each.serves_anyone() for each in client.status())
+        if not served or account.service == SANDBOX:
+            raise ConfigurationError(NO_KEY, code="no_api_key")
+    if not account.api_key or (settings.redis_url is not None and not settings.sandbox):
+        yield None
+        return
+    client.owner = os.urandom(6).hex()
+    with open(settings.home / "convert.log", "ab") as log_file:
+        log_file.truncate(0)
+        with Supervisor(settings, owner=client.owner, log_file=log_file) as supervisor:
+            yield supervisor
+
+
+class ConvertRun:
+    def __init__(
+        self, client: Client, batch: Batch, supervisor: Supervisor | None, note: Callable[[str], None]
+    ) -> None:
+        self._ledger, self._owner = client.ledger, client.owner
+        self._store = Store(client.settings)
+        self._batch, self._supervisor, self._note = batch, supervisor, note
+        self._account: str = batch.record["account"]
+        self._outbox_queues = ["delete", f"refund:{self._account}"] + ["webhook"] * bool(client.settings.webhook_secret)
+        self._adopted_at = time.monotonic()
+        self._told: set[str] = set()
+        self._owners: set[str] = set()
+
+    def follow(self, show: Callable[[AccountStatus], None]) -> None:
+        """Returns when the batch has ended. Raises if it is held up by something that only a person can mend."""
+        started = time.monotonic()
+        while not self._batch.status.finished:
+            time.sleep(min(_LOOK_EVERY + (time.monotonic() - started) / 100, 0.25))
+            try:
+                status = self._status()
+                self._batch.reload()
+                show(status)
+                if not self._batch.status.finished:
+                    self._react(status)
+            except LedgerUnavailable as error:
+                self._tell(error.code, error)
+            except NotFound:
+                raise DocferryError(_LOST, code="ledger_lost", retryable=True) from None
+
+    def _status(self) -> AccountStatus:
+        if self._supervisor:
+            self._supervisor.restart_dead()
+        if status := read_status(self._ledger).get(self._account):
+            return status
+        raise NotFound(_LOST)
+
+    def _tell(self, code: str, cause: object) -> None:
+        if code not in self._told:
+            self._told.add(code)
+            self._note(f"Waiting: {cause}")
+
+    def _react(self, status: AccountStatus) -> None:
+        # Until this command's worker has checked in, what the ledger says of the key and the credit is old news.
+        if self._supervisor and not any(worker["owner"] == self._owner for worker in status.workers):
+            return
+        for cause in status.causes:
+            if cause.code in _STOPS:
+                self._stop(cause, status)
+            if cause.code not in ("abandoned", "credit_unproved"):
+                self._tell(cause.code, cause)
+        idle = status.counts["queued"] == status.unfinished and not status.paused
+        earlier, self._owners = self._owners, {worker["owner"] for worker in status.workers}
+        if self._supervisor and (earlier - self._owners or (idle and time.monotonic() - self._adopted_at > 2)):
+            # Another command that asked for the same jobs may have owned them, and gone.
+            ids = self._ledger.reports.batch_members(self._batch.id, "open")
+            list(self._ledger.jobs.control("adopt", ids, owner=self._owner))
+            self._adopted_at = time.monotonic()
+
+    def _stop(self, cause: Cause, status: AccountStatus) -> NoReturn:
+        patience = time.monotonic() + (_LAST_RESULTS_SECONDS if self._supervisor and cause.code == "no_credit" else 0)
+        while _paid(status) and time.monotonic() < patience:
+            time.sleep(_LOOK_EVERY)
+            status = self._status()
+        self._kill_idle_worker(status)
+        owed = f" It also collects {counted(_paid(status), 'paid result')}, so run it soon." * bool(_paid(status))
+        raise DocferryError(f"{cause} Then run the same command again.{owed}", code=cause.code, retryable=True)
+
+    def clear_up(self) -> None:
+        """Nobody else may be left to collect what an abandoned batch paid for, or to empty the outbox."""
+        if not self._supervisor:
+            return
+        status = self._status()
+        if self._others_at_work(status):
+            return
+        if paid := _paid(status):
+            self._note(f"Collecting {counted(paid, 'result')} that an earlier command paid for.")
+        patience = time.monotonic() + _OUTBOX_SECONDS
+        while self._owes(status, patience) and not self._others_at_work(status):
+            time.sleep(_LOOK_EVERY)
+            status = self._status()
+        self._kill_idle_worker(status)
+        tidy_results(self._store, self._ledger)
+        if left := status.unfinished:
+            self._note(
+                f"Earlier commands left {counted(left, 'job')} unfinished, and nothing more is spent on them here. "
+                "Run the same command again to go on, or see `docferry batches` and `docferry cancel`."
+            )
+
+    def _kill_idle_worker(self, status: AccountStatus) -> None:
+        busy = status.in_doubt or status.counts["downloading"] or self._others_at_work(status)
+        if self._supervisor and not busy:
+            self._supervisor.kill()
+            self._ledger.work.check_out(self._account, str(self._owner))
+
+    def _owes(self, status: AccountStatus, patience: float) -> bool:
+        collecting = _paid(status) > status.troubled_count
+        if any(cause.code in ("key_refused", "service_unreachable", "wrong_base_url") for cause in status.causes):
+            return False
+        # Reconciling can find that queued jobs were paid for.
+        unreconciled = status.unfinished > 0 and not status.reconciled
+        untried = self._ledger.outbox.untried(self._outbox_queues)
+        return collecting or ((unreconciled or untried or status.in_doubt) and time.monotonic() < patience)
+
+    def _others_at_work(self, status: AccountStatus) -> bool:
+        return any(worker["owner"] != self._owner for worker in status.workers)
