@@ -5,12 +5,12 @@ from typing import Any
 
 import billiard
 from celery import Celery
-from celery.backends.base import DisabledBackend
 from kombu import Connection, Queue
 
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.work import ANYONE
+from docferry.notify.celery_adapter import IsolatedApp
 from docferry.settings import Settings
 from docferry.tasks import chain
 from docferry.tasks.runner import Runner
@@ -20,13 +20,13 @@ from docferry.workers import inspection, lifecycle
 QUEUE_KINDS = ("control", "download", "upload")
 
 
-class App(Celery):
+class App(IsolatedApp):
     """Keeps the broker's URL out of the configuration, which Flower shows and CELERY_BROKER_URL overrides."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__("docferry", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader")
         self._broker_url, transport_options, tls = RedisAddress.of(settings).broker()
-        self.config_from_object(
+        super().__init__(
+            "docferry",
             {
                 "broker_transport_options": transport_options
                 | {
@@ -41,7 +41,6 @@ class App(Celery):
                 "broker_connection_max_retries": None,
                 "broker_channel_error_retry": True,
                 "task_ignore_result": True,
-                "task_publish_retry": False,
                 "worker_disable_prefetch": True,
                 "worker_disable_rate_limits": True,
                 "worker_cancel_long_running_tasks_on_connection_loss": False,
@@ -50,12 +49,7 @@ class App(Celery):
                 "worker_proc_alive_timeout": 30,
                 "worker_redirect_stdouts": False,
             },
-            force=True,
         )
-
-    def _get_backend(self) -> DisabledBackend:
-        # Status comes from the ledger. Any setting for this would yield to CELERY_RESULT_BACKEND.
-        return DisabledBackend(self)
 
     def connection_for_read(self, url: str | None = None, **kwargs: Any) -> Connection:
         return super().connection_for_read(self._broker_url, **kwargs)

@@ -18,7 +18,7 @@ log = logging.getLogger("docferry.worker")
 # A store that nothing has changed is still measured this often, since others use its disk too.
 MEASURE_ANYWAY = 60
 # Measuring reads the whole listing, so it takes at most one part in this many of the time.
-REST_FACTOR = 50
+PAUSE_FACTOR = 50
 SWEEP_EVERY = 3600
 # A submitter records its job within seconds of storing the file.
 ORPHAN_AFTER = 86400
@@ -56,20 +56,20 @@ def sweep_orphans(store: Store, ledger: Ledger, retention: float) -> None:
 
 class Housekeeping(Loop):
     def __init__(self, settings: Settings, ledger: Ledger, accounts: Sequence[str]) -> None:
-        super().__init__(ledger, "store")
+        super().__init__(ledger, "housekeeping", channel="store")
         self._store, self._accounts = Store(settings), accounts
         self._retention = settings.retention_days * 86400
         self._report = self._store.report([])
         self._changes: int | None = None
-        self._measured_at = self._rested_at = self._next_sweep = 0.0
+        self._measured_at = self._paused_until = self._next_sweep = 0.0
 
     def round(self) -> float:
         changes, now = self._tell_ledger(), time.monotonic()
         stale = changes != self._changes or self._report.trouble or now > self._measured_at + MEASURE_ANYWAY
-        if stale and now >= self._rested_at:
+        if stale and now >= self._paused_until:
             earlier, self._report = self._report, tidy_results(self._store, self.ledger)
             self._changes, self._measured_at = changes, time.monotonic()
-            self._rested_at = self._measured_at + REST_FACTOR * (self._measured_at - now)
+            self._paused_until = self._measured_at + PAUSE_FACTOR * (self._measured_at - now)
             if self._report.trouble and not earlier.trouble:
                 log.warning("The store can take no more: %s", self._report.trouble)
             self._tell_ledger()

@@ -46,8 +46,8 @@ def install(app: Celery, settings: Settings) -> None:
         return {
             "host": gethostname(),
             "pid": os.getpid(),
-            "crew": os.getppid(),
-            "crew_size": int(os.environ.get("DOCFERRY_SUPERVISED_WORKERS", 1)),
+            "supervisor": os.getppid(),
+            "supervised": int(os.environ.get("DOCFERRY_SUPERVISED_WORKERS", 1)),
             "queues": list(app.amqp.queues.consume_from),
             "checks": outcome.result() if outcome and outcome.done() else None,
         }

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -10,11 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 from celery import Celery, bootsteps, signals
-from celery.exceptions import OperationalError, Reject, WorkerLostError
+from celery.exceptions import OperationalError, Reject
 
 from docferry.errors import DocferryError
 from docferry.files import locations
 from docferry.monitoring import logs
+from docferry.notify.celery_adapter import crash_cause, pool_pids
 from docferry.settings import Settings
 from docferry.tasks.runner import INTERRUPT, Runner
 from docferry.workers.dispatcher import Dispatcher
@@ -27,8 +27,6 @@ log = logging.getLogger("docferry.worker")
 
 # Long enough for a launch to get its answer, and short enough for any rolling restart.
 GRACE_SECONDS = 1.0
-# What a person, an orchestrator or the out-of-memory killer sends. None of these proves anything about the document.
-_KILLED_FROM_OUTSIDE = re.compile(r"SIG(KILL|TERM|INT|HUP|QUIT)|exitcode (0|15|241)\b")
 
 
 def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str], owner: str) -> None:
@@ -54,8 +52,7 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
                 loop.start()
 
         def close(self, worker: Any) -> None:
-            pids = list(worker.pool.info["processes"]) if worker.pool and "processes" in worker.pool.info else []
-            threading.Thread(target=_interrupt_steps, args=(pids,), daemon=True).start()
+            threading.Thread(target=_interrupt_steps, args=(pool_pids(worker.pool),), daemon=True).start()
             for loop in loops:
                 loop.stop()
 
@@ -63,10 +60,7 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
         # Celery also fails a task whose chain it can't continue. That is only a lost message.
         if sender.app is not app or isinstance(exception, OperationalError | Reject):
             return
-        lost = isinstance(exception, WorkerLostError)
-        cause = None if lost and _KILLED_FROM_OUTSIDE.search(str(exception)) else f"{type(exception).__name__}."
-        if lost and cause:
-            cause = str(exception).partition(" Job:")[0]
+        cause = crash_cause(exception)
         with suppress(DocferryError):
             runner.ledger.work.crashed(args[0]["job"], args[0]["fence"], sender.name.rpartition(".")[2], cause)
 

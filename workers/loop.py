@@ -1,4 +1,4 @@
-"""A background thread that does a round of work, then sleeps until more is due or the ledger rings."""
+"""A background thread that does a round of work, then sleeps until more is due or the ledger wakes it."""
 
 import logging
 import threading
@@ -12,11 +12,12 @@ log = logging.getLogger("docferry.worker")
 
 
 class Loop(ABC):
-    def __init__(self, ledger: Ledger, bell: str) -> None:
+    def __init__(self, ledger: Ledger, name: str, channel: str) -> None:
+        """`name` is for the log. `channel` is where the ledger's scripts send this loop's wake-ups."""
         self.ledger = ledger
-        self._bell = WakeUp(ledger.connection, bell)
+        self._wake_up = WakeUp(ledger.connection, channel)
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=bell, daemon=True)
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     @abstractmethod
     def round(self) -> float:
@@ -28,7 +29,7 @@ class Loop(ABC):
     def stop(self) -> None:
         self._stopping.set()
         if self._thread.is_alive():
-            self._bell.ring()
+            self._wake_up.ring()
             self._thread.join(timeout=2)
 
     def _run(self) -> None:
@@ -45,4 +46,4 @@ class Loop(ABC):
                     unexpected = not isinstance(error, DocferryError)
                     log.warning("The %s loop will keep trying: %s", self._thread.name, error, exc_info=unexpected)
                 complaint = str(error)
-            self._bell.wait(sleep)
+            self._wake_up.wait(sleep)

@@ -1,4 +1,4 @@
-"""Runs what is owed beside the five steps, on threads of its own, so that a slow receiver delays no conversion."""
+"""Sends webhooks, callbacks and refunds, and deletes stored files. On threads, so a slow receiver delays no step."""
 
 import logging
 import threading
@@ -19,9 +19,9 @@ from docferry.settings import Settings
 from docferry.tasks.runner import Runner
 from docferry.workers.loop import Loop
 
-log = logging.getLogger("docferry.errands")
+log = logging.getLogger("docferry.outbox")
 
-AT_ONCE_PER_LINE = 16
+AT_ONCE_PER_QUEUE = 16
 SWEEP_EVERY = 60
 COMPLAIN_EVERY = 60
 LONGEST_WAIT = 3600
@@ -29,11 +29,12 @@ LONGEST_WAIT = 3600
 
 class OutboxRunner(Loop):
     def __init__(self, settings: Settings, runner: Runner) -> None:
-        super().__init__(runner.ledger, "errands")
+        super().__init__(runner.ledger, "outbox", channel="errands")
         self._runner = runner
         self._retention_days = settings.retention_days
         self._next_sweep = 0.0
         self._next_complaint = 0.0
+        # The queue of each item that is being tried, by the item's id.
         self._busy: dict[str, str] = {}
         self._handlers: dict[str, Callable[[OutboxItem], Attempt]] = {
             "delete": _delete,
@@ -52,9 +53,9 @@ class OutboxRunner(Loop):
         if "webhook" not in self._handlers:
             self._complain_of_waiting_webhooks()
         busy = self._busy.copy()
-        room = {line: AT_ONCE_PER_LINE - list(busy.values()).count(line) for line in self._handlers}
-        items, sleep = self.ledger.outbox.take(room, busy)
-        for item in items:
+        room = {queue: AT_ONCE_PER_QUEUE - list(busy.values()).count(queue) for queue in self._handlers}
+        due, sleep = self.ledger.outbox.take(room, busy)
+        for item in due:
             self._busy[item.id] = item.line
             threading.Thread(target=self._attempt, args=(item,), name=item.kind, daemon=True).start()
         return sleep

@@ -17,8 +17,8 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check Redis, the workers, the keys and the store, and say how to mend what is wrong. It costs nothing."""
-    from docferry.monitoring.doctor import examine, examine_host
     from docferry.settings import Settings
+    from docferry.workers.doctor import examine, examine_host
 
     findings = (examine_host if local else examine)(Settings.load(), timeout)
     healthy = all(finding.level != "failed" for finding in findings)

@@ -16,7 +16,7 @@ _TIMING = "Timing"
 
 def sandbox(
     host: Annotated[
-        str, Option(help="Address to listen on. Whoever can reach it can steer the sandbox.")
+        str, Option(help="Address to listen on. Whoever can reach it can control the sandbox.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 takes a free one.")] = 8765,
     data: Annotated[Path | None, Option(help="Folder that keeps tasks between runs.", show_default="temporary")] = None,

@@ -4,14 +4,13 @@ import json
 import uuid
 from typing import Any
 
-from celery import Celery
-from celery.backends.base import DisabledBackend
 from kombu import Connection, Exchange, Queue, binding
 from kombu.utils import json as typed_json
 
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.notify.backoff import backoff
+from docferry.notify.celery_adapter import IsolatedApp
 
 LONGEST_WAIT = 60
 JOB_HEADER = "docferry_job"
@@ -24,16 +23,12 @@ _TRANSPORT_DEFAULTS = {
 }
 
 
-class _Sender(Celery):
+class _Sender(IsolatedApp):
     """Stands in for the application's app. This process's CELERY_* variables don't reach it."""
 
     def __init__(self, connection: Connection, settings: dict[str, Any]) -> None:
-        super().__init__("docferry-callback", set_as_current=False, fixups=[], loader="celery.loaders.app:AppLoader")
+        super().__init__("docferry-callback", settings)
         self._own_connection = connection
-        self.config_from_object(settings | {"task_publish_retry": False}, force=True)
-
-    def _get_backend(self) -> DisabledBackend:
-        return DisabledBackend(self)
 
     def connection_for_write(self, url: str | None = None, **kwargs: Any) -> Connection:
         return self._own_connection.clone()
@@ -64,7 +59,10 @@ def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any])
     options |= {"headers": options.get("headers", {}) | {JOB_HEADER: item.subject}, "retry": False}
     broker["transport_options"] = _TRANSPORT_DEFAULTS | broker.get("transport_options", {})
     with Connection(**broker, connect_timeout=_PATIENCE) as connection:
-        connection.ensure_connection(max_retries=len(connection.alt), interval_start=0, interval_step=0)
+        # One try at each of the broker's addresses.
+        connection.ensure_connection(
+            max_retries=len(connection.info()["alternates"]), interval_start=0, interval_step=0
+        )
         with _Sender(connection, callback["settings"]) as app:
             app.send_task(
                 callback["task"],

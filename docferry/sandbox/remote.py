@@ -12,7 +12,7 @@ from docferry.sandbox.reports import LoggedRequest, RefabricJob, Stats, TaskRepo
 
 
 class Remote:
-    """Steers the sandbox that serves `base_url`, whoever started it. Safe across threads."""
+    """Controls the sandbox that serves `base_url`, whoever started it. Safe across threads."""
 
     def __init__(self, base_url: str) -> None:
         self.base_url = base_url

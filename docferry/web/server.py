@@ -5,11 +5,11 @@ from typing import cast
 
 import uvicorn
 from fastapi import FastAPI
-from starlette.formparsers import MultiPartParser
 
 from docferry.client.client import Client
 from docferry.monitoring import logs
 from docferry.web.app import create_app
+from docferry.web.starlette_adapter import spool_uploads_past
 
 _SECONDS_TO_FINISH_REQUESTS = 8
 
@@ -23,7 +23,7 @@ class _Server(uvicorn.Server):
 def prepare(client: Client) -> uvicorn.Server:
     logs.configure(client.settings, "INFO")
     # By default a megabyte of each file stays in memory, which adds up in a batch.
-    MultiPartParser.spool_max_size = 64 * 1024
+    spool_uploads_past(64 * 1024)
     config = uvicorn.Config(
         create_app(client),
         log_config=None,

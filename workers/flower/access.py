@@ -48,7 +48,7 @@ def _given_password(request: httputil.HTTPServerRequest) -> bytes:
         return b""
 
 
-class Refusal(web.RequestHandler):
+class RefusalHandler(web.RequestHandler):
     def initialize(self, error: DocferryError) -> None:
         self._error = error
 

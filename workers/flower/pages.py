@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 import prometheus_client
-from flower.views import BaseHandler
 
 from docferry.client.job import timestamp
 from docferry.errors import DocferryError, InvalidRequest, NotFound, PaymentRequired
@@ -13,6 +12,7 @@ from docferry.model.job import Status
 from docferry.model.text import counted, duration, printable
 from docferry.monitoring import metrics
 from docferry.workers.flower import chart, views
+from docferry.workers.flower.adapter import PageHandler
 
 
 def _status_of(error: DocferryError) -> int:
@@ -31,7 +31,7 @@ def _clock(moment: str) -> str:
     return f"{datetime.fromisoformat(moment):%Y-%m-%d %H:%M:%S} UTC"
 
 
-class _Page(BaseHandler):
+class _Page(PageHandler):
     def get_template_namespace(self) -> dict[str, Any]:
         helpers: dict[str, Any] = {"text": printable, "counted": counted, "duration": duration, "timestamp": timestamp}
         helpers |= {"link": _link, "clock": _clock}
@@ -96,6 +96,5 @@ class Metrics(_Page):
     async def get(self) -> None:
         """Fails as a whole when the ledger can't be read, so that Prometheus sees the target as down."""
         ours = await self.application.with_client(metrics.exposition)
-        self.application.purge_offline_worker_metrics()
         self.set_header("Content-Type", prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
-        self.write(ours + prometheus_client.generate_latest())
+        self.write(ours + self.application.celery_metrics())

@@ -14,7 +14,7 @@ from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.reply import Refusal, Reply, json_reply
+from docferry.sandbox.server.reply import Reply, RequestError, json_reply
 
 Answer = dict[str, Any]
 Action = Callable[[Call], Answer]
@@ -52,10 +52,10 @@ class Api:
         if entry.uuid and (task := self._service.store.find(entry.uuid)):
             entry.input_filename = task.input_filename
         elif entry.operation == "create":
-            with suppress(Refusal):
+            with suppress(RequestError):
                 entry.input_filename = bodies.Create.read(call.body).input_filename
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: RequestError) -> Reply:
         error: Answer = {"code": refusal.code, "message": refusal.message}
         if refusal.retryable is not None:
             error["retryable"] = refusal.retryable
@@ -100,7 +100,7 @@ class Api:
     def download_urls(self, call: Call) -> Answer:
         task, query = self._task(call), bodies.DownloadQuery.read(dict(call.request.query_params))
         if task.status != "succeeded":
-            raise Refusal(400, "SANDBOX_NO_RESULT", f"The task is {task.status}, and has no result.")
+            raise RequestError(400, "SANDBOX_NO_RESULT", f"The task is {task.status}, and has no result.")
         return self._links.for_reading(call.request, task.uuid, "result", query.filename)
 
     def observation(self, call: Call) -> Answer:
@@ -115,7 +115,7 @@ class Api:
     def notification(self, call: Call) -> Answer:
         task, settings = self._task(call), bodies.Notification.read(call.body)
         if task.status != "running":
-            raise Refusal(400, "SANDBOX_NOT_RUNNING", "Only a running task's notification can be changed.")
+            raise RequestError(400, "SANDBOX_NOT_RUNNING", "Only a running task's notification can be changed.")
         task.notification = settings.model_dump()
         self._service.store.save(task)
         return task.notification
@@ -127,7 +127,7 @@ class Api:
 
     async def _answer(self, action: Action, call: Call) -> Reply:
         if call.body and not call.request.headers.get("content-type", "").startswith("application/json"):
-            raise Refusal(415, "SANDBOX_INVALID_REQUEST", "Send the body as application/json.")
+            raise RequestError(415, "SANDBOX_INVALID_REQUEST", "Send the body as application/json.")
         answer = action(call)
         call.entry.task_status = answer.get("status")
         return json_reply(answer, 201 if call.entry.operation == "create" else 200)
@@ -136,7 +136,7 @@ class Api:
         scheme, _, key = call.request.headers.get("authorization", "").partition(" ")
         user = self._service.state.options.user_of(key)
         if scheme.lower() != "bearer" or user is None:
-            raise Refusal(401, "SANDBOX_UNAUTHORIZED", "The API key is missing or unknown.")
+            raise RequestError(401, "SANDBOX_UNAUTHORIZED", "The API key is missing or unknown.")
         return user
 
     def _task(self, call: Call) -> Task:

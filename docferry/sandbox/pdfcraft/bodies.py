@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from docferry.sandbox.server.reply import Refusal
+from docferry.sandbox.server.reply import RequestError
 
 # fmt: off
 Language = Literal[
@@ -18,8 +18,8 @@ Address = Annotated[str, StringConstraints(pattern=r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
 Prompt = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-def invalid(message: str) -> Refusal:
-    return Refusal(400, "SANDBOX_INVALID_REQUEST", message)
+def invalid(message: str) -> RequestError:
+    return RequestError(400, "SANDBOX_INVALID_REQUEST", message)
 
 
 class Input(BaseModel):

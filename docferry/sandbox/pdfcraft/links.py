@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from starlette.requests import Request
 
-from docferry.sandbox.server.reply import Refusal
+from docferry.sandbox.server.reply import RequestError
 from docferry.sandbox.server.state import State
 
 
@@ -39,9 +39,9 @@ class Links:
         query = dict(request.query_params)
         signature = query.pop("signature", "")
         if not hmac.compare_digest(signature.encode(), self._sign(request.method, request.url.path, query).encode()):
-            raise Refusal(403, "SignatureDoesNotMatch", "The link was altered, or is for another method.")
+            raise RequestError(403, "SignatureDoesNotMatch", "The link was altered, or is for another method.")
         if float(query["expires"]) <= time.time() or int(query["generation"]) < self._state.counters["link_generation"]:
-            raise Refusal(403, "AccessDenied", "The link has expired.")
+            raise RequestError(403, "AccessDenied", "The link has expired.")
 
     def expire_links(self) -> None:
         self._state.counters["link_generation"] += 1

@@ -7,7 +7,7 @@ from typing import Any
 from docferry.sandbox.pdfcraft.runner import Runner, duration
 from docferry.sandbox.pdfcraft.store import Store
 from docferry.sandbox.pdfcraft.task import Task
-from docferry.sandbox.server.reply import Refusal
+from docferry.sandbox.server.reply import RequestError
 from docferry.sandbox.server.state import State
 
 
@@ -24,7 +24,7 @@ class Service:
     def get(self, uuid: str, user: str | None = None) -> Task:
         task = self.store.find(uuid)
         if task is None or task.expired or user not in (None, task.user):
-            raise Refusal(404, "SANDBOX_NOT_FOUND", "There is no such task.")
+            raise RequestError(404, "SANDBOX_NOT_FOUND", "There is no such task.")
         return task
 
     def create(self, user: str, input_format: str, input_filename: str | None) -> Task:
@@ -35,9 +35,9 @@ class Service:
     def awaiting_file(self, uuid: str) -> Task:
         task = self.get(uuid)
         if task.uploaded:
-            raise Refusal(412, "SANDBOX_ALREADY_UPLOADED", "An uploaded file can't be replaced.")
+            raise RequestError(412, "SANDBOX_ALREADY_UPLOADED", "An uploaded file can't be replaced.")
         if task.finished_at:
-            raise Refusal(403, "SANDBOX_TASK_ENDED", "The task has ended.")
+            raise RequestError(403, "SANDBOX_TASK_ENDED", "The task has ended.")
         return task
 
     def attach(self, uuid: str, file: Path, sha256: str, pages: int) -> None:
@@ -53,14 +53,14 @@ class Service:
         if task.parameters is not None:
             raise self._conflict("TRANSFORM_ALREADY_LAUNCHED", "The task was launched with other parameters.")
         if task.finished_at:
-            raise Refusal(409, "SANDBOX_TASK_ENDED", "The task ended before its launch.")
+            raise RequestError(409, "SANDBOX_TASK_ENDED", "The task ended before its launch.")
         if not task.uploaded:
-            raise Refusal(400, "SANDBOX_NOT_UPLOADED", "Upload the file before launching.")
+            raise RequestError(400, "SANDBOX_NOT_UPLOADED", "Upload the file before launching.")
         running = self.store.count_running(task.user)
         if running >= options.slots:
             raise self._conflict("TRANSFORM_CONCURRENCY_LIMIT", f"At most {options.slots} tasks can run at once.")
         if options.credit is not None and counters["credit_spent"] >= options.credit:
-            raise Refusal(402, "OOMOL_INSUFFICIENT_CREDIT", "The account has no credit left.")
+            raise RequestError(402, "OOMOL_INSUFFICIENT_CREDIT", "The account has no credit left.")
         self._start(task, parameters)
         counters["credit_spent"] += 1
         counters["max_running"] = max(counters["max_running"], running + 1)
@@ -72,7 +72,7 @@ class Service:
 
     def refund(self, task: Task) -> None:
         if task.refund_status not in ("available", "submitted"):
-            raise Refusal(400, "SANDBOX_NOT_REFUNDABLE", "The task isn't eligible for a refund.")
+            raise RequestError(400, "SANDBOX_NOT_REFUNDABLE", "The task isn't eligible for a refund.")
         task.refund_status = "submitted"
         self.store.save(task)
 
@@ -83,9 +83,9 @@ class Service:
         self.store.save(task)
         self.runner.start(task)
 
-    def _conflict(self, code: str, message: str) -> Refusal:
+    def _conflict(self, code: str, message: str) -> RequestError:
         self.state.counters["conflicts_409"] += 1
-        return Refusal(409, code, message)
+        return RequestError(409, code, message)
 
     def _grant_credit(self, changes: dict[str, Any]) -> None:
         if "credit" in changes:

@@ -14,7 +14,7 @@ from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.reply import FilePart, Refusal, Reply
+from docferry.sandbox.server.reply import FilePart, Reply, RequestError
 
 _MEDIA_TYPES = {"pdf": "application/pdf", "epub": "application/epub+zip", "markdown": "application/zip"}
 _RANGE = re.compile(r"bytes=(\d+)-(\d*)|bytes=-(\d+)")
@@ -47,7 +47,7 @@ class Storage:
         if "authorization" in call.request.headers:
             self._service.state.counters["key_leaks"] += 1
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: RequestError) -> Reply:
         body = f"<Error><Code>{escape(refusal.code)}</Code><Message>{escape(refusal.message)}</Message></Error>"
         return Reply(refusal.status, body.encode(), {"content-type": "application/xml"})
 
@@ -55,10 +55,10 @@ class Storage:
         service, headers = self._service, call.request.headers
         task = service.awaiting_file(self._admit(call))
         if "transfer-encoding" in headers or "content-length" not in headers:
-            raise Refusal(411, "MissingContentLength", "Storage takes no chunked upload.")
+            raise RequestError(411, "MissingContentLength", "Storage takes no chunked upload.")
         for name, value in upload_headers(task).items():
             if headers.get(name) != value:
-                raise Refusal(403, "SignatureDoesNotMatch", f"The header {name} is missing or was changed.")
+                raise RequestError(403, "SignatureDoesNotMatch", f"The header {name} is missing or was changed.")
 
         scratch, digest = service.store.scratch_path(), hashlib.sha256()
         try:
@@ -80,7 +80,7 @@ class Storage:
         else:
             path, kind = self._result(task), (task.parameters or {})["output_format"]
         if not path.exists():
-            raise Refusal(404, "NoSuchKey", "There is no such file.")
+            raise RequestError(404, "NoSuchKey", "There is no such file.")
 
         size = path.stat().st_size
         headers = {"content-type": _MEDIA_TYPES[kind], "etag": f'"{path.name}"'}
@@ -95,7 +95,7 @@ class Storage:
 
     def _admit(self, call: Call) -> str:
         if "authorization" in call.request.headers:
-            raise Refusal(400, "InvalidArgument", "A signed link takes no Authorization header.")
+            raise RequestError(400, "InvalidArgument", "A signed link takes no Authorization header.")
         self._links.check(call.request)
         return str(call.request.path_params["uuid"])
 

@@ -9,7 +9,7 @@ from docferry.sandbox.refabric.jobs import Jobs, Script
 from docferry.sandbox.reports import RefabricJob
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.reply import Refusal, Reply, json_reply
+from docferry.sandbox.server.reply import Reply, RequestError, json_reply
 
 
 class Api:
@@ -29,7 +29,7 @@ class Api:
         call.entry.uuid = call.request.path_params.get("job_id")
         call.entry.input_filename = call.request.path_params.get("task")
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: RequestError) -> Reply:
         retryable = refusal.status in self.gateway_statuses if refusal.retryable is None else refusal.retryable
         error = {"code": refusal.code, "message": refusal.message, "retryable": retryable, "field": refusal.field}
         return json_reply({"error": error}, refusal.status)
@@ -38,15 +38,17 @@ class Api:
         user, headers = self._user(call), call.request.headers
         timeout = headers.get("x-refabric-start-timeout")
         if timeout is not None and not (timeout.isdecimal() and int(timeout) > 0):
-            raise Refusal(400, "invalid_header", "Give whole seconds, 1 or more.", False, "X-Refabric-Start-Timeout")
+            raise RequestError(
+                400, "invalid_header", "Give whole seconds, 1 or more.", False, "X-Refabric-Start-Timeout"
+            )
         path, key = f"/v1/tasks/{call.request.path_params['task']}", headers.get("idempotency-key")
         try:
             job = self._jobs.submit(user, path, json.loads(call.body), key, int(timeout) if timeout else None)
         except ValidationError as error:
             first = error.errors()[0]
-            raise Refusal(422, "invalid_input", f"{first['msg']}.", False, str(first["loc"][0])) from None
+            raise RequestError(422, "invalid_input", f"{first['msg']}.", False, str(first["loc"][0])) from None
         except ValueError:
-            raise Refusal(400, "invalid_json", "The body isn't JSON.", False) from None
+            raise RequestError(400, "invalid_json", "The body isn't JSON.", False) from None
         call.entry.uuid = job.job_id
         return json_reply(_record(job), 202)
 
@@ -59,7 +61,7 @@ class Api:
     async def result(self, call: Call) -> Reply:
         job = self._job(call)
         if not job.charged:
-            raise Refusal(409, "no_result", f"The job is {job.lifecycle}.", retryable=job.held > 0)
+            raise RequestError(409, "no_result", f"The job is {job.lifecycle}.", retryable=job.held > 0)
         warnings = [
             {"code": "output_missing", "message": f"Output {number + 1} was not made."}
             for number in range(job.charged, Script.of(job.input).outputs)
@@ -74,7 +76,7 @@ class Api:
     def _user(self, call: Call) -> str:
         if user := self._jobs.state.options.user_of(call.request.headers.get("x-sandbox-key", "")):
             return user
-        raise Refusal(401, "unauthorized", "Send a known key as X-Sandbox-Key.", False)
+        raise RequestError(401, "unauthorized", "Send a known key as X-Sandbox-Key.", False)
 
 
 def _record(job: RefabricJob) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from uuid import uuid4
 from pydantic import BaseModel, Field
 
 from docferry.sandbox.reports import RefabricJob
-from docferry.sandbox.server.reply import Refusal
+from docferry.sandbox.server.reply import RequestError
 from docferry.sandbox.server.state import State
 
 
@@ -43,11 +43,11 @@ class Jobs:
         estimate, jobs = Script.of(task_input).outputs, self.of(user)
         if first := next((job for job in jobs if key and job.idempotency_key == key), None):
             if (first.path, first.input, first.start_timeout) != (path, task_input, timeout):
-                raise Refusal(409, "idempotency_conflict", "The key belongs to another request.", False)
+                raise RequestError(409, "idempotency_conflict", "The key belongs to another request.", False)
             return first
         balance = self.state.options.balance
         if balance is not None and sum(job.held + job.charged for job in jobs) + estimate > balance:
-            raise Refusal(402, "insufficient_balance", "The balance doesn't cover the estimate.", False)
+            raise RequestError(402, "insufficient_balance", "The balance doesn't cover the estimate.", False)
         job = RefabricJob(f"job_{uuid4().hex}", user, path, task_input, key, timeout, time.time(), held=estimate)
         return self._save(job)
 
@@ -58,7 +58,7 @@ class Jobs:
     def get(self, user: str, job_id: str) -> RefabricJob:
         job = self._jobs.get(job_id)
         if job is None or job.user != user:
-            raise Refusal(404, "job_not_found", "There is no such job.", False, "job_id")
+            raise RequestError(404, "job_not_found", "There is no such job.", False, "job_id")
         return self._advance(job)
 
     def refabric_jobs(self) -> list[dict[str, Any]]:

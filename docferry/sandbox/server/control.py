@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from docferry.sandbox.faults import EVERY_API_OPERATION, Fault
 from docferry.sandbox.server.gateway import Gateway
-from docferry.sandbox.server.reply import Refusal
+from docferry.sandbox.server.reply import RequestError
 
 
 class Control:
@@ -53,11 +53,11 @@ class Control:
         command = self._commands.get(request.path_params["command"])
         if command is None:
             return PlainTextResponse(f"The commands are {', '.join(self._commands)}.", 404)
-        # A web page can't send this type to another origin unasked, so no page can steer the sandbox.
+        # A web page can't send this type to another origin unasked, so no page can control the sandbox.
         if not request.headers.get("content-type", "").startswith("application/json"):
             return PlainTextResponse("Send the arguments as application/json.", 415)
         try:
             result = command(**await request.json())
             return JSONResponse(await result if inspect.isawaitable(result) else result)
-        except (Refusal, TypeError, ValueError) as error:
+        except (RequestError, TypeError, ValueError) as error:
             return PlainTextResponse(str(error), 400)

@@ -15,7 +15,7 @@ from docferry.sandbox.faults import Fault
 from docferry.sandbox.reports import LoggedRequest
 from docferry.sandbox.server.call import Call
 from docferry.sandbox.server.fault_injector import FaultInjector
-from docferry.sandbox.server.reply import Refusal, Reply, html_reply, json_reply
+from docferry.sandbox.server.reply import Reply, RequestError, html_reply, json_reply
 from docferry.sandbox.server.state import State
 
 LOG_LENGTH = 50_000
@@ -33,7 +33,7 @@ class Host(Protocol):
     def identify(self, call: Call) -> None:
         """Note in the call's log entry which task it is about. Runs before any fault."""
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: RequestError) -> Reply:
         """This host's form of an error."""
 
 
@@ -109,7 +109,7 @@ class Endpoint:
             await call.pass_gate("before")
         try:
             reply = await self.handler(call)
-        except Refusal as refusal:
+        except RequestError as refusal:
             reply = self.host.word(refusal)
         await call.pass_gate("after")
         return reply
@@ -119,7 +119,7 @@ class Endpoint:
         match fault.body or ("json" if has_details else "html"):
             case "json":
                 code = fault.code or "SANDBOX_INJECTED"
-                reply = self.host.word(Refusal(fault.status, code, fault.message, fault.retryable))
+                reply = self.host.word(RequestError(fault.status, code, fault.message, fault.retryable))
             case "html":
                 reply = html_reply(f"{fault.status} {responses.get(fault.status, 'Error')}", fault.status)
             case _:

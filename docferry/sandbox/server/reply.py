@@ -34,7 +34,7 @@ class Reply:
                 yield file.read(min(_CHUNK, self.body.stop - position))
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request is turned down. Each service words this in its own way."""
 
     def __init__(

@@ -31,34 +31,34 @@ _SHARE = "Set DOCFERRY_STORE to an s3:// location, or to a folder at the same pa
 
 def examine(settings: Settings, patience: float) -> list[Check]:
     """Every check. `patience` is how many seconds the workers have to answer."""
-    findings: list[Check] = []
+    results: list[Check] = []
     replies: list[Reply] = []
     stores: list[StoreReport] = []
     with ExitStack() as stack:
         question: dict[str, str] = {"store": settings.store_location, "probe": "0" * 16}
-        store_finding = None
+        store_fault = None
         try:
             question["probe"] = stack.enter_context(inspection.probe_in(settings.store_location))
         except DocferryError as error:
-            store_finding = Check("store", "failed", error.message, _SHARE)
+            store_fault = Check("store", "failed", error.message, _SHARE)
         try:
             stack.enter_context(embedded.services(settings))
             ledger = _open_ledger(settings, stack)
             with ledger.connection.redis() as client:
-                findings += checks.judge(client.info())
-            if not any(finding.check == "redis" for finding in findings):
+                results += checks.judge(client.info())
+            if not any(result.check == "redis" for result in results):
                 statuses = list(read_status(ledger).values())
                 stores = read_stores(ledger) if settings.redis_url else []
                 known = {(worker["host"], worker["pid"]) for each in statuses for worker in each.workers}
                 replies = _ask(settings, question, known, patience)
-                findings += _workers(settings, statuses, replies)
-                findings += _silent(known, replies, checked=True)
+                results += _workers(settings, statuses, replies)
+                results += _silent(known, replies, checked=True)
         except DocferryError as error:
-            findings.append(_no_redis(error))
-    findings += _keys(settings, replies)
-    if store_finding:
-        return [*findings, store_finding]
-    return [*findings, *_store(settings, replies), *map(_room, stores or [Store(settings).report()])]
+            results.append(_no_redis(error))
+    results += _keys(settings, replies)
+    if store_fault:
+        return [*results, store_fault]
+    return [*results, *_store(settings, replies), *map(_room, stores or [Store(settings).report()])]
 
 
 def examine_host(settings: Settings, patience: float) -> list[Check]:
@@ -112,8 +112,8 @@ def _ask(
             except failures as error:
                 raise LedgerUnavailable(f"Celery can't use Redis: {error}") from None
             for reply in (reply for answer in answers or [] for reply in answer.values()):
-                # An older worker answers with an error, and so counts as silent.
-                if "host" in reply and host in (None, reply["host"]):
+                # An older worker answers with an error or in other words, and so counts as silent.
+                if "supervisor" in reply and host in (None, reply["host"]):
                     replies[reply["host"], reply["pid"]] = reply
             if time.monotonic() > deadline or not any(_silent(known, list(replies.values()), bool(question))):
                 return list(replies.values())
@@ -122,8 +122,8 @@ def _ask(
 def _silent(known: set[tuple[str, int]], replies: list[Reply], checked: bool) -> Iterator[Check]:
     """Only a worker's control half is in the ledger, so each half also says how many there should be."""
     hosts = {host for host, _ in known - {(reply["host"], reply["pid"]) for reply in replies}}
-    crews = Counter((reply["host"], reply["crew"], reply["crew_size"]) for reply in replies)
-    hosts |= {host for (host, _, size), answered in crews.items() if answered < size}
+    supervisors = Counter((reply["host"], reply["supervisor"], reply["supervised"]) for reply in replies)
+    hosts |= {host for (host, _, size), answered in supervisors.items() if answered < size}
     for host in sorted(hosts):
         yield Check("workers", "failed", f"A worker on {host} doesn't answer.", _RESTART)
     for host in sorted({reply["host"] for reply in replies if checked and not reply["checks"]}):
@@ -133,21 +133,21 @@ def _silent(known: set[tuple[str, int]], replies: list[Reply], checked: bool) ->
 
 def _workers(settings: Settings, statuses: list[AccountStatus], replies: list[Reply]) -> Iterator[Check]:
     kinds: dict[tuple[str, str], set[str]] = defaultdict(set)
-    crews: dict[str, set[tuple[str, int]]] = defaultdict(set)
+    supervisors: dict[str, set[tuple[str, int]]] = defaultdict(set)
     for reply in replies:
         for account, key, kind in (queue.rsplit(".", 2) for queue in reply["queues"]):
             if not key.startswith("store-"):
                 kinds[account, key].add(kind)
-            crews[account].add((reply["host"], reply["crew"]))
+            supervisors[account].add((reply["host"], reply["supervisor"]))
     for (account, _), served in sorted(kinds.items()):
         for kind, pool in (("control", "control"), ("download", "transfers")):
             if kind not in served:
                 message = f"No worker serves {pool} for account {account}."
                 yield Check("workers", "failed", message, f"Run `docferry worker --only {pool}` with the same key.")
-    for account, serving in sorted(crews.items()):
+    for account, serving in sorted(supervisors.items()):
         hosts = _listed(host for host, _ in serving)
         yield Check("workers", "ok", f"Account {account} has {counted(len(serving), 'worker')}, on {hosts}.")
-    waiting = [each for each in statuses if each.unfinished and each.id not in crews and not each.workers]
+    waiting = [each for each in statuses if each.unfinished and each.id not in supervisors and not each.workers]
     for each in waiting:
         message = f"Account {each.id} has {counted(each.unfinished, 'unfinished job')} and no worker."
         fix = "Run `docferry worker --sandbox`." if each.service == SANDBOX else "Run `docferry worker` with its key."

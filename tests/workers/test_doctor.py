@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from docferry.ledger.checks import judge
-from docferry.monitoring.doctor import examine, examine_host
+from docferry.workers.doctor import examine, examine_host
 from tests.support.processes import free_port
 from tests.support.stack import API_KEY
 from tests.support.waiting import PATIENCE, until
@@ -59,7 +59,7 @@ def test_the_health_check_follows_this_hosts_worker_and_asks_nothing_of_the_serv
     assert live.run("doctor", "--local").returncode == 0
 
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr("docferry.monitoring.doctor.gethostname", lambda: "elsewhere")
+        elsewhere.setattr("docferry.workers.doctor.gethostname", lambda: "elsewhere")
         assert "No worker is alive on elsewhere" in faults(live, examine_host)["workers"]
 
     transfers = [process for process in live.worker.descendants() if "transfers" in process.cmdline()]

@@ -1,14 +1,23 @@
-"""What Flower's own pages need in order to show docferry's workers well, and none of their secrets."""
+"""Flower documents no Python API, so only this module imports it. It fits Flower's own pages to docferry's workers."""
 
 import asyncio
+import os
+from pathlib import Path
 from typing import Any
 
+import prometheus_client
 from celery import Celery
+from flower import urls
 from flower.api.tasks import GetQueueLengths
+from flower.app import Flower
 from flower.events import Events
 from flower.inspector import Inspector
+from flower.options import options
+from flower.views import BaseHandler
 from flower.views.broker import BrokerView
 from flower.views.tasks import TasksView
+from tornado import template
+from tornado.ioloop import IOLoop
 
 from docferry.model.job import Status
 
@@ -24,13 +33,50 @@ TASK_COLUMNS = {
 }
 # A worker says that it is online a moment before it listens for commands.
 _GREETING_DELAYS = (0, 0.05, 0.2, 1)
+_NAVIGATION = '<ul class="app-nav navbar-nav">'
+_STYLES = '<link rel="stylesheet" href="/conversions/static/conversions.css">'
+# Flower's default of 100,000 would take hundreds of megabytes. The ledger has the whole history.
+_TASKS_KEPT = 10_000
+_FORGET_WORKERS_AFTER = 600
+
+PageHandler = BaseHandler
+
+
+class ExtensibleFlower(Flower):
+    """Takes a folder of further templates. It checks no request: a subclass must."""
+
+    def __init__(self, celery: Celery, templates: Path, **settings: Any) -> None:
+        os.environ["FLOWER_UNAUTHENTICATED_API"] = "true"
+        options.purge_offline_workers = _FORGET_WORKERS_AFTER
+        loop = IOLoop.current()
+        inspector = DiscreetInspector(loop, celery, options.inspect_timeout / 1000)
+        events = TaskEvents(inspector, max_tasks_in_memory=_TASKS_KEPT)
+        settings |= {"template_loader": load_templates(templates), "xsrf_cookies": False}
+        super().__init__(options, celery, events, loop, **urls.settings | settings)
+        self.inspector = inspector
+        self.add_handlers(r".*", [("/tasks", TaskList), ("/broker", BrokerPage), ("/api/queues/length", QueueLengths)])
+
+    def celery_metrics(self) -> bytes:
+        self.purge_offline_worker_metrics()
+        return prometheus_client.generate_latest()
+
+
+def load_templates(ours: Path) -> template.DictLoader:
+    """Ours, and Flower's with our link and our styles added."""
+
+    def extended(path: Path) -> str:
+        source = path.read_text("utf-8").replace("</head>", f"{_STYLES}</head>")
+        return source.replace(_NAVIGATION, _NAVIGATION + '{% include "navigation_link.html" %}')
+
+    folders = Path(urls.settings["template_path"]), ours
+    return template.DictLoader({path.name: extended(path) for folder in folders for path in folder.glob("*.html")})
 
 
 class TaskEvents(Events):
     """Workers send task events only once asked to. Flower alone would ask every five seconds, starting in five."""
 
-    def __init__(self, inspector: Inspector, **options: Any) -> None:
-        super().__init__(inspector.capp, inspector.io_loop, **options)
+    def __init__(self, inspector: Inspector, **settings: Any) -> None:
+        super().__init__(inspector.capp, inspector.io_loop, **settings)
         self._inspector = inspector
 
     def on_event(self, event: dict[str, Any]) -> None:

@@ -1,0 +1,57 @@
+"""Asks the service which tasks still run, or reconciles the ledger with its lists, whenever the ledger calls for it."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+
+from docferry.conversion import Trouble
+from docferry.errors import DocferryError, LedgerUnavailable
+from docferry.ledger.work import Watch
+from docferry.model.account import Account
+from docferry.tasks.runner import Runner
+
+log = logging.getLogger("docferry.worker")
+
+
+class Watcher:
+    """Runs on threads and not as a Celery task: it never queues behind a step, and never floods Flower."""
+
+    def __init__(self, runner: Runner, worker_id: str) -> None:
+        self.ledger = runner.ledger
+        #: The ids of the accounts that have a watch under way.
+        self.watching: set[str] = set()
+        self._runner = runner
+        self._id = worker_id
+        self._log_rewritten_in: str | None = None
+
+    def start(self, account: Account, watch: Watch) -> None:
+        self.watching.add(account.id)
+        threading.Thread(target=self._run, args=(account, watch), name="watcher", daemon=True).start()
+
+    def _run(self, account: Account, watch: Watch) -> None:
+        result: Mapping[str, str] | Trouble
+        try:
+            result = self._look(account, watch)
+        except Trouble as trouble:
+            log.warning("%s: %s: %s", watch.kind, trouble.error.code, trouble)
+            result = trouble
+        except DocferryError as error:
+            result = Trouble(error, "service")
+        finally:
+            self.watching.discard(account.id)
+        # If this is lost, the watch's lease expires and it is done again.
+        with suppress(LedgerUnavailable):
+            self.ledger.work.watch_done(account, self._id, watch, result)
+
+    def _look(self, account: Account, watch: Watch) -> Mapping[str, str]:
+        provider = self._runner.provider(account)
+        if watch.kind != "reconcile":
+            return provider.running(list(watch.running))
+        if watch.restarted and watch.epoch != self._log_rewritten_in:
+            self._log_rewritten_in = watch.epoch
+            self.ledger.connection.rewrite_log()
+        found, running = provider.survey()
+        self.ledger.work.restore(account, watch, found)
+        log.info("Checked account %s against the service's lists: %d known conversions.", account.name, len(found))
+        return running
