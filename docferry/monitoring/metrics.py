@@ -8,7 +8,6 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from docferry.client.client import Client
 from docferry.ledger import Ledger
 from docferry.model.job import STEPS, Status
 from docferry.model.status import AccountStatus, read_status
@@ -29,8 +28,8 @@ _ACCOUNT_GAUGES: dict[str, tuple[str, Callable[[AccountStatus], float]]] = {
 }
 
 
-def exposition(client: Client) -> bytes:
-    return generate_latest(_LedgerCollector(client.ledger))
+def exposition(ledger: Ledger) -> bytes:
+    return generate_latest(_LedgerCollector(ledger))
 
 
 class _LedgerCollector(Collector):

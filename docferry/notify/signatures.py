@@ -11,6 +11,7 @@ from kombu.utils import json
 
 from docferry.errors import InvalidRequest
 from docferry.ledger import Ledger
+from docferry.notify.celery_adapter import check_arguments, task_options
 
 # Any other would have to be registered in the workers.
 _SERIALIZERS = ("json", "pickle", "yaml", "msgpack")
@@ -63,7 +64,7 @@ def _routing(signature: Any) -> dict[str, Any]:
     args = tuple(signature.args) if signature.immutable else ("", *signature.args)
     if task := app.tasks.get(signature.task):
         _check_arguments(task, args, signature.kwargs)
-        options = {"ignore_result": task.ignore_result} | task._get_exec_options() | options
+        options = task_options(task) | options
     try:
         options = app.amqp.router.route(options, signature.task, args, signature.kwargs, task)
     except QueueNotFound:
@@ -78,11 +79,10 @@ def _routing(signature: Any) -> dict[str, Any]:
 
 
 def _check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if task.typing and hasattr(task, "__header__"):
-        try:
-            task.__header__(*args, **kwargs)
-        except TypeError as error:
-            raise _refusal(f"can't be called: {error}. It gets the job's id first, unless made with .si()") from None
+    try:
+        check_arguments(task, args, kwargs)
+    except TypeError as error:
+        raise _refusal(f"can't be called: {error}. It gets the job's id first, unless made with .si()") from None
 
 
 def _broker(app: Celery) -> dict[str, Any]:

@@ -95,6 +95,6 @@ class JobAction(_Page):
 class Metrics(_Page):
     async def get(self) -> None:
         """Fails as a whole when the ledger can't be read, so that Prometheus sees the target as down."""
-        ours = await self.application.with_client(metrics.exposition)
+        ours = await self.application.with_client(lambda client: metrics.exposition(client.ledger))
         self.set_header("Content-Type", prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
         self.write(ours + self.application.celery_metrics())
