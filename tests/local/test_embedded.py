@@ -65,7 +65,7 @@ def test_an_interrupted_convert_leaves_no_process_and_carries_on_without_paying_
 
     assert embedded.run(*CONVERT).stdout.endswith(": 8 delivered.\n")
     stats = embedded.sandbox.stats()
-    # Redis was stopped cleanly, so the lists were walked at its first start alone.
+    # Redis was stopped cleanly, so the lists were reconciled at its first start alone.
     assert (stats.charges, stats.requests["list_finished"]) == (8, 1)
 
 

@@ -44,12 +44,11 @@ def test_an_unknown_account_is_refused(stack):
     assert (refusal.value.code, refusal.value.field) == ("unknown_account", "account")
 
 
-def test_a_worker_with_another_users_key_leaves_a_paid_task_alone(stack):
+def test_a_worker_with_another_users_key_leaves_a_paid_task_alone(stack, celery_setup):
     stack.sandbox.configure(keys={API_KEY: "user", "other-key": "other"}, hold=True)
-    first = stack.add_worker()
     job = stack.submit()
     until(lambda: job.reload().status == "running")
-    first.terminate()
+    celery_setup.worker.container.terminate()
 
     stack.add_worker(PDFCRAFT_API_KEY="other-key")
     stack.sandbox.configure(hold=False)

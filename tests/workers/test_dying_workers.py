@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from pytest_celery import CeleryTestWorker
 
 from docferry.model.job import STEPS
 from tests.support.processes import is_alive
@@ -36,20 +37,19 @@ def test_a_process_killed_at_each_boundary_of_each_step_costs_nothing(stack):
     assert_each_paid_once(stack, 15)
 
 
-def test_another_worker_carries_on_after_one_is_killed_in_the_middle_of_every_request(stack):
-    stack.env["DOCFERRY_SLOTS"] = 14
+@pytest.mark.worker("--concurrency", "11", DOCFERRY_SLOTS=14)
+def test_another_worker_carries_on_after_one_is_killed_in_the_middle_of_every_request(stack, celery_setup):
     stack.sandbox.configure(slots=14)
     names = [f"{request}.{when}.pdf" for request, when in product(REQUESTS, ("before", "after"))]
     for name in names:
         request, when, _ = name.split(".")
         stack.sandbox.inject(request, "gate", match=f"{request}.{when} [", when=when)
-    doomed = stack.add_worker("--concurrency", "11")
     batch = stack.submit_many([stack.document(name) for name in names])
     until(lambda: len(stack.sandbox.gated()) == len(names))
     stack.add_worker()
     stack.wait_for_workers(2)
 
-    doomed.kill()
+    celery_setup.worker.kill()
     killed_at = stack.client.ledger.reports.now()
     # The ledger's own deadlines, which no load on this machine can stretch.
     due = stack.redis.client.zrange(f"docferry:account:{stack.status.id}:due", 0, -1, withscores=True)
@@ -61,13 +61,13 @@ def test_another_worker_carries_on_after_one_is_killed_in_the_middle_of_every_re
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_frozen_worker_that_wakes_can_change_nothing(stack, when):
-    stack.env["DOCFERRY_SLOTS"] = 5
+@pytest.mark.worker("--concurrency", "4", DOCFERRY_SLOTS=5)
+def test_a_frozen_worker_that_wakes_can_change_nothing(stack, celery_setup, when):
     stack.sandbox.configure(slots=5)
     requests = ("create", "upload", "launch", "read", "download")
     for request in requests:
         stack.sandbox.inject(request, "gate", match=f"{request} [", when=when)
-    sleeper = stack.add_worker("--concurrency", "4")
+    sleeper = celery_setup.worker.container
     batch = stack.submit_many([stack.document(f"{request}.pdf") for request in requests])
     until(lambda: len(stack.sandbox.gated()) == len(requests))
     sleeper.freeze()
@@ -87,12 +87,11 @@ def test_a_frozen_worker_that_wakes_can_change_nothing(stack, when):
     assert stack.charges == 10
 
 
-def test_a_cancel_waits_for_a_frozen_launch_and_its_result_is_delivered_if_it_lands(stack):
+def test_a_cancel_waits_for_a_frozen_launch_and_its_result_is_delivered_if_it_lands(stack, celery_setup):
     stack.sandbox.inject("launch", "gate")
-    sleeper = stack.add_worker()
     job = stack.submit()
     until(stack.sandbox.gated)
-    sleeper.freeze()
+    celery_setup.worker.container.freeze()
     stack.add_worker()
 
     assert not job.cancel()
@@ -104,11 +103,12 @@ def test_a_cancel_waits_for_a_frozen_launch_and_its_result_is_delivered_if_it_la
     assert stack.charges == 1
 
 
-def test_sigterm_hands_over_transfers_that_would_never_end(stack):
+@pytest.mark.worker(DOCFERRY_STALL_SECONDS=600)
+def test_sigterm_hands_over_transfers_that_would_never_end(stack, celery_setup):
     stack.sandbox.configure(result_bytes=2**21)
     stack.sandbox.inject("upload", "stall", match="up [")
     stack.sandbox.inject("download", "stall", match="down [")
-    leaving = stack.add_worker(DOCFERRY_STALL_SECONDS=600)
+    leaving = celery_setup.worker.container
     batch = stack.submit_many([stack.document("up.pdf", padding=2**21), stack.document("down.pdf")])
     until(lambda: sum(request.fault == "stall" for request in stack.sandbox.requests()) == 2)
     processes = leaving.descendants()
@@ -124,16 +124,16 @@ def test_sigterm_hands_over_transfers_that_would_never_end(stack):
     assert_each_paid_once(stack, 2)
 
 
-def test_a_rolling_restart_and_a_killed_half_of_a_worker_strand_nothing(stack):
+def test_a_rolling_restart_and_a_killed_half_of_a_worker_strand_nothing(stack, celery_setup):
     stack.sandbox.configure(base_seconds=0.3)
-    old = stack.add_worker()
+    old = celery_setup.worker.container
     batch = stack.submit_many(24)
     until(lambda: stack.charges >= 3)
-    new = stack.add_worker()
+    new = CeleryTestWorker(stack.add_worker(), celery_setup.app)
     assert old.terminate() == 0
-    until(lambda: " download: " in new.logs())
+    new.assert_log_exists(" download: ")
 
-    for half in psutil.Process(new.pid).children():
+    for half in psutil.Process(new.container.pid).children():
         half.kill()
 
     all_delivered(batch)

@@ -22,25 +22,25 @@ def roll_back(stack):
     stack.redis.start()
 
 
-def test_workers_and_waiters_ride_out_restarts(live):
+def test_workers_and_waiters_ride_out_restarts(live, celery_setup):
     live.sandbox.configure(base_seconds=0.2)
     batch = live.submit_many(15)
     for charges in (3, 9):
         until(lambda charges=charges: live.charges >= charges)
-        live.redis.restart()
+        celery_setup.broker.restart()
 
     all_delivered(batch)
     assert (live.charges, live.status.holders) == (15, [])
 
 
-def test_a_script_that_a_power_cut_tore_is_never_half_applied(live):
+def test_a_script_that_a_power_cut_tore_is_never_half_applied(live, celery_setup):
     live.sandbox.configure(hold=True)
     live.client.set_budget("pages", 10)
     job = reaches(live.submit(budget="pages"), "running")
     live.submit("torn.pdf", budget="pages")
 
     live.redis.tear_log(lambda log: log.index(b"torn.pdf"))
-    live.redis.restart()
+    celery_setup.broker.restart()
 
     assert [each.id for each in live.client.jobs()] == [job.id]
     assert (live.status.unfinished, live.client.budget("pages")["held"]) == (1, 1)
@@ -105,7 +105,7 @@ def test_a_failed_task_is_not_launched_again_after_a_wipe(live):
     assert live.charges == 1
 
 
-def test_nothing_is_created_until_the_lists_have_been_walked(stack):
+def test_nothing_is_created_until_the_lists_have_been_reconciled(stack):
     stack.sandbox.inject("list_finished", "status", times=None, status=503)
     stack.add_worker()
     job = stack.submit(start_timeout=0.001)
