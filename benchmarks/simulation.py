@@ -12,7 +12,7 @@ from benchmarks.score import Score, most_in_a_second, slot_use
 from benchmarks.workloads import LATENCY, Workload
 from docferry.conversion import RemoteTask
 from docferry.ledger.work import Lease, StepResult, Watch
-from docferry.model.job import STEPS
+from docferry.model.steps import STEPS
 from docferry.sandbox.options import Options
 from docferry.sandbox.pdfcraft.runner import duration
 from docferry.sandbox.pdfcraft.score import idle_slot_seconds

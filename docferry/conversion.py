@@ -1,11 +1,11 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass
 from typing import Any, Literal, Self
 
 from docferry.errors import DocferryError
-from docferry.model.job import ErrorShape, known_fields
+from docferry.model.job import ErrorShape
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
@@ -30,10 +30,6 @@ class Conversion:
     warnings: Sequence[ErrorShape] = ()
     # Some job has received the result.
     delivered: bool = False
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**known_fields(cls, stored))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,4 +89,4 @@ class Trouble(Exception):
 
     def to_stored(self) -> dict[str, Any]:
         delay = None if self.retry_after is None else int(self.retry_after * 1000)
-        return {"error": self.error.to_dict(), "scope": self.scope, "refused": self.refused, "delay": delay}
+        return {"error": self.error.to_stored(), "scope": self.scope, "refused": self.refused, "delay": delay}

@@ -1,30 +1,54 @@
 """The one shape of every error, and the exceptions that carry it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from docferry.wording import COMMAND_LINE, Remedy, Wording
 
 
 class DocferryError(Exception):
-    """`code` is for programs, `message` for people; `field` names the input at fault, if one is."""
+    """`code` is for programs, `message` for people; `field` names the input at fault, if one is.
+
+    A message that holds a path or a command is given as a template with `facts` and a `remedy`: see wording.py.
+    """
 
     default_code: ClassVar[str] = "error"
     default_retryable: ClassVar[bool] = False
 
     def __init__(
-        self, message: str, *, code: str | None = None, retryable: bool | None = None, field: str | None = None
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        retryable: bool | None = None,
+        field: str | None = None,
+        facts: Mapping[str, Any] | None = None,
+        remedy: Remedy | None = None,
     ) -> None:
-        super().__init__(message)
-        self.message = message
         self.code = code or self.default_code
         self.retryable = self.default_retryable if retryable is None else retryable
         self.field = field
+        self.template, self.facts, self.remedy = message, facts or {}, remedy
+        self.message = COMMAND_LINE.say(self)
+        super().__init__(self.message)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.message!r}, code={self.code!r})"
 
-    def to_dict(self) -> dict[str, Any]:
-        shape = {"code": self.code, "message": self.message, "retryable": self.retryable}
-        return shape | {"field": self.field} if self.field else shape
+    def within(self, template: str, remedy: Remedy | None = None, **facts: Any) -> Self:
+        """The same error, as the `$cause` of a longer message."""
+        facts["cause"] = self
+        return type(self)(
+            template, code=self.code, retryable=self.retryable, field=self.field, facts=facts, remedy=remedy
+        )
+
+    def to_dict(self, wording: Wording = COMMAND_LINE) -> dict[str, Any]:
+        shape = {"code": self.code, "message": wording.say(self), "retryable": self.retryable}
+        return shape | {"field": wording.field(self.field)} if self.field else shape
+
+    def to_stored(self) -> dict[str, Any]:
+        """As the ledger keeps it, in no interface's words."""
+        return self.to_dict() | {"message": self.template, "facts": self.facts or None, "remedy": self.remedy}
 
 
 class InvalidRequest(DocferryError):
@@ -99,7 +123,6 @@ class WaitTimeout(DocferryError, TimeoutError):
 _BY_CODE = {kind.default_code: kind for kind in DocferryError.__subclasses__()}
 
 
-def from_dict(shape: Mapping[str, Any]) -> DocferryError:
-    """Rebuild an error from its stored shape, as the class that its code belongs to."""
-    kind = _BY_CODE.get(shape["code"], DocferryError)
-    return kind(shape["message"], code=shape["code"], retryable=shape.get("retryable"), field=shape.get("field"))
+def from_stored(code: str, message: str, **details: Any) -> DocferryError:
+    """Rebuilds an error as the class that its code belongs to."""
+    return _BY_CODE.get(code, DocferryError)(message, code=code, **details)

@@ -18,10 +18,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from docferry.errors import ConfigurationError, InvalidRequest
-from docferry.model.account import PDFCRAFT_URL, SANDBOX, Account
+from docferry.model.account import DEFAULT_ACCOUNT, PDFCRAFT_URL, SANDBOX, Account
 from docferry.model.paths import locate
-
-DEFAULT_ACCOUNT = "default"
 
 
 def _clean_url(url: str) -> str:

@@ -10,7 +10,7 @@ from celery import Celery, Task, chain
 
 from docferry.ledger.work import StepMessage
 from docferry.model.account import Account
-from docferry.model.job import STEPS
+from docferry.model.steps import QUEUE_OF, STEPS
 from docferry.model.text import printable
 from docferry.tasks.create import create
 from docferry.tasks.download import download
@@ -20,8 +20,6 @@ from docferry.tasks.runner import Runner, StepFunction
 from docferry.tasks.upload import upload
 
 STEP_FUNCTIONS: tuple[StepFunction, ...] = (create, upload, launch, poll, download)
-# Transfers have queues of their own, so that a big file never holds up a launch. turns.lua has the same table.
-QUEUE_OF = {"create": "control", "upload": "upload", "launch": "control", "poll": "control", "download": "download"}
 
 Message = dict[str, Any]
 

@@ -9,7 +9,7 @@ from kombu import Connection, Queue
 
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
-from docferry.ledger.work import ANYONE
+from docferry.model.job import ANYONE
 from docferry.notify.celery_adapter import IsolatedApp
 from docferry.settings import Settings
 from docferry.tasks import chain

@@ -9,8 +9,8 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 
 from docferry.errors import DocferryError, LedgerUnavailable
-from docferry.ledger.work import ANYONE
 from docferry.model.account import Account
+from docferry.model.job import ANYONE
 from docferry.tasks import chain
 from docferry.tasks.runner import Runner
 from docferry.workers.loop import Loop
@@ -21,7 +21,7 @@ log = logging.getLogger("docferry.worker")
 
 class Dispatcher(Loop):
     def __init__(self, app: Celery, runner: Runner, owner: str) -> None:
-        super().__init__(runner.ledger, "dispatcher", channel="steps")
+        super().__init__(runner.ledger, "dispatcher")
         self._app = app
         self._runner = runner
         self._id = os.urandom(6).hex() if owner == ANYONE else owner

@@ -14,12 +14,12 @@ from docferry.files.store import Store
 from docferry.ledger import Ledger, checks
 from docferry.ledger.address import RedisAddress
 from docferry.local import embedded
-from docferry.model.account import SANDBOX
+from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
 from docferry.model.check import Check
-from docferry.model.status import AccountStatus, read_status, read_stores
+from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 from docferry.model.text import counted
-from docferry.settings import DEFAULT_ACCOUNT, Settings
+from docferry.settings import Settings
 from docferry.workers import inspection
 from docferry.workers.celery_app import App
 
@@ -47,9 +47,9 @@ def examine(settings: Settings, patience: float) -> list[Check]:
             with ledger.connection.redis() as client:
                 results += checks.judge(client.info())
             if not any(result.check == "redis" for result in results):
-                statuses = list(read_status(ledger).values())
-                stores = read_stores(ledger) if settings.redis_url else []
-                known = {(worker["host"], worker["pid"]) for each in statuses for worker in each.workers}
+                statuses = list(ledger.reports.status().values())
+                stores = ledger.reports.stores() if settings.redis_url else []
+                known = {(worker.host, worker.pid) for each in statuses for worker in each.workers}
                 replies = _ask(settings, question, known, patience)
                 results += _workers(settings, statuses, replies)
                 results += _silent(known, replies, checked=True)
@@ -67,8 +67,8 @@ def examine_host(settings: Settings, patience: float) -> list[Check]:
     try:
         with ExitStack() as stack:
             ledger = _open_ledger(settings, stack)
-            workers = [worker for each in read_status(ledger).values() for worker in each.workers]
-            known = {(host, worker["pid"]) for worker in workers if worker["host"] == host}
+            workers = [worker for each in ledger.reports.status().values() for worker in each.workers]
+            known = {(host, worker.pid) for worker in workers if worker.host == host}
             replies = _ask(settings, {}, known, patience, host)
     except DocferryError as error:
         return [_no_redis(error)]

@@ -56,7 +56,7 @@ def sweep_orphans(store: Store, ledger: Ledger, retention: float) -> None:
 
 class Housekeeping(Loop):
     def __init__(self, settings: Settings, ledger: Ledger, accounts: Sequence[str]) -> None:
-        super().__init__(ledger, "housekeeping", channel="store")
+        super().__init__(ledger, "store")
         self._store, self._accounts = Store(settings), accounts
         self._retention = settings.retention_days * 86400
         self._report = self._store.report([])

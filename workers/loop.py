@@ -12,10 +12,9 @@ log = logging.getLogger("docferry.worker")
 
 
 class Loop(ABC):
-    def __init__(self, ledger: Ledger, name: str, channel: str) -> None:
-        """`name` is for the log. `channel` is where the ledger's scripts send this loop's wake-ups."""
+    def __init__(self, ledger: Ledger, name: str) -> None:
         self.ledger = ledger
-        self._wake_up = WakeUp(ledger.connection, channel)
+        self._wake_up = WakeUp(ledger.connection, name)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 

@@ -29,7 +29,7 @@ LONGEST_WAIT = 3600
 
 class OutboxRunner(Loop):
     def __init__(self, settings: Settings, runner: Runner) -> None:
-        super().__init__(runner.ledger, "outbox", channel="errands")
+        super().__init__(runner.ledger, "outbox")
         self._runner = runner
         self._retention_days = settings.retention_days
         self._next_sweep = 0.0

@@ -10,8 +10,8 @@ from typing import IO, Self
 from docferry.errors import ConfigurationError
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
-from docferry.ledger.work import ANYONE
 from docferry.local.processes import Child, python_module
+from docferry.model.job import ANYONE
 from docferry.notify.signing import Signer
 from docferry.settings import Settings
 

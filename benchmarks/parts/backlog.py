@@ -28,7 +28,7 @@ def measure(run: Run) -> Iterator[Row]:
     yield Row("Redis bytes a waiting job", (_redis_bytes(rig) - empty) / size, Target("<=", 1500))
 
     wait_for(lambda: _launches(rig, began))
-    first_launch = min(_launches(rig, began)) - backlog.record["created"] / 1000
+    first_launch = min(_launches(rig, began)) - backlog.record.created / 1000
     yield Row("first record to first launch, s", first_launch, Target("<=", 2))
     since = time.time()
     use, cpu = _cost(rig, worker, lambda: wait_for(lambda: len(_launches(rig, since)) >= count))

@@ -92,7 +92,7 @@ def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None
     """Record documents for the workers, and return."""
     batch = client.submit_many(**request)
     status = summary.report_batch(batch, as_json, every_row=False)
-    note_missing_worker(client, batch.record["account"])
+    note_missing_worker(client, batch.record.account)
     raise Exit(status)
 
 

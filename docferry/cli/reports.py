@@ -17,7 +17,7 @@ from docferry.model.text import counted, duration, printable
 
 if TYPE_CHECKING:
     from docferry import Client, Job
-    from docferry.client.batch import Row
+    from docferry.model.batch import Row
     from docferry.model.status import AccountStatus
 
 _NEWEST = 50
@@ -59,12 +59,12 @@ def jobs(
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    from docferry.client.batch import Row
+    from docferry.model.batch import job_row
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
     with connected() as client:
-        rows: Iterable[Row]
+        rows: Iterable[Row[Job]]
         if batch:
             rows = client.batch(batch).rows()
             rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
@@ -74,7 +74,7 @@ def jobs(
             newest = client.jobs(status=statuses, limit=(limit := limit or _NEWEST) + 1)
             if len(newest) > limit:
                 note(f"These are the newest {limit:,}. Use --limit for more, or --csv for all.")
-            rows = map(Row.of_job, newest)
+            rows = map(job_row, newest)
         rows = islice(rows, limit)
         if as_csv:
             _write_csv(rows)
@@ -84,14 +84,14 @@ def jobs(
             say_table(["JOB", "STATUS", "PAGES", "SOURCE", "RESULT"], map(_cells, rows))
 
 
-def _cells(row: "Row") -> list[object]:
+def _cells(row: "Row[Job]") -> list[object]:
     problem = row.error or (row.job and row.job.trouble)
     state = row.job and ("paused" if row.job.record.paused and row.job.status == "queued" else row.job.status)
     result = problem.code if problem else row.output and short(row.output)
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
 
 
-def _write_csv(rows: "Iterable[Row]") -> None:
+def _write_csv(rows: "Iterable[Row[Job]]") -> None:
     def cell(value: object) -> str:
         text = printable("" if value is None else value)
         # A spreadsheet would run these as formulas.
@@ -134,7 +134,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
         found = find(client, name)
         if not isinstance(found, Job):
             summary.report_batch(found, as_json, every_row=True)
-            if not as_json and found.record.get("deliveries"):
+            if not as_json and found.record.deliveries:
                 say(f"Its webhooks: docferry deliveries {found.id}")
             return
         details = found.to_dict() | {"observation": _observation(client, found), "timeline": found.timeline()}

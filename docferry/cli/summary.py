@@ -5,24 +5,26 @@ from typing import TYPE_CHECKING
 
 from docferry.cli.output import say, say_json, short
 from docferry.model.text import counted
+from docferry.wording import COMMAND_LINE
 
 if TYPE_CHECKING:
     from docferry import Batch, Job
-    from docferry.client.batch import Row, Summary
     from docferry.client.submit.plan import Plan, PlannedRow
+    from docferry.model.batch import Row, Summary
 
 
-def rows_of(things: "Iterable[Job | Batch]") -> "list[Row]":
-    from docferry.client.batch import Batch, Row
+def rows_of(things: "Iterable[Job | Batch]") -> "list[Row[Job]]":
+    from docferry.client.batch import Batch
+    from docferry.model.batch import job_row
 
-    return [row for each in things for row in (each.rows() if isinstance(each, Batch) else [Row.of_job(each)])]
+    return [row for each in things for row in (each.rows() if isinstance(each, Batch) else [job_row(each)])]
 
 
-def row_line(row: "Row") -> str:
+def row_line(row: "Row[Job]") -> str:
     start = f"{row.outcome.replace('_', ' '):<13} {short(row.source)}"
     if row.error:
         wanted = " ".join(filter(None, [row.to, row.translate]))
-        message = row.error.message.replace(f"{row.source} ", "It ", row.error.message.startswith(f"{row.source} "))
+        message = COMMAND_LINE.say(row.error, row.error.template.replace("$source_path", "It"))
         return f"{start}{f' ({wanted})' if wanted else ''}: {message} [{row.error.code}]"
     warnings = "".join(f" ({warning.message})" for warning in row.job.warnings) if row.job else ""
     return f"{start} -> {short(row.output)}{warnings}" if row.output else start
@@ -38,10 +40,10 @@ def totals(summary: "Summary") -> str:
 
 
 def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
-    from docferry.client.batch import Summary
+    from docferry.model.batch import Summary
 
     rows = list(batch.reload().rows())
-    summary = Summary.of(rows, batch.record.get("passed_over", {}))
+    summary = Summary(rows, batch.record.passed_over)
     if as_json:
         say_json(batch.to_dict() | {"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
     else:
@@ -49,19 +51,19 @@ def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
         if sum(bool(row.job and row.error) for row in rows) > 1:
             say(f"To try them all again: docferry retry {batch.id} --pay")
         say(f"Batch {batch.id}: {totals(summary)}")
-    return 1 if summary.warnings else 0
+    return 1 if summary.missing else 0
 
 
-def report_rows(rows: "list[Row]", as_json: bool) -> int:
-    from docferry.client.batch import Summary
+def report_rows(rows: "list[Row[Job]]", as_json: bool) -> int:
+    from docferry.model.batch import Summary
 
-    summary = Summary.of(rows, {})
+    summary = Summary(rows)
     if as_json:
         say_json({"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
     else:
         _say_rows(rows)
         say(totals(summary))
-    return 1 if summary.warnings else 0
+    return 1 if summary.missing else 0
 
 
 def report_job(job: "Job", as_json: bool) -> int:
@@ -72,7 +74,7 @@ def report_job(job: "Job", as_json: bool) -> int:
     return 1 if job.error else 0
 
 
-def _say_rows(rows: "Iterable[Row]") -> None:
+def _say_rows(rows: "Iterable[Row[Job]]") -> None:
     # Errors last, where the eye lands.
     for row in sorted(rows, key=lambda row: row.error is not None):
         say(row_line(row))
@@ -80,7 +82,7 @@ def _say_rows(rows: "Iterable[Row]") -> None:
 
 def _planned(row: "PlannedRow") -> str:
     cost = f"{counted(row.pages or 0, 'page')} -> {short(row.output)}" if row.action == "convert" else None
-    place = f" at {short(row.output)}" if row.reason == "already there" else ""
+    place = f" at {short(row.output)}" if row.why and row.why.code == "already_there" else ""
     replaces = row.replaces and f"replaces {short(row.replaces)}, which is moved under .docferry/replaced"
     return "; ".join(filter(None, [cost, row.reason and row.reason + place, replaces]))
 

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from functools import wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from docferry.client.batch import Batch, BatchView, Row, Summary
+from docferry.client.batch import Batch
 from docferry.client.client import Client
-from docferry.client.job import Job, JobView
+from docferry.client.job import Job
 from docferry.errors import DocferryError
+from docferry.model.batch import BatchView, Row, Summary
+from docferry.model.job_view import JobView
 from docferry.settings import Settings
 
 _P = ParamSpec("_P")
@@ -88,14 +90,8 @@ class AsyncJob(_AsyncHandle, JobView):
         return self
 
 
-@dataclass(frozen=True, slots=True)
-class AsyncRow(Row):
-    job: AsyncJob | None = None  # type: ignore[assignment]
-
-
-def _row(row: Row) -> AsyncRow:
-    values = {field.name: getattr(row, field.name) for field in fields(row) if field.name != "job"}
-    return AsyncRow(**values, job=AsyncJob(row.job) if row.job else None)
+def _row(row: Row[Any]) -> Row[AsyncJob]:
+    return replace(row, job=row.job and AsyncJob(row.job))
 
 
 def _jobs(jobs: list[Job]) -> list[AsyncJob]:

@@ -7,15 +7,17 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from docferry import notify
-from docferry.client.batch import Batch, Row, find_batch, open_refusals
+from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
 from docferry.errors import InvalidRequest, NotFound
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.model.account import Account
+from docferry.model.batch import Row, job_row
 from docferry.model.job import UNFINISHED, Status
-from docferry.model.status import AccountStatus, read_status, read_stores
+from docferry.model.reports import BudgetReport
+from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 from docferry.settings import Settings
 
@@ -167,11 +169,11 @@ class Client:
                 return found, None
         return found, chunk[-1]
 
-    def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row]:
+    def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row[Job]]:
         """One for each source and output, newest first, and then one for each file that is still refused."""
         newest: dict[tuple[str, str | None, str | None], int] = {}
         for job in self.iter_jobs(status=status):
-            row = Row.of_job(job)
+            row = job_row(job)
             newest.setdefault((row.source, row.to, row.translate), job.record.seq)
             yield row
         if not status:
@@ -191,7 +193,7 @@ class Client:
 
     def batches(self, *, limit: int = 100, after: str | None = None) -> list[Batch]:
         """Newest first. `after` is the id of the last batch of the page before."""
-        ids = islice(self.ledger.reports.batch_ids(self.batch(after).record["seq"] if after else None), limit)
+        ids = islice(self.ledger.reports.batch_ids(self.batch(after).record.seq if after else None), limit)
         return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
 
     def deliveries(self, job_or_batch_id: str) -> list[dict[str, Any]]:
@@ -200,7 +202,7 @@ class Client:
         batches = [] if job else self.ledger.reports.batches([job_or_batch_id])
         if not job and not batches:
             raise NotFound(f"There is no job or batch {job_or_batch_id[:40]!r}.")
-        ids = job.deliveries if job else batches[0].get("deliveries", ())
+        ids = job.deliveries if job else batches[0].deliveries
         return [notify.describe(item) for item in self.ledger.outbox.get(ids)]
 
     def redeliver(self, delivery_id: str) -> dict[str, Any]:
@@ -210,11 +212,11 @@ class Client:
         raise NotFound(f"There is no delivery {delivery_id[:40]!r}.")
 
     def status(self) -> list[AccountStatus]:
-        return list(read_status(self.ledger).values())
+        return list(self.ledger.reports.status().values())
 
     def stores(self) -> list[StoreReport]:
         """How full each live worker's store is. With no such worker, or on the embedded Redis, this host's own."""
-        reports = read_stores(self.ledger) if self.settings.redis_url else []
+        reports = self.ledger.reports.stores() if self.settings.redis_url else []
         if reports:
             return reports
         from docferry.files.store import Store
@@ -230,9 +232,7 @@ class Client:
 
     def cancel_all(self, account: str | None = None, *, every_account: bool = False) -> list[Job]:
         """Cancels the account's unlaunched jobs. Returns those that were unfinished, as they now stand."""
-        accounts = (
-            [each["id"] for each in self.ledger.reports.accounts()] if every_account else [self.account(account).id]
-        )
+        accounts = [each.id for each in self.ledger.reports.accounts()] if every_account else [self.account(account).id]
         ids = list(self.ledger.reports.job_ids(UNFINISHED, accounts))
         return [Job(self.ledger, outcome.job) for outcome in self.ledger.jobs.control("cancel", ids) if outcome.job]
 
@@ -242,11 +242,11 @@ class Client:
             raise InvalidRequest("A budget's name has 1 to 64 letters, digits or any of . _ @ -", field="name")
         if type(pages) is not int or not 0 <= pages <= 10**12:
             raise InvalidRequest("pages must be a whole number, 0 or more.", field="pages")
-        return self.ledger.jobs.set_budget(name, pages)
+        return BudgetReport.of(self.ledger.jobs.set_budget(name, pages)).model_dump()
 
     def budgets(self) -> list[dict[str, Any]]:
         """Each has `name`, `pages`, `held`, `spent` and `left`."""
-        return self.ledger.reports.budgets()
+        return [BudgetReport.of(budget).model_dump() for budget in self.ledger.reports.budgets()]
 
     def budget(self, name: str) -> dict[str, Any]:
         for budget in self.budgets():
@@ -259,7 +259,7 @@ class Client:
         return account_for(self.settings, self.ledger, name)
 
     def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
-        accounts = [account["id"] for account in self.ledger.reports.accounts()]
+        accounts = [account.id for account in self.ledger.reports.accounts()]
         return self.ledger.reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
 
     def _submission(

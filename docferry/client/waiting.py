@@ -9,7 +9,6 @@ from typing import Self
 
 from docferry.errors import LedgerUnavailable, WaitTimeout
 from docferry.ledger import Ledger
-from docferry.model.status import read_status
 
 log = logging.getLogger("docferry")
 
@@ -51,6 +50,6 @@ def pauses(ledger: Ledger, account_id: str, timeout: float | None, look: Callabl
 
 def _cause(ledger: Ledger, account_id: str) -> str:
     with suppress(LedgerUnavailable):
-        if (status := read_status(ledger).get(account_id)) and (causes := status.causes):
+        if (status := ledger.reports.status().get(account_id)) and (causes := status.causes):
             return str(causes[0])
     return ""

@@ -74,8 +74,8 @@ def _open(job: JobRecord) -> BinaryIO:
 
 def _refusal(job: JobRecord, code: str, cause: str) -> InvalidDocument:
     # Another host may have a file of its own at the same path.
-    message = f"{job.source} {cause}, as {gethostname()} sees it. Nothing was paid. Submit it again."
-    return InvalidDocument(message, code=code, field="source")
+    message = f"$source_path {cause}, as {gethostname()} sees it. Nothing was paid. Submit it again."
+    return InvalidDocument(message, code=code, field="source", facts={"source_path": job.source})
 
 
 def _certainly_deleted(job: JobRecord) -> bool:

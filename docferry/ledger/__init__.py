@@ -1,6 +1,6 @@
 """The ledger in Redis is the truth about every job. Nothing else talks to Redis.
 
-`lua/shared/records.lua` describes the keys, and each file in `lua/` is one atomic change.
+`lua/lib/records.lua` describes the keys. Each script in `lua/client`, `steps` and `scheduler` is one atomic change.
 """
 
 from docferry.ledger.address import RedisAddress

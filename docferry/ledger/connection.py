@@ -3,31 +3,26 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import redis
+from pydantic import TypeAdapter
 
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.checks import NO_CLUSTER, judge
+from docferry.ledger.scripts import script_source
 
-_LUA = Path(__file__).with_name("lua")
-# In the order in which they use each other's constants.
-_SHARED = (
-    *("records", "accounts", "jobs", "conversions", "queue", "slots"),
-    *("turns", "flow", "watch", "budgets", "batches", "errands"),
-    *("payments", "stores", "admission"),
-)
+_Record = TypeVar("_Record")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-@cache
-def script_source(name: str) -> str:
-    shared = "".join((_LUA / "shared" / f"{part}.lua").read_text() for part in _SHARED)
-    return f"{shared}\nreturn commit((function()\n{(_LUA / f'{name}.lua').read_text()}\nend)())"
+def decode(kind: type[_Record], stored: Any) -> _Record:
+    """The one place where the ledger's JSON becomes typed records."""
+    return _adapter(kind).validate_python(stored)  # type: ignore[no-any-return]
 
 
 @cache
@@ -62,7 +57,6 @@ class Connection:
             raise self._translate(error) from None
 
     def run(self, script: str, **arguments: Any) -> Any:
-        """Lua can't tell an empty list from an empty object, so replies hold `{}` for both."""
         try:
             return self._evaluate(script, arguments)
         except _OlderFormat:
@@ -71,7 +65,7 @@ class Connection:
 
     def migrate(self) -> None:
         """Scripts see to this themselves. Call it before reading a key that an older format lacks."""
-        while self._evaluate("migrate", {"migrating": True}):
+        while self._evaluate("scheduler/migrate", {"migrating": True}):
             pass
 
     def _evaluate(self, script: str, arguments: dict[str, Any]) -> Any:
@@ -87,10 +81,10 @@ class Connection:
     def source_of(self, script: str) -> str:
         return script_source(script)
 
-    def records(self, kind: str, ids: list[str]) -> list[dict[str, Any] | None]:
+    def records(self, kind: type[_Record], name: str, ids: Sequence[str]) -> list[_Record | None]:
         with self.redis() as client:
-            texts = client.mget([f"{self.prefix}{kind}:{name}" for name in ids]) if ids else []
-        return [json.loads(text) if text else None for text in texts]
+            texts = client.mget([f"{self.prefix}{name}:{each}" for each in ids]) if ids else []
+        return [decode(kind, json.loads(text)) if text else None for text in texts]
 
     def is_up(self) -> bool:
         with suppress(LedgerUnavailable), self.redis() as client:
@@ -100,10 +94,10 @@ class Connection:
     def check_server(self) -> list[str]:
         """Refuses a Redis that can't keep the promises, and returns warnings about one that keeps them less well."""
         with self.redis() as client:
-            findings = list(judge(client.info()))
-        if failures := [str(finding) for finding in findings if finding.level == "failed"]:
+            checks = list(judge(client.info()))
+        if failures := [str(check) for check in checks if check.level == "failed"]:
             raise ConfigurationError(" ".join(failures))
-        return [str(finding) for finding in findings if finding.level == "warning"]
+        return [str(check) for check in checks if check.level == "warning"]
 
     def rewrite_log(self) -> None:
         """After a crash tore its log, Redis skips the half-written script, but applies it at the restart after that."""
@@ -120,10 +114,10 @@ class Connection:
         self._redis.close()
 
     def _translate(self, error: Exception) -> DocferryError:
-        if str(error).startswith("NEWER "):
-            return ConfigurationError(str(error).removeprefix("NEWER "))
-        if str(error).startswith("OLDER "):
-            return _OlderFormat(str(error).removeprefix("OLDER "))
+        if str(error).startswith("NEWER_FORMAT"):
+            return ConfigurationError("The ledger was written by a newer docferry. Upgrade this one.")
+        if str(error).startswith("OLDER_FORMAT"):
+            return _OlderFormat("The ledger must be migrated first.")
         if isinstance(error, redis.AuthenticationError):
             return ConfigurationError(f"Redis at {self.address} refused the password in DOCFERRY_REDIS_URL.")
         if isinstance(error, redis.exceptions.NoPermissionError):
@@ -137,11 +131,11 @@ class Connection:
 
 
 class WakeUp:
-    """Wakes a sleeping loop when a script has made work due. A missed ring costs one sleep, no more."""
+    """Wakes a sleeping loop when a script has made work due. A missed one costs one sleep, no more."""
 
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
-        self._channel = f"{connection.prefix}bell:{name}"
+        self._channel = f"{connection.prefix}wake:{name}"
         self._subscription: Any = None
 
     def wait(self, seconds: float) -> None:
@@ -150,9 +144,8 @@ class WakeUp:
                 if self._subscription is None:
                     self._subscription = client.pubsub()
                     self._subscription.subscribe(self._channel)
-                rung = self._subscription.get_message(timeout=seconds)
-                while rung:
-                    rung = self._subscription.get_message(timeout=0)
+                while self._subscription.get_message(timeout=seconds):
+                    seconds = 0
         except DocferryError:
             self._subscription = None
             time.sleep(seconds)

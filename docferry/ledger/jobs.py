@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from docferry import errors
-from docferry.errors import DocferryError
-from docferry.ledger.connection import Connection
-from docferry.ledger.reports import budget_report
+from docferry.ledger.connection import Connection, decode
 from docferry.model.account import Account
-from docferry.model.job import JobRecord
+from docferry.model.job import JobRecord, Status
+from docferry.model.problems import StoredError
+from docferry.model.records import Budget
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
 
@@ -19,20 +18,24 @@ CHUNK = 200
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    job: JobRecord | None
-    error: DocferryError | None
+    job: JobRecord | None = None
+    error: StoredError | None = None
     repeated: bool = False
     # The file in the store that the job reads, which is an earlier submit's if this one was a repeat.
     stored_source: str | None = None
 
 
-def _outcome(reply: dict[str, Any]) -> Outcome:
-    return Outcome(
-        job=JobRecord.from_stored(reply["job"]) if reply.get("job") else None,
-        error=errors.from_dict(reply["error"]) if reply.get("error") else None,
-        repeated=reply.get("repeated", False),
-        stored_source=reply.get("source") or None,
-    )
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What a submit would do with one source and output. lua/lib/admission.lua has the verdicts."""
+
+    verdict: Literal["convert", "collect", "already_there", "ended", "refused"]
+    error: StoredError | None = None
+    output: str | None = None
+    ended: Status | None = None
+    failed: StoredError | None = None  # How the task that it would collect has failed.
+    paid_before: bool = False
+    overwrite: bool = False
 
 
 class Jobs:
@@ -42,32 +45,34 @@ class Jobs:
     def submit(
         self, account: Account, entries: list[dict[str, Any]], batch: dict[str, Any] | None = None
     ) -> list[Outcome]:
-        replies = self._connection.run("submit", account=account.to_stored(), entries=entries, batch=batch)
-        return [_outcome(reply) for reply in replies]
+        replies = self._connection.run("client/submit", account=account.to_stored(), entries=entries, batch=batch)
+        return [decode(Outcome, reply) for reply in replies]
 
     def plan(
         self, account: Account, entries: list[dict[str, Any]], held: dict[str, int], places: dict[str, str]
-    ) -> list[dict[str, Any]]:
+    ) -> list[Decision]:
         """What `submit` would decide. `held` and `places` carry the effect of earlier entries, and are updated."""
         taken = {place: places[place] for entry in entries if (place := entry["job"]["place"]) in places}
-        reply = self._connection.run("plan", account=account.to_stored(), entries=entries, held=held, places=taken)
+        reply = self._connection.run(
+            "client/plan", account=account.to_stored(), entries=entries, held=held, places=taken
+        )
         held.update(reply["held"])
         places.update(reply["places"])
-        return list(reply["decisions"])
+        return [decode(Decision, decision) for decision in reply["decisions"]]
 
     def control(self, action: Action, ids: Sequence[str], **details: Any) -> Iterator[Outcome]:
         for start in range(0, len(ids), CHUNK):
-            chunk = list(ids[start : start + CHUNK])
-            yield from map(_outcome, self._connection.run("control", action=action, jobs=chunk, **details))
+            replies = self._connection.run("client/control", action=action, jobs=ids[start : start + CHUNK], **details)
+            yield from (decode(Outcome, reply) for reply in replies)
 
     def pause_account(self, account: Account, paused: bool) -> None:
-        self._connection.run("pause_account", account=account.to_stored(), paused=paused)
+        self._connection.run("client/pause_account", account=account.to_stored(), paused=paused)
 
     def prompt_poll(self, account_id: str, event_id: str, remote_id: str) -> bool:
-        return bool(self._connection.run("prompt_poll", account=account_id, event=event_id, remote_id=remote_id))
+        return bool(self._connection.run("client/prompt_poll", account=account_id, event=event_id, remote_id=remote_id))
 
-    def set_budget(self, name: str, pages: int) -> dict[str, Any]:
-        return budget_report(self._connection.run("set_budget", name=name, pages=pages))
+    def set_budget(self, name: str, pages: int) -> Budget:
+        return decode(Budget, self._connection.run("client/set_budget", name=name, pages=pages))
 
     def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:
         """Returns every mount point that a host's output folders have been made under, these included."""
@@ -77,9 +82,9 @@ class Jobs:
             return set(client.smembers(key))
 
     def sweep(self, retention_days: float) -> None:
-        while self._connection.run("sweep", retention=int(retention_days * 86_400_000)):
+        while self._connection.run("scheduler/sweep", retention=int(retention_days * 86_400_000)):
             pass
 
     def reopen(self, clean_run_id: str | None) -> str:
         """Tells the ledger that the embedded Redis has just started. Returns the new run's id."""
-        return str(self._connection.run("reopen", clean_run_id=clean_run_id))
+        return str(self._connection.run("scheduler/reopen", clean_run_id=clean_run_id))

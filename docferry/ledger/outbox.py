@@ -1,23 +1,26 @@
 """Work that is owed beside the five steps: webhooks, callbacks, refunds and deletions."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from docferry.ledger.connection import Connection
-from docferry.model.job import known_fields
+from docferry.ledger.connection import Connection, decode
+from docferry.model.batch import BatchView
+from docferry.model.job import JobRecord
+from docferry.model.job_view import JobView
+from docferry.model.records import BatchRecord
+from docferry.model.reports import DeliveryState
 from docferry.model.text import digest
-
-OutboxState = Literal["pending", "delivered", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
 class OutboxItem:
     id: str
     kind: Literal["webhook", "callback", "refund", "delete"]
-    # Outbox of one line wait for the same workers: the kind, and for a refund the account too.
+    # Its queue, which is its kind, and for a refund the account too.
     line: str
-    state: OutboxState
+    state: DeliveryState
     # The job or batch that it is owed for.
     subject: str
     # A URL, a callback, a remote task or a stored file.
@@ -29,19 +32,21 @@ class OutboxItem:
     snapshot: str | None = None
     # For a deletion: the target is a folder.
     tree: bool = False
+    # For a refund: the number of the payment.
+    payment: int | None = None
     leased: int | None = None
     log: Sequence[Mapping[str, Any]] = ()
 
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**known_fields(cls, stored))
+    def announced(self) -> JobView | BatchView:
+        stored = json.loads(self.snapshot or "")
+        return BatchView(decode(BatchRecord, stored)) if self.event == "batch" else JobView(decode(JobRecord, stored))
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """`pending` asks for another attempt, after `retry_in` seconds."""
 
-    state: OutboxState
+    state: DeliveryState
     detail: str
     http_status: int | None = None
     retry_in: float = 0
@@ -52,26 +57,26 @@ class Outbox:
         self._connection = connection
 
     def take(self, room: Mapping[str, int], busy: Iterable[str]) -> tuple[list[OutboxItem], float]:
-        """Leases up to `room[line]` errands of each line and renews `busy`. Also says how long to sleep."""
-        reply = self._connection.run("take_errands", lines=dict(room), busy=list(busy))
-        return [OutboxItem.from_stored(item) for item in reply["errands"]], max(reply["sleep"], 0) / 1000
+        """Leases up to `room[queue]` items of each queue and renews `busy`. Also says how long to sleep."""
+        reply = self._connection.run("scheduler/take_outbox", queues=dict(room), busy=list(busy))
+        return [decode(OutboxItem, item) for item in reply["items"]], max(reply["sleep"], 0) / 1000
 
     def done(self, item: OutboxItem, attempt: Attempt) -> None:
         entry = asdict(attempt)
         delay = int(entry.pop("retry_in") * 1000)
         self._connection.run(
-            "errand_done", id=item.id, leased=item.leased, state=attempt.state, delay=delay, attempt=entry
+            "scheduler/outbox_done", id=item.id, leased=item.leased, state=attempt.state, delay=delay, attempt=entry
         )
 
     def get(self, ids: Sequence[str]) -> list[OutboxItem]:
-        return [OutboxItem.from_stored(stored) for stored in self._connection.records("errand", list(ids)) if stored]
+        return list(filter(None, self._connection.records(OutboxItem, "errand", ids)))
 
     def redeliver(self, item_id: str) -> OutboxItem | None:
-        stored = self._connection.run("redeliver", id=item_id)
-        return OutboxItem.from_stored(stored) if stored else None
+        stored = self._connection.run("client/redeliver", id=item_id)
+        return decode(OutboxItem, stored) if stored else None
 
     def keep_secret(self, text: str) -> str:
-        """Stores what an errand needs but no record or report may show. Returns a reference to it."""
+        """Stores what an item needs but no record or report may show. Returns a reference to it."""
         reference = digest("secret", text, length=32)
         with self._connection.redis() as client:
             client.hset(f"{self._connection.prefix}secrets", reference, text)
@@ -81,8 +86,8 @@ class Outbox:
         with self._connection.redis() as client:
             return client.hget(f"{self._connection.prefix}secrets", reference)  # type: ignore[no-any-return]
 
-    def untried(self, lines: Iterable[str]) -> bool:
-        """Whether any errand that is due or under way has yet to be tried once."""
+    def untried(self, queues: Iterable[str]) -> bool:
+        """Whether any item that is due or under way has yet to be tried once."""
         with self._connection.redis() as client:
-            ids = [name for line in lines for name in client.zrange(f"{self._connection.prefix}errands:{line}", 0, 99)]
+            ids = [each for name in queues for each in client.zrange(f"{self._connection.prefix}errands:{name}", 0, 99)]
         return any(item.attempts == 0 for item in self.get(ids))

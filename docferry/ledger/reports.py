@@ -2,19 +2,17 @@
 
 import heapq
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
-from docferry.ledger.connection import Connection
+from docferry.ledger.connection import Connection, decode
+from docferry.model.batch import AnyJob, Row, job_row, refused_row
 from docferry.model.job import JobRecord, Status
+from docferry.model.records import AccountRecord, BatchRecord, Budget, Overview, Payment, RefusedSource
+from docferry.model.status import AccountStatus
+from docferry.model.store import StoreReport
 
 _PAGE = 500
-
-
-def budget_report(budget: dict[str, Any]) -> dict[str, Any]:
-    known = {name: budget[name] for name in ("name", "pages", "held", "spent")}
-    return known | {"left": budget["pages"] - budget["held"] - budget["spent"]}
 
 
 class Reports:
@@ -23,8 +21,7 @@ class Reports:
         self._prefix = connection.prefix
 
     def jobs(self, ids: Sequence[str]) -> list[JobRecord | None]:
-        stored = self._connection.records("job", list(ids))
-        return [JobRecord.from_stored(each) if each else None for each in stored]
+        return self._connection.records(JobRecord, "job", ids)
 
     def job_ids(
         self, statuses: Iterable[Status], accounts: Iterable[str], before: int | None = None, page: int = _PAGE
@@ -46,17 +43,15 @@ class Reports:
 
     def search(self, ids: Sequence[str], text: str) -> list[JobRecord]:
         """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case."""
-        wanted, fields = text.casefold(), ("id", "remote_id", "batch", "key", "name", "source")
-        return [
-            JobRecord.from_stored(job)
-            for job in self._connection.records("job", list(ids))
-            if job and any(wanted in job.get(field, "").casefold() for field in fields)
-        ]
+        stored, wanted = self._connection.records(dict, "job", ids), text.casefold()
+        fields = ("id", "remote_id", "batch", "key", "name", "source")
+        found = (job for job in stored if job and any(wanted in job.get(field, "").casefold() for field in fields))
+        return [decode(JobRecord, job) for job in found]
 
-    def accounts(self) -> list[dict[str, Any]]:
-        return [account for account in self._connection.records("account", self._members("accounts")) if account]
+    def accounts(self) -> list[AccountRecord]:
+        return list(filter(None, self._connection.records(AccountRecord, "account", self._members("accounts"))))
 
-    def payments(self) -> Iterator[dict[str, Any]]:
+    def payments(self) -> Iterator[Payment]:
         """One for each launch that the service accepted, oldest first."""
         self._connection.migrate()
         start = 0
@@ -66,25 +61,25 @@ class Reports:
             if not numbers:
                 return
             start += len(numbers)
-            yield from filter(None, self._connection.records("payment", numbers))
+            yield from filter(None, self._connection.records(Payment, "payment", numbers))
 
-    def batches(self, ids: Sequence[str]) -> list[dict[str, Any]]:
-        return list(self._connection.run("batch_progress", ids=list(ids)))
+    def batches(self, ids: Sequence[str]) -> list[BatchRecord]:
+        return [decode(BatchRecord, batch) for batch in self._connection.run("client/batch_progress", ids=ids)]
 
     def batch_ids(self, before: int | None = None) -> Iterator[str]:
         return (batch_id for _, batch_id in self._descending("batches", before, _PAGE))
 
-    def batch_entries(self, batch_id: str) -> Iterator[tuple[JobRecord, bool] | dict[str, Any]]:
-        """In the order of submission: a job and whether it was a repeat, or a refusal."""
+    def batch_rows(self, batch: BatchRecord, view: Callable[[JobRecord, bool], AnyJob]) -> Iterator[Row[AnyJob]]:
+        """In the order of submission. `view` is told whether the job had ended before the batch repeated it."""
         start = 0
-        while entries := self._range(f"batch:{batch_id}:entries", start, start + _PAGE - 1):
+        while entries := self._range(f"batch:{batch.id}:entries", start, start + _PAGE - 1):
             start += len(entries)
             jobs = iter(self.jobs([entry.lstrip("=") for entry in entries if entry[0] != "{"]))
             for entry in entries:
                 if entry[0] == "{":
-                    yield json.loads(entry)
+                    yield refused_row(decode(RefusedSource, json.loads(entry)))
                 elif job := next(jobs):
-                    yield job, entry[0] == "="
+                    yield job_row(view(job, entry[0] == "=" and job.ended is not None and job.ended <= batch.created))
 
     def batch_members(self, batch_id: str, part: str) -> list[str]:
         """`part` is open or missing."""
@@ -93,12 +88,18 @@ class Reports:
     def batch_ended(self, batch_id: str, start: int) -> list[str]:
         return self._range(f"batch:{batch_id}:ended", start, -1)
 
-    def budgets(self) -> list[dict[str, Any]]:
-        stored = self._connection.records("budget", self._members("budgets"))
-        return [budget_report(budget) for budget in stored if budget]
+    def budgets(self) -> list[Budget]:
+        return list(filter(None, self._connection.records(Budget, "budget", self._members("budgets"))))
 
-    def overview(self, history: bool = False) -> dict[str, Any]:
-        return dict(self._connection.run("overview", history=history))
+    def status(self, history: bool = False) -> dict[str, AccountStatus]:
+        """By the account's id."""
+        overview = self._overview(history)
+        accounts = sorted(overview.accounts, key=lambda account: account.record.id)
+        return {account.record.id: AccountStatus(account, overview.now, overview.stores) for account in accounts}
+
+    def stores(self) -> list[StoreReport]:
+        """What the live workers say of theirs."""
+        return sorted(self._overview().stores, key=lambda store: (store.host, store.location))
 
     def counters(self) -> dict[str, int]:
         with self._connection.redis() as client:
@@ -108,6 +109,9 @@ class Reports:
         with self._connection.redis() as client:
             seconds, microseconds = client.time()
         return int(seconds * 1000 + microseconds // 1000)
+
+    def _overview(self, history: bool = False) -> Overview:
+        return decode(Overview, self._connection.run("client/overview", history=history))
 
     def _members(self, key: str) -> list[str]:
         with self._connection.redis() as client:

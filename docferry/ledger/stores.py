@@ -7,6 +7,7 @@ from itertools import islice
 
 from docferry.conversion import Conversion
 from docferry.ledger.connection import Connection
+from docferry.model.job import JobRecord
 from docferry.model.store import StoreReport
 
 _PER_CALL = 500
@@ -20,7 +21,7 @@ class Stores:
     def report(self, store_id: str, report: StoreReport, accounts: Sequence[str]) -> int:
         """Returns a count that rises whenever a store is worth measuring again."""
         store = asdict(report) | {"accounts": list(accounts)}
-        return int(self._connection.run("report_store", id=store_id, store=store))
+        return int(self._connection.run("scheduler/report_store", id=store_id, store=store))
 
     def ledger_id(self) -> str:
         """Tells this ledger's uploads from those of another that shares the store."""
@@ -39,8 +40,7 @@ class Stores:
         return found
 
     def conversion(self, account_id: str, conversion_id: str) -> Conversion | None:
-        (stored,) = self._connection.records(f"account:{account_id}:conversion", [conversion_id])
-        return Conversion.from_stored(stored) if stored else None
+        return self._connection.records(Conversion, f"account:{account_id}:conversion", [conversion_id])[0]
 
     def sources_in_use(self) -> set[str]:
         """The file names of the uploads that jobs hold. Unlike the indexes, a scan misses no job that is changing."""
@@ -48,6 +48,6 @@ class Stores:
             ids = (key.rpartition(":")[2] for key in client.scan_iter(f"{self._prefix}job:*", _PER_CALL))
             names: set[str] = set()
             while chunk := list(islice(ids, _PER_CALL)):
-                jobs = self._connection.records("job", chunk)
-                names.update(job["source"].rpartition("/")[2] for job in jobs if job and job.get("stored"))
+                jobs = self._connection.records(JobRecord, "job", chunk)
+                names.update(job.source.rpartition("/")[2] for job in jobs if job and job.stored)
         return names

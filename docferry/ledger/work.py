@@ -6,17 +6,44 @@ from itertools import islice
 from typing import Any, Literal
 
 from docferry.conversion import Conversion, Proof, RemoteTask, Trouble
-from docferry.ledger.connection import Connection
+from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
+from docferry.model.records import Many
 
-ANYONE = "*"
+
+@dataclass(frozen=True, slots=True)
+class ConversionRecord(Conversion):
+    """With the fields that only the ledger's scripts use. lua/lib/conversions.lua has the states."""
+
+    account: str = ""
+    state: Literal["new", "created", "uploaded", "running", "succeeded", "failed", "gone"] = "new"
+    jobs: int = 0  # How many have joined it, and
+    leader: str | None = None  # the one that runs its steps.
+    uploads_only: bool = False  # No file has asked for it, so it is forgotten with its jobs.
+    key: str | None = None  # The fingerprint of the API key that can see its task.
+    start_timeout: int | Literal[False] | None = None  # What every launch of this generation is sent with.
+    unanswered: Mapping[str, bool] | None = None  # See Conversions.in_doubt.
+    doubt_ends: int | None = None
+    seen_waiting: int | None = None
+    launched: int | None = None
+    ended: int | None = None
+    missing: Mapping[str, int] | None = None  # `since` when the service has answered 404, and the `last` time.
+    error: ErrorShape | None = None
+    inconclusive: bool = False
+    failed_earlier: bool = False
+    paid_generation: int | None = None
+    billed: bool = False
+    payment: int | None = None
+    refund: str | None = None
+    refund_asked: bool = False
+    output: str | None = None  # Where its result last lay.
 
 
 @dataclass(frozen=True, slots=True)
 class StepMessage:
-    """A job's turn to run its remaining steps, on the queues that start with `route`."""
+    """Tells a worker to run a job's remaining steps, on the queues that start with `route`."""
 
     job: str
     fence: int
@@ -32,14 +59,14 @@ class Watch:
     epoch: str
     # The ledger holds writes from before this run of Redis.
     restarted: bool
-    running: Sequence[str]
+    running: Many[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    messages: list[StepMessage]
-    watch: Watch | None
-    sleep: float
+    messages: Many[StepMessage]
+    sleep: float  # In seconds.
+    watch: Watch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +103,7 @@ class Lease:
         return self._end("uploaded")
 
     def intend_launch(self) -> Intent | StepResult:
-        """Records that a launch is about to be sent. A handover means that it must not be."""
+        """Records that a launch is about to be sent. A step result means that it must not be."""
         reply = self._run("intend_launch")
         if not reply.get("granted"):
             return StepResult(reply.get("status"))
@@ -100,14 +127,13 @@ class Lease:
         return self._end("delivered", remote_id=self.conversion.remote_id, **details)
 
     def record_failure(self, trouble: Trouble) -> StepResult:
-        return self._end("setback", trouble=trouble.to_stored(), earlier_create=self.conversion.creating)
+        return self._end("record_failure", failure=trouble.to_stored(), earlier_create=self.conversion.creating)
 
     def _end(self, script: str, **details: Any) -> StepResult:
-        reply = self._run(script, **details)
-        return StepResult(reply.get("status"), reply.get("fence"))
+        return decode(StepResult, self._run(script, **details))
 
     def _run(self, script: str, **details: Any) -> Any:
-        return self._connection.run(script, job=self.job.id, fence=self.job.fence, key=self._key, **details)
+        return self._connection.run(f"steps/{script}", job=self.job.id, fence=self.job.fence, key=self._key, **details)
 
 
 class Work:
@@ -116,42 +142,46 @@ class Work:
 
     def dispatch(self, account: Account, worker: Mapping[str, Any], watching: bool) -> Round:
         worker = {**worker, "key": account.key_fingerprint}
-        reply = self._connection.run("dispatch", account=account.to_stored(), worker=worker, watching=watching)
-        watch = Watch(**reply["duty"]) if reply.get("duty") else None
-        return Round([StepMessage(**message) for message in reply["tickets"]], watch, reply["sleep"] / 1000)
+        reply = self._connection.run(
+            "scheduler/dispatch", account=account.to_stored(), worker=worker, watching=watching
+        )
+        return decode(Round, reply)
 
     def check_out(self, account_id: str, worker_id: str) -> None:
-        self._connection.run("check_out", account=account_id, worker=worker_id)
+        self._connection.run("scheduler/check_out", account=account_id, worker=worker_id)
 
     def claim(self, account: Account, job: str, fence: int, step: str) -> Lease | None:
         key = account.key_fingerprint
-        reply = self._connection.run("claim", job=job, fence=fence, step=step, key=key)
+        reply = self._connection.run("steps/claim", job=job, fence=fence, step=step, key=key)
         if not reply:
             return None
-        record, conversion = JobRecord.from_stored(reply["job"]), Conversion.from_stored(reply["conversion"])
-        return Lease(record, conversion, key, self._connection)
+        return Lease(
+            decode(JobRecord, reply["job"]), decode(ConversionRecord, reply["conversion"]), key, self._connection
+        )
 
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
-        self._connection.run("crashed", job=job, fence=fence, step=step, cause=cause)
+        self._connection.run("steps/crashed", job=job, fence=fence, step=step, cause=cause)
 
     def restore(self, account: Account, watch: Watch, found: Mapping[str, tuple[int, RemoteTask]]) -> None:
-        """Brings the ledger up to what a walk found: for each conversion, its generation and task."""
+        """Brings the ledger up to what the service's lists show: for each conversion, its generation and task."""
         tasks = (
             (name, {**asdict(task), "generation": generation, "key": account.key_fingerprint})
             for name, (generation, task) in found.items()
         )
         while chunk := dict(islice(tasks, CHUNK)):
-            if not self._connection.run("restore", account=account.id, epoch=watch.epoch, found=chunk):
+            if not self._connection.run("scheduler/reconcile", account=account.id, epoch=watch.epoch, found=chunk):
                 return
         after = 0 if found else False
         while after is not False:
-            after = self._connection.run("adopt_queued", account=account.id, after=after)
+            after = self._connection.run("scheduler/adopt_queued", account=account.id, after=after)
 
     def watch_done(self, account: Account, worker_id: str, watch: Watch, result: Mapping[str, str] | Trouble) -> None:
-        outcome = {"trouble": result.to_stored()} if isinstance(result, Trouble) else {"running": dict(result)}
+        outcome = {"failure": result.to_stored()} if isinstance(result, Trouble) else {"running": dict(result)}
         brief = {"kind": watch.kind, "at": watch.at, "epoch": watch.epoch}
         key = account.key_fingerprint
-        self._connection.run("duty_done", account=account.id, worker=worker_id, key=key, watch=brief, **outcome)
+        self._connection.run(
+            "scheduler/watch_done", account=account.id, worker=worker_id, key=key, watch=brief, **outcome
+        )
 
     def count(self, amounts: Mapping[str, int]) -> None:
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipeline:

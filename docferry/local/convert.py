@@ -11,7 +11,7 @@ from docferry.client.client import Client
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable, NotFound
 from docferry.files.store import Store
 from docferry.model.account import SANDBOX
-from docferry.model.status import AccountStatus, Cause, read_status
+from docferry.model.status import AccountStatus, Cause
 from docferry.model.text import counted
 from docferry.workers.housekeeping import tidy_results
 from docferry.workers.supervisor import NO_KEY, Supervisor
@@ -51,7 +51,7 @@ class ConvertRun:
         self._ledger, self._owner = client.ledger, client.owner
         self._store = Store(client.settings)
         self._batch, self._supervisor, self._note = batch, supervisor, note
-        self._account: str = batch.record["account"]
+        self._account: str = batch.record.account
         self._outbox_queues = ["delete", f"refund:{self._account}"] + ["webhook"] * bool(client.settings.webhook_secret)
         self._adopted_at = time.monotonic()
         self._told: set[str] = set()
@@ -76,7 +76,7 @@ class ConvertRun:
     def _status(self) -> AccountStatus:
         if self._supervisor:
             self._supervisor.restart_dead()
-        if status := read_status(self._ledger).get(self._account):
+        if status := self._ledger.reports.status().get(self._account):
             return status
         raise NotFound(_LOST)
 
@@ -87,7 +87,7 @@ class ConvertRun:
 
     def _react(self, status: AccountStatus) -> None:
         # Until this command's worker has checked in, what the ledger says of the key and the credit is old news.
-        if self._supervisor and not any(worker["owner"] == self._owner for worker in status.workers):
+        if self._supervisor and not any(worker.owner == self._owner for worker in status.workers):
             return
         for cause in status.causes:
             if cause.code in _STOPS:
@@ -95,7 +95,7 @@ class ConvertRun:
             if cause.code not in ("abandoned", "credit_unproved"):
                 self._tell(cause.code, cause)
         idle = status.counts["queued"] == status.unfinished and not status.paused
-        earlier, self._owners = self._owners, {worker["owner"] for worker in status.workers}
+        earlier, self._owners = self._owners, {worker.owner for worker in status.workers}
         if self._supervisor and (earlier - self._owners or (idle and time.monotonic() - self._adopted_at > 2)):
             # Another command that asked for the same jobs may have owned them, and gone.
             ids = self._ledger.reports.batch_members(self._batch.id, "open")
@@ -148,4 +148,4 @@ class ConvertRun:
         return collecting or ((unreconciled or untried or status.in_doubt) and time.monotonic() < patience)
 
     def _others_at_work(self, status: AccountStatus) -> bool:
-        return any(worker["owner"] != self._owner for worker in status.workers)
+        return any(worker.owner != self._owner for worker in status.workers)

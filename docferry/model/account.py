@@ -8,6 +8,7 @@ from docferry.model.text import digest
 
 PDFCRAFT_URL = "https://api.pdfcraft.ai/v1/pcc-api"
 SANDBOX = "sandbox"
+DEFAULT_ACCOUNT = "default"
 
 
 @dataclass(frozen=True, slots=True)

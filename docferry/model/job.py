@@ -2,25 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from docferry.model.parameters import InputFormat, Parameters
-from docferry.model.text import counted
+from docferry.model.problems import StoredError
 
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
-STEPS = ("create", "upload", "launch", "poll", "download")
+# The owner of a job that any worker may launch.
+ANYONE = "*"
 # What a Markdown result is read from. Its assets lie beside it.
 MAIN_FILE = "document.md"
 
+# What `DocferryError.to_stored` and `to_dict` return.
 ErrorShape = Mapping[str, Any]
-
-
-def known_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of a stored record that a dataclass has fields for. The rest is the scripts' own business."""
-    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
 
 
 class Status(StrEnum):
@@ -42,20 +38,11 @@ FINISHED = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 UNFINISHED = tuple(status for status in Status if status not in FINISHED)
 
 
-def _expired(job: Mapping[str, Any], paid_at: int = 0, output: str | None = None) -> ErrorShape:
-    when = f" on {datetime.fromtimestamp(paid_at / 1000, UTC):%Y-%m-%d at %H:%M} UTC" if paid_at else ""
-    where = f" It last lay at {output}." if output else ""
-    message = (
-        f"This was paid for{when}, but neither the service nor the store has the result any more.{where} "
-        f"To pay for {counted(job['pages'], 'page')} again: docferry retry {job['id']} --pay"
-    )
-    return {"code": "result_expired", "message": message, "retryable": False}
-
-
 @dataclass(frozen=True, slots=True)
 class JobRecord:
     """Times are milliseconds on Redis's clock."""
 
+    # What was asked for.
     id: str
     seq: int
     account: str
@@ -69,52 +56,76 @@ class JobRecord:
     size: int
     pages: int
     parameters: Parameters
-    # The result goes to out/target.
     out: str
-    target: str
-    # Stands for the submitter's host, which leaves a file of this name in the output folder.
-    marker: str
+    target: str  # The result goes to out/target.
+    marker: str  # Stands for the submitter's host, which leaves a file of this name in the output folder.
     priority: int
-    # The source's filesystem. Absent when the submitter put the source in the store.
-    device: int | None = None
-    # In place of a document: the `path` of a task on a job API, and its `input` as JSON text.
-    task: Mapping[str, str] | None = None
-    # The folder that goes when the records of its jobs do.
-    temporary_out: str | None = None
+    out_id: str = ""  # A digest of the output folder's real location, and
+    place: str = ""  # one of the destination's, which the job reserves.
+    device: int | None = None  # The source's filesystem.
+    upload: bool = False  # The source came as bytes, and
+    stored: bool = False  # is still in the store.
+    task: Mapping[str, str] | None = None  # In place of a document: a task's `path`, and its `input` as JSON text.
+    temporary_out: str | None = None  # The folder that goes when the records of its jobs do, and
+    temporary_receipt: str | None = None  # this job's receipt beside it.
     zip: bool = False
     overwrite: bool = False
-    key: str | None = None
+    key: str | None = None  # The idempotency key, and
+    request: str | None = None  # a digest of what it was first used for.
+    submission: str = ""  # Tells a script that runs twice from a caller who submits twice.
     batch: str | None = None
+    later_batches: Sequence[str] = ()  # Those that repeated it.
+    owner: str | None = None  # The `convert` command whose worker alone may launch it.
+    webhooks: Sequence[str] = ()
+    callbacks: Sequence[str] = ()
+
+    # What it may spend.
     budget: str | None = None
-    owner: str | None = None
-    # When it last began.
-    asked: int = 0
+    held: bool = False  # Its pages are held in the budget.
+    pay_again: bool = False  # It was told to buy again what can't be had.
+    may_pay: bool = False  # It was admitted to pay, and not only to collect.
+    pays: bool = False  # A launch was billed to it.
+    asked: int = 0  # When it last began.
+    start_timeout: int | None = None
     deadline: int | None = None
     paused: bool = False
-    cancel: ErrorShape | None = None
+    cancel: StoredError | None = None  # What it ends with, unless it proves to be launched.
+
+    # Its present step.
+    joined: bool = False  # It leads or follows its conversion.
+    rank: float | None = None  # Its place in the line for a token.
     step: str | None = None
     fence: int = 0
+    turn: Literal["sent", "leased"] | None = None  # How far the step's message has come.
+    queue: str | None = None
+    sent: int | None = None
+    claimed: int | None = None
+    claimed_with: int | None = None  # The fence of the message that took the lease, and
+    crashed_with: int | None = None  # of the last one whose crash was counted.
+    watched: bool = False  # The watcher may bring its poll forward.
+    store: str | None = None  # The only store that still has its result.
     remote_id: str | None = None
-    trouble: ErrorShape | None = None
+
+    # Why it waits, and how often in a row each thing has gone wrong.
+    trouble: StoredError | None = None
+    troubles: int = 0
     troubles_alike: int = 0
+    crashes: int = 0
+    lapses: int = 0  # Its lease expired.
+    expiries: int = 0  # Its task expired before the launch.
+    early_polls: int = 0
+    retries: int = 0  # Its task failed at no cost.
+
+    # How it ended.
     ended: int | None = None
     output: str | None = None
     already_there: bool = False
-    warnings: Sequence[ErrorShape] = ()
-    error: ErrorShape | None = None
+    warnings: Sequence[StoredError] = ()
+    error: StoredError | None = None
+    failed_earlier: bool = False  # The error is that of a task from before this job.
     refund: str | None = None
     deliveries: Sequence[str] = ()
     timeline: Sequence[tuple[int, str]] = ()
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        typed: dict[str, Any] = {
-            "status": Status(stored["status"]),
-            "parameters": Parameters.from_dict(stored["parameters"]),
-        }
-        if "facts" in stored.get("error", ()):
-            typed["error"] = _expired(stored, **stored["error"]["facts"])
-        return cls(**known_fields(cls, stored) | typed)
 
     @property
     def is_folder(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 from docferry.errors import InvalidRequest
 
@@ -70,11 +70,6 @@ class Parameters:
         )
         parameters._check_combination()
         return parameters
-
-    @classmethod
-    def from_dict(cls, shape: Mapping[str, Any]) -> Self:
-        """The reverse of `to_dict`. It trusts its input, so that a stored job outlives a change of the rules."""
-        return cls(**shape)
 
     def to_dict(self) -> dict[str, str | bool]:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name))}

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from datetime import UTC, datetime
 
 # Controls, line separators, marks that reverse the direction of text, and bytes that were not UTF-8.
 UNPRINTABLE = "\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -19,6 +20,14 @@ def printable(text: object) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def timestamp(milliseconds: int) -> str:
+    return moment(milliseconds).isoformat(timespec="milliseconds")
 
 
 def duration(seconds: float) -> str:

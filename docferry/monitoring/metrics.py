@@ -9,11 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from docferry.ledger import Ledger
-from docferry.model.job import STEPS, Status
-from docferry.model.status import AccountStatus, read_status
+from docferry.model.job import Status
+from docferry.model.status import AccountStatus
+from docferry.model.steps import STEP_BUCKETS, STEPS
 
-# In milliseconds, as turns.lua counts them.
-STEP_BOUNDS = (10, 50, 250, 1000, 5000, 30000, 300000)
 _UNDELIVERED_READ = 1000
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
@@ -37,7 +36,7 @@ class _LedgerCollector(Collector):
         self._ledger = ledger
 
     def collect(self) -> Iterator[Metric]:
-        accounts = list(read_status(self._ledger).values())
+        accounts = list(self._ledger.reports.status().values())
         for name, (meaning, read) in _ACCOUNT_GAUGES.items():
             yield _gauge(name, meaning, {(account.id,): read(account) for account in accounts})
         jobs = {(account.id, state): count for account in accounts for state, count in account.counts.items()}
@@ -83,8 +82,8 @@ def _counted(counters: Mapping[str, int]) -> Iterator[Metric]:
     yield answers
 
     durations = HistogramMetricFamily("docferry_step_duration_seconds", "Time that each step ran.", labels=["step"])
-    limits = [*(str(bound / 1000) for bound in STEP_BOUNDS), "+Inf"]
+    limits = [*(str(bound / 1000) for bound in STEP_BUCKETS), "+Inf"]
     for step in STEPS:
-        counts = accumulate(counters.get(f"step_bucket:{step}:{bound}", 0) for bound in (*STEP_BOUNDS, "+Inf"))
+        counts = accumulate(counters.get(f"step_bucket:{step}:{bound}", 0) for bound in (*STEP_BUCKETS, "+Inf"))
         durations.add_metric([step], list(zip(limits, counts, strict=True)), counters.get(f"step_ms:{step}", 0) / 1000)
     yield durations

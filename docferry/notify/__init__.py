@@ -3,11 +3,12 @@
 This module is the client's side, and loads neither Celery nor httpx. Workers use `webhooks` and `callbacks`.
 """
 
+from dataclasses import asdict
 from typing import Any
 
-from docferry.client.job import timestamp
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import OutboxItem
+from docferry.model.reports import Delivery
 from docferry.notify import events, targets
 from docferry.settings import Settings
 
@@ -26,16 +27,5 @@ def subscriptions(ledger: Ledger, settings: Settings, webhook: str | None, on_do
 
 def describe(item: OutboxItem) -> dict[str, Any]:
     """A webhook's delivery, for reports."""
-    return {
-        "id": item.id,
-        "type": events.event_type(item),
-        "subject": item.subject,
-        "url": targets.shown(item.target),
-        "state": item.state,
-        "attempts": item.attempts,
-        "created_at": timestamp(item.created),
-        "log": [
-            {"at": timestamp(entry["at"])} | {name: entry.get(name) for name in ("state", "http_status", "detail")}
-            for entry in item.log
-        ],
-    }
+    shown = {"type": events.event_type(item), "url": targets.shown(item.target), "created_at": item.created}
+    return Delivery.of(asdict(item) | shown).model_dump()

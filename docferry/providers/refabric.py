@@ -73,7 +73,7 @@ class Refabric(DirectProvider):
             # Even if it has ended: only a read is sure to hold its error.
             return RemoteTask(str(job_id), "running")
         error = _contradiction("submit_answer", f"the answer has only {self._http.scrub(sorted(answer))}")
-        if (job.trouble or {}).get("code") != CONTRADICTED:
+        if (job.trouble and job.trouble.code) != CONTRADICTED:
             # Once, it may be a proxy's.
             raise Trouble(error, "job")
         return RemoteTask("", "failed", error.to_dict(), inconclusive=True)

@@ -15,7 +15,7 @@ router = guarded_router("accounts")
 @router.get("/status")
 def get_status(client: TheClient) -> shapes.Items[shapes.AccountStatus]:
     """How each account stands, and why nothing is finishing, if nothing is."""
-    return shapes.Items(items=[shapes.AccountStatus(**status.to_dict()) for status in client.status()])
+    return shapes.Items(items=[shapes.AccountStatus.of(status) for status in client.status()])
 
 
 @router.post("/accounts/{name}/pause", status_code=204)

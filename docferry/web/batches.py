@@ -33,14 +33,14 @@ def submit_batch(
 def plan_batch(client: TheClient, form: Annotated[forms.BatchForm, File()]) -> shapes.Plan:
     """A dry run: what the same form would convert, skip and refuse as a batch. It creates nothing."""
     plan = client.plan(map(forms.named, form.file), out=forms.folder_for_request(client, form), **form.options())
-    return shapes.Plan(**plan.to_dict())
+    return shapes.Plan.of(plan)
 
 
 @router.get("/batches")
 def list_batches(client: TheClient, limit: Limit = 100, cursor: Cursor = None) -> shapes.Page[shapes.Batch]:
     """Newest first."""
     batches = client.batches(limit=limit + 1, after=cursor)
-    return shapes.Page.of([shapes.Batch(**batch.to_dict()) for batch in batches], limit)
+    return shapes.Page.of([shapes.Batch.of(batch) for batch in batches], limit)
 
 
 @router.get("/batches/{batch_id}")
@@ -59,14 +59,15 @@ def cancel_batch(client: TheClient, batch_id: Id, abandon: Abandon = False) -> s
 @router.post("/batches/{batch_id}/retry")
 def retry_batch(client: TheClient, batch_id: Id, pay: Pay = False) -> shapes.Items[shapes.Outcome]:
     """One outcome for each job that had failed or was cancelled."""
-    return shapes.Items(items=[shapes.Outcome.of(*each) for each in client.batch(batch_id).retry(pay=pay)])
+    outcomes = client.batch(batch_id).retry(pay=pay)
+    return shapes.Items(items=[shapes.Outcome.of({"job": job, "error": error}) for job, error in outcomes])
 
 
 @router.post("/batches/{batch_id}/pause")
 def pause_batch(client: TheClient, batch_id: Id) -> shapes.Batch:
-    return shapes.Batch(**client.batch(batch_id).pause().to_dict())
+    return shapes.Batch.of(client.batch(batch_id).pause())
 
 
 @router.post("/batches/{batch_id}/resume")
 def resume_batch(client: TheClient, batch_id: Id) -> shapes.Batch:
-    return shapes.Batch(**client.batch(batch_id).resume().to_dict())
+    return shapes.Batch.of(client.batch(batch_id).resume())

@@ -83,7 +83,7 @@ def cancel_job(
 
 
 def cancel_outcome(job: Job) -> shapes.Outcome:
-    return shapes.Outcome.of(job, job.why_not_cancelled)
+    return shapes.Outcome.of({"job": job, "error": job.why_not_cancelled})
 
 
 @router.post("/jobs/{job_id}/retry")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from docferry.errors import ConfigurationError, DocferryError, InvalidDocument, InvalidRequest
 from docferry.model.text import printable
-from docferry.web.shapes import Error, Problem
+from docferry.web.shapes import Problem
 
 log = logging.getLogger("docferry")
 
@@ -45,7 +45,7 @@ def _status_of(error: DocferryError) -> int:
 
 
 def _answer(error: DocferryError, status: int, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    problem = Problem(error=Error(**error.to_dict()))
+    problem = Problem.of({"error": error})
     return JSONResponse(problem.model_dump(), status, headers or _HEADERS_BY_STATUS.get(status))
 
 

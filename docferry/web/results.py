@@ -23,8 +23,8 @@ def download(job: Job) -> StreamingResponse:
         try:
             file = locations.open_read(location)
         except FileNotFoundError:
-            message = f"The result is no longer in the store. To fetch it again: docferry retry {job.id}"
-            raise DocferryError(message, code="result_gone") from None
+            message = "The result is no longer in the store. To fetch it again: $remedy"
+            raise DocferryError(message, code="result_gone", facts={"job": job.id}, remedy="retry") from None
     headers = {
         "Content-Length": str(file.seek(0, os.SEEK_END)),
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(location.rpartition('/')[2], safe='')}",
@@ -36,8 +36,8 @@ def download(job: Job) -> StreamingResponse:
 def _location_of(job: Job) -> str:
     if not job.record.temporary_out:
         raise DocferryError("The job wasn't submitted here. Its result is its submitter's.", code="result_elsewhere")
-    if job.error:
-        raise DocferryError(job.error.message, code=job.error.code, retryable=False)
+    if error := job.error:
+        raise DocferryError(error.template, code=error.code, facts=error.facts, remedy=error.remedy)
     if job.output is None:
         raise DocferryError(f"The job is still {job.status}.", code="not_finished", retryable=True)
     return str(job.output)

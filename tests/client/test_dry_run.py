@@ -189,7 +189,7 @@ class Story(Bench):
         assert planned.pages == sum(said.pages for said in buying.values())
         for said, job in accepted:
             if budget and said.action == "convert":
-                record = self.clockwork.ledger.connection.records("job", [job.id])[0]
+                record = self.clockwork.ledger.connection.records(dict, "job", [job.id])[0]
                 assert (record.get("held"), record["budget"], record["pages"]) == (True, budget, said.pages)
         ours = {job.id for _, job in accepted}
         others = [job for job in self.client.jobs(limit=None) if job.id not in ours and not job.status.finished]

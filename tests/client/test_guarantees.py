@@ -118,8 +118,9 @@ def test_a_pause_stops_spending_but_not_collecting(live):
     live.client.pause()
     release(live)
     until(lambda: live.status.counts["succeeded"] == 3)
+    killed = live.status.workers
     live.worker.restart()
-    live.wait_for_workers(2)
+    until(lambda: {worker.id for worker in live.status.workers} - {worker.id for worker in killed})
     assert (live.charges, live.status.causes[0].code) == (3, "paused")
 
     batch.pause()

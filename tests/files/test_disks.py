@@ -13,9 +13,9 @@ LIMIT = 2**20
 
 def troubled(job):
     trouble = until(lambda: job.reload().record.trouble)
-    assert trouble["code"] == "storage_unavailable"
-    assert socket.gethostname() in trouble["message"]
-    return trouble["message"]
+    assert trouble.code == "storage_unavailable"
+    assert socket.gethostname() in trouble.message
+    return trouble.message
 
 
 def test_jobs_wait_for_a_drive_before_and_after_paying_and_never_make_it_anew(stack):

@@ -34,7 +34,7 @@ def relocated(text, account):
         if key.startswith("docferry:job:"):
             job = json.loads(value)
             place = f"{job['out']}/{job['target']}"
-            parameters = json.dumps(Parameters.from_dict(job["parameters"]).identity(), sort_keys=True)
+            parameters = json.dumps(Parameters(**job["parameters"]).identity(), sort_keys=True)
             text = text.replace(
                 job["id"], digest(account, digest(job["sha256"], parameters, place, length=16), length=16)
             )

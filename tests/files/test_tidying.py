@@ -77,7 +77,7 @@ def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
     refused = live.run("convert", *elsewhere)
 
     (payment,) = live.client.ledger.reports.payments()
-    assert (payment["conversion"], payment["pages"], payment["budget"]) == (first.record.conversion, 3, "team")
+    assert (payment.conversion, payment.pages, payment.budget) == (first.record.conversion, 3, "team")
     when = f"{datetime.fromtimestamp(payment['at'] / 1000, UTC):%Y-%m-%d at %H:%M} UTC"
     assert (refused.returncode, live.charges) == (1, 1)
     for fact in (when, f"last lay at {live.out}/book.", "3 pages", "[result_expired]"):
@@ -92,7 +92,7 @@ def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
 def test_a_failed_document_is_not_bought_again_under_another_name(live):
     live.sandbox.configure(hold=True)
     live.sandbox.fail(reaches(live.submit("old.pdf"), "running").record.remote_id, code="BAD_SCAN")
-    until(lambda: [each.get("refund") for each in live.client.ledger.reports.payments()] == ["submitted"])
+    until(lambda: [each.refund for each in live.client.ledger.reports.payments()] == ["submitted"])
     live.sandbox.configure(hold=False)
     Path("in/old.pdf").rename("in/new.pdf")
 

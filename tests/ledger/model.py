@@ -4,7 +4,7 @@ from greenlet import greenlet
 
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError
-from docferry.model.job import STEPS
+from docferry.model.steps import STEPS
 from docferry.tasks.chain import STEP_FUNCTIONS
 from docferry.tasks.runner import run_and_record
 from docferry.tasks.step import Step
@@ -17,11 +17,11 @@ def trouble(scope, refused=False, code=None):
 
 def code_of(error):
     """Of a JobRecord's error or trouble, if it has one."""
-    return error and error["code"]
+    return error and error.code
 
 
 def message_of(error):
-    return error and error["message"]
+    return error and error.message
 
 
 class Worker(greenlet):

@@ -85,7 +85,7 @@ def test_an_abandoned_launch_is_spent_once(bench):
     bench.run(10_000)
 
     assert bench.job(job).status == "succeeded"
-    assert ledger.reports.budgets()[0]["spent"] == bench.vendor.charges.total() == 1
+    assert ledger.reports.budgets()[0].spent == bench.vendor.charges.total() == 1
 
 
 def test_reconciling_takes_no_forgotten_generation_for_news(bench):

@@ -38,7 +38,7 @@ class Machine(RuleBasedStateMachine):
         self.consents = Counter()
 
     def jobs(self):
-        return [job for job in self.ledger.connection.records("job", list(self.entries)) if job]
+        return [job for job in self.ledger.connection.records(dict, "job", list(self.entries)) if job]
 
     def conversion(self, job):
         return json.loads(self.redis.get(self.clockwork.key(f"conversion:{job['conversion']}")))
@@ -171,7 +171,7 @@ class Machine(RuleBasedStateMachine):
         """Only a launch without an answer may differ, and in the end only if its task expired before it was read."""
         if self.redis_lost_writes or not self.vendor.tasks:
             return
-        records = Counter((each["conversion"], each["generation"]) for each in self.ledger.reports.payments())
+        records = Counter((each.conversion, each.generation) for each in self.ledger.reports.payments())
         in_doubt = {worker.provider.launching for worker in self.simulation.unanswered}
         given_up = in_doubt & {task.tag for task in self.vendor.tasks.values() if task.expired}
         assert max(records.values(), default=1) == 1
@@ -207,7 +207,7 @@ class Machine(RuleBasedStateMachine):
         assert tokens <= leading
 
         budget = self.ledger.reports.budgets()[0]
-        assert budget["held"] == sum(job["pages"] for job in jobs if job.get("held"))
+        assert budget.held == sum(job["pages"] for job in jobs if job.get("held"))
         assert all(job["id"] in unfinished for job in jobs if job.get("held"))
 
     def teardown(self):

@@ -21,7 +21,6 @@ from docferry.client.batch import Batch, find_batch
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import Attempt
 from docferry.model.job import Status
-from docferry.model.status import read_status
 from docferry.model.text import digest
 from tests.ledger.bench import Bench
 from tests.ledger.model import code_of, message_of
@@ -80,12 +79,12 @@ def launches(bench):
 
 
 def payments(ledger):
-    return Counter((each["conversion"], each["generation"]) for each in ledger.reports.payments())
+    return Counter((each.conversion, each.generation) for each in ledger.reports.payments())
 
 
 def payments_for(ledger, name):
     found = (each for each in ledger.reports.payments() if each["conversion"] == digest(name, length=24))
-    return {each["generation"]: (each.get("failed", False), each.get("refund")) for each in found}
+    return {each.generation: (each.failed, each.refund) for each in found}
 
 
 @pytest.mark.parametrize("file", sorted(HERE.glob("format-?.json")), ids=lambda file: file.stem)
@@ -94,14 +93,14 @@ def test_a_stored_ledger_opens_whole(bench, file):
     unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
     batch = Batch(ledger, find_batch(ledger, "batch"))
     assert {job.status for job in batch.jobs} == set(Status)
-    assert len(read_status(ledger)[bench.account.id].holders) == 3
+    assert len(ledger.reports.status()[bench.account.id].holders) == 3
 
     run_to_the_end(bench)
 
     assert batch.summary.counts == {"delivered": 10, "failed": 1, "cancelled": 1}
     assert sum(bench.vendor.charges.values()) == unpaid
     assert payments(ledger) == launches(bench)
-    assert [(budget["held"], budget["spent"]) for budget in ledger.reports.budgets()] == [(0, 10)]
+    assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, 10)]
     assert len(ledger.outbox.take({"webhook": 99}, [])[0]) == 12
 
 
@@ -125,8 +124,8 @@ def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
     bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
     assert bench.vendor.charges == {(digest(name, length=24), generation): 1 for name, generation in bought.items()}
     assert payments(ledger) == launches(bench)
-    spent = sum(each["pages"] for each in ledger.reports.payments() if each["budget"] and not each.get("failed"))
-    assert [(budget["held"], budget["spent"]) for budget in ledger.reports.budgets()] == [(0, spent)]
+    spent = sum(each.pages for each in ledger.reports.payments() if each["budget"] and not each.failed)
+    assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, spent)]
 
 
 def test_a_refund_is_noted_on_the_payment_that_failed_and_not_on_its_retry(bench):
@@ -202,7 +201,7 @@ def test_records_are_read_before_any_script_has_migrated_them(bench):
 
     before = read()
     assert bench.clockwork.redis.get("docferry:format") == "1"
-    reports.overview()
+    reports.status()
 
     assert (len(before[0]), before[1]) == (19, 7)
     assert read() == before
@@ -217,7 +216,7 @@ def load_in_parts(bench):
 
 
 def one_part(ledger):
-    return ledger.connection.run("migrate", migrating=True)
+    return ledger.connection.run("scheduler/migrate", migrating=True)
 
 
 def migrated(bench):

@@ -70,4 +70,4 @@ def test_identity_leaves_out_email_and_dicts_leave_out_the_unset():
     parameters = Parameters.parse("epub", "de", footnotes=True, email="a@example.org")
     assert parameters.identity() == {"to": "epub", "translate": "de", "rendering": "replace", "footnotes": True}
     assert parameters.to_dict() == parameters.identity() | {"email": "a@example.org"}
-    assert Parameters.from_dict(parameters.to_dict()) == parameters
+    assert Parameters(**parameters.to_dict()) == parameters

@@ -80,7 +80,7 @@ def test_a_callback_waits_for_its_broker_whose_password_is_never_shown(stack):
     finally:
         broker.teardown()
 
-    record = stack.client.ledger.connection.records("job", [job.id])
+    record = stack.client.ledger.connection.records(dict, "job", [job.id])
     assert "shop.done" in str(record)
     assert "broker-canary" not in f"{record}{worker.logs()}"
 

@@ -2,7 +2,7 @@
 
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
-from docferry.ledger.connection import script_source
+from docferry.ledger.scripts import script_source
 from docferry.model.account import Account
 from docferry.model.text import digest
 
@@ -25,8 +25,8 @@ class Clockwork:
     def source_of(self, script):
         if script not in self._sources:
             source = script_source(script)
+            assert source.count("'TIME'") == 1
             for real, settable in _SWAPS.items():
-                assert source.count(real) == 1
                 source = source.replace(real, settable)
             self._sources[script] = source
         return self._sources[script]

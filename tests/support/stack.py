@@ -128,7 +128,7 @@ class Stack:
 
     def miss_for_minutes(self, job):
         """Dates the job's first 404 back, as if every look since had got one too."""
-        until(lambda: (job.reload().record.trouble or {}).get("code") == "result_missing")
+        until(lambda: job.reload().trouble and job.trouble.code == "result_missing")
         key = f"docferry:account:{job.record.account}:conversion:{job.record.conversion}"
         script = "local c = cjson.decode(redis.call('GET', KEYS[1])) c.missing.since = c.missing.since - 600000 "
         self.redis.client.eval(script + "redis.call('SET', KEYS[1], cjson.encode(c))", 1, key)

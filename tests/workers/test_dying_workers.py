@@ -9,7 +9,7 @@ import psutil
 import pytest
 from pytest_celery import CeleryTestWorker
 
-from docferry.model.job import STEPS
+from docferry.model.steps import STEPS
 from tests.support.processes import is_alive
 from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
@@ -117,7 +117,7 @@ def test_sigterm_hands_over_transfers_that_would_never_end(stack, celery_setup):
 
     until(lambda: not any(map(is_alive, processes)))
     assert stack.status.workers == []
-    records = stack.client.ledger.connection.records("job", [job.id for job in batch.jobs])
+    records = stack.client.ledger.connection.records(dict, "job", [job.id for job in batch.jobs])
     assert [record.get("turn") for record in records] == [None, None]
     stack.add_worker()
     all_delivered(batch)

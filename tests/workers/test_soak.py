@@ -85,7 +85,7 @@ def test_soak(stack):
     stats, budget = stack.sandbox.stats(), stack.client.budget("soak")
     jobs = [job for batch in batches for job in batch.jobs]
     expired = sum(task.expired for task in stack.sandbox.tasks())
-    paid = sum(payment["pages"] for payment in stack.client.ledger.reports.payments())
+    paid = sum(payment.pages for payment in stack.client.ledger.reports.payments())
     score = {
         "lost": sum(job.status != "succeeded" for job in jobs),
         "charged twice": stats.charges - len(stats.charges_by_sha256),

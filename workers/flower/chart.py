@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import Self
 
 from docferry.model.status import AccountStatus
+from docferry.model.steps import HISTORY_STEP
 
-# dispatch.lua takes one sample in each step, unless no slot is ours.
-STEP_MS = 15_000
-STEPS = 3_600_000 // STEP_MS
+# There is one sample in each step, unless no slot is ours.
+STEPS = 3_600_000 // HISTORY_STEP
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class SlotChart:
     def of(cls, account: AccountStatus, now: int) -> Self:
         ours, everyones = [0] * STEPS, [0] * STEPS
         for at, own, foreign in account.history:
-            if 0 <= (age := now // STEP_MS - at // STEP_MS) < STEPS:
+            if 0 <= (age := now // HISTORY_STEP - at // HISTORY_STEP) < STEPS:
                 ours[-1 - age], everyones[-1 - age] = own, own + foreign
         ours[-1], everyones[-1] = sum(slot.job is not None for slot in account.holders), len(account.holders)
         height = max(account.slots, *everyones)

@@ -6,10 +6,9 @@ from urllib.parse import urlencode
 
 import prometheus_client
 
-from docferry.client.job import timestamp
 from docferry.errors import DocferryError, InvalidRequest, NotFound, PaymentRequired
 from docferry.model.job import Status
-from docferry.model.text import counted, duration, printable
+from docferry.model.text import counted, duration, printable, timestamp
 from docferry.monitoring import metrics
 from docferry.workers.flower import chart, views
 from docferry.workers.flower.adapter import PageHandler

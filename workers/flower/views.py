@@ -9,7 +9,7 @@ from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.errors import InvalidRequest, PaymentRequired
 from docferry.model.job import Status
-from docferry.model.status import AccountStatus, read_status
+from docferry.model.status import AccountStatus
 from docferry.model.text import duration
 from docferry.workers.flower.chart import SlotChart
 
@@ -43,7 +43,7 @@ class Listing:
 
 
 def overview(client: Client) -> Overview:
-    statuses, now = read_status(client.ledger, history=True), client.ledger.reports.now()
+    statuses, now = client.ledger.reports.status(history=True), client.ledger.reports.now()
     counts: Counter[str] = Counter()
     for account in statuses.values():
         counts.update(account.counts)
@@ -54,7 +54,7 @@ def overview(client: Client) -> Overview:
         [(account, SlotChart.of(account, now)) for account in statuses.values()],
         counts,
         [
-            (batch, _time_left(client, batch, statuses.get(batch.record["account"]), now))
+            (batch, _time_left(client, batch, statuses.get(batch.record.account), now))
             for batch in (running + finished)[:_BATCHES_SHOWN]
         ],
         max(len(running) - _BATCHES_SHOWN, 0),
@@ -63,8 +63,8 @@ def overview(client: Client) -> Overview:
 
 def _time_left(client: Client, batch: Batch, account: AccountStatus | None, now: int) -> str:
     """By the batch's own recent pace, which already reflects its share of the slots."""
-    if batch.status.finished:
-        return f"took {duration((batch.record['ended'] - batch.record['created']) / 1000)}"
+    if batch.record.ended:
+        return f"took {duration((batch.record.ended - batch.record.created) / 1000)}"
     if account and account.stalled:
         return "held up"
     reports = client.ledger.reports
@@ -77,7 +77,7 @@ def _time_left(client: Client, batch: Batch, account: AccountStatus | None, now:
         since, finished = worked[0].ended or now, len(worked) - 1
     else:
         began = (at for job in worked for at, event in job.timeline if event == Status.STAGING)
-        since, finished = min(began, default=batch.record["created"]), len(worked)
+        since, finished = min(began, default=batch.record.created), len(worked)
     return f"about {duration(batch.unfinished * (now - since) / finished / 1000)} left"
 
 

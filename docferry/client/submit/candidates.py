@@ -82,9 +82,9 @@ def of_batch(
 def _sparing(candidate: Candidate, owners: dict[str, str]) -> Candidate:
     job = candidate["job"]
     if candidate["found"] == "conflict" and (owner := owners.get(job["place"])):
-        place = locations.join(job["out"], job["target"])
-        message = f"{place} is the result of {owner}. Move it, or choose another folder."
-        candidate["conflict"], job["overwrite"] = OutputConflict(message, field="out").to_dict(), None
+        message = "$path is the result of $owner. Move it, or choose another folder."
+        facts = {"path": locations.join(job["out"], job["target"]), "owner": owner}
+        candidate["conflict"], job["overwrite"] = OutputConflict(message, field="out", facts=facts).to_stored(), None
     return candidate
 
 
@@ -100,12 +100,12 @@ def _each_candidate(
             uploads.append(each)
         else:
             error = InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
-            yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_dict()}
+            yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_stored()}
     for found in walk(paths, submission.folder.location, submission.folder.is_result):
         if isinstance(found, PassedOver):
             yield found
         elif isinstance(found, Unusable):
-            yield {"source": found.location, "error": found.error.to_dict()}
+            yield {"source": found.location, "error": found.error.to_stored()}
         else:
             yield from _of_source(submission, found, outputs)
     stems = Counter(_stem(name) for name, _ in uploads)
@@ -156,7 +156,7 @@ def _of_source(submission: Submission, source: Source, outputs: Sequence[Output]
 
 def _refused(source: str, output: Output, document: Document | None, error: DocferryError) -> Candidate:
     parameters, pages = output.parameters.to_dict(), document and document.pages
-    return {"source": source, "parameters": parameters, "pages": pages, "error": error.to_dict()}
+    return {"source": source, "parameters": parameters, "pages": pages, "error": error.to_stored()}
 
 
 def _of_document(
@@ -188,7 +188,8 @@ def _destination(
     place = locations.join(submission.folder.real_location, name)
     replacing = finding.state == "conflict" and submission.overwrite
     if replacing and is_within(real_location(source.location), place):
-        raise OutputConflict(f"Replacing {place} would destroy the source. Choose another folder.", field="out")
+        message = "Replacing $path would destroy the source. Choose another folder."
+        raise OutputConflict(message, field="out", facts={"path": place})
     if replacing and (refusal := submission.folder.refusal_to_replace(name)):
         raise refusal
     return name, finding

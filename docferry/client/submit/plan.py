@@ -1,27 +1,32 @@
 """A dry run: what a submit would convert, skip and refuse. It creates nothing."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from docferry.client.submit.submission import Candidate, Submission
+from docferry.errors import DocferryError
 from docferry.files import locations
 from docferry.files.intake.walk import PassedOver
-from docferry.ledger.jobs import CHUNK
-
-Action = Literal["convert", "skip", "refuse"]
+from docferry.ledger.jobs import CHUNK, Decision
+from docferry.model.problems import revive
+from docferry.model.reports import PlannedAction, PlanReport
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedRow:
     source: str
-    action: Action
+    action: PlannedAction
     pages: int | None = None
     output: str | None = None
-    reason: str | None = None
+    why: DocferryError | None = None
     #: What `overwrite` would move aside.
     replaces: str | None = None
+
+    @property
+    def reason(self) -> str | None:
+        return self.why.message if self.why else None
 
 
 @dataclass(slots=True)
@@ -38,7 +43,7 @@ class Plan:
         return sum(row.pages or 0 for row in self.rows if row.action == "convert")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"documents": self.documents, "pages": self.pages, **asdict(self)}
+        return PlanReport.of(self).model_dump()
 
 
 def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOver]) -> Plan:
@@ -56,34 +61,33 @@ def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOve
             elif "job" in candidate:
                 plan.rows.append(_row(candidate, next(decisions), bought))
             else:
-                plan.rows.append(PlannedRow(candidate["source"], "refuse", reason=candidate["error"]["message"]))
+                plan.rows.append(PlannedRow(candidate["source"], "refuse", why=revive(candidate["error"])))
     return plan
 
 
-def _row(candidate: Candidate, decision: dict[str, Any], bought: set[str]) -> PlannedRow:
+def _row(candidate: Candidate, decision: Decision, bought: set[str]) -> PlannedRow:
     job = candidate["job"]
-    action, reason = _in_words(decision, job["conversion"] in bought)
+    action, why = _in_words(decision, job["id"], job["conversion"] in bought)
     if action == "convert":
         bought.add(job["conversion"])
-    output = decision.get("output") or locations.join(job["out"], job["target"])
-    replaces = output if action != "refuse" and candidate["conflict"] and decision.get("overwrite") else None
-    return PlannedRow(job["source"], action, job["pages"], output, reason, replaces)
+    output = decision.output or locations.join(job["out"], job["target"])
+    replaces = output if action != "refuse" and candidate["conflict"] and decision.overwrite else None
+    return PlannedRow(job["source"], action, job["pages"], output, why, replaces)
 
 
-def _in_words(decision: dict[str, Any], shared: bool) -> tuple[Action, str | None]:
-    match decision:
-        case {"verdict": "refused", "error": error}:
-            return "refuse", error["message"]
-        case {"verdict": "ended", "job": job}:
-            return "refuse", f"It ended earlier as {job['status']}. To try again: docferry retry {job['id']} --pay"
-        case {"verdict": "already_there"}:
-            return "skip", "already there"
-        case _ if shared:
-            return "skip", "shares another job's conversion"
-        case {"verdict": "collect", "failed": error}:
-            return "refuse", f"It failed earlier: {error['message']} To pay for another try, pass --pay."
-        case {"verdict": "collect"}:
-            return "skip", "paid for earlier; delivered for free if the store or the service still has it"
-        case {"paid_before": True}:
-            return "convert", "paid for earlier; bought again only if no copy can be had"
-    return "convert", None
+def _in_words(decision: Decision, job_id: str, shared: bool) -> tuple[PlannedAction, DocferryError | None]:
+    if decision.error:
+        return "refuse", decision.error
+    if decision.ended:
+        message = f"It ended earlier as {decision.ended}. To try again: $remedy"
+        return "refuse", DocferryError(message, facts={"job": job_id}, remedy="retry_paying")
+    if decision.verdict == "already_there":
+        return "skip", DocferryError("already there", code="already_there")
+    if shared:
+        return "skip", DocferryError("shares another job's conversion")
+    if decision.failed:
+        return "refuse", decision.failed.within("It failed earlier: $cause. To pay for another try, pass --pay.")
+    if decision.verdict == "collect":
+        return "skip", DocferryError("paid for earlier; delivered for free if the store or the service still has it")
+    again = DocferryError("paid for earlier; bought again only if no copy can be had")
+    return "convert", again if decision.paid_before else None

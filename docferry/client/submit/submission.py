@@ -161,7 +161,7 @@ class Submission:
             "output": finding.copy and locations.join(self.folder.location, finding.copy),
             "output_place": finding.copy and self.folder.place_id(finding.copy),
             "proof": proof and asdict(proof),
-            "conflict": finding.conflict and finding.conflict.to_dict(),
+            "conflict": finding.conflict and finding.conflict.to_stored(),
             "lowers_priority": self._names_priority or None,
         }
 

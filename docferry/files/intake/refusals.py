@@ -7,7 +7,8 @@ from docferry.model.text import printable
 def refusal(code: str, name: str, cause: str) -> InvalidDocument:
     """`cause` continues a sentence that starts with the file's name."""
     retryable = code == "source_incomplete"
-    return InvalidDocument(printable(f"{name} {cause}."), code=code, retryable=retryable, field="source")
+    facts = {"source_path": printable(name), "cause": printable(cause)}
+    return InvalidDocument("$source_path $cause.", code=code, retryable=retryable, field="source", facts=facts)
 
 
 def incomplete(name: str, sign: str) -> InvalidDocument:

@@ -104,8 +104,9 @@ class Destination:
         if mode == "taken":
             name = self._beside("" if job.is_folder else PurePosixPath(job.target).suffix)
             mode = self._way_into(name, overwrite=True)
-            message = f"{self.location} was taken meanwhile, so the result is at {locations.join(job.out, name)}."
-            warnings.append(DocferryError(message, code="output_renamed").to_dict())
+            message = "$path was taken meanwhile, so the result is at $new_path."
+            facts = {"path": self.location, "new_path": locations.join(job.out, name)}
+            warnings.append(DocferryError(message, code="output_renamed", facts=facts).to_stored())
         if mode == "taken":
             raise FileExistsError(f"both {job.target} and {name} are taken")
         if mode != "there":
@@ -148,8 +149,11 @@ class Destination:
     def _replaced(self, just_now: bool = False) -> list[ErrorShape]:
         """Read from the folder, so that what an attempt moved just before it was killed is reported too."""
         places = self._set_aside() if just_now or self._job.overwrite else []
-        messages = (f"What was there is now at {locations.join(self._job.out, place)}." for place in places)
-        return [DocferryError(message, code="output_replaced").to_dict() for message in messages]
+        message, facts = (
+            "What was there is now at $path.",
+            ({"path": locations.join(self._job.out, place)} for place in places),
+        )
+        return [DocferryError(message, code="output_replaced", facts=each).to_stored() for each in facts]
 
     def _beside(self, suffix: str) -> str:
         stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))
@@ -159,8 +163,8 @@ class Destination:
         shutil.rmtree(download.with_name("unpacked"), ignore_errors=True)
         name = self._beside(".rejected.pdf" if self._job.parameters.to == "pdf" else ".rejected.zip")
         self._publish(download, name, "replace", confirm_lease)
-        kept = locations.join(self._job.out, name)
-        return type(fault)(f"{fault.message} It is kept as it came, at {kept}.", retryable=False)
+        facts = {"fault": fault.message, "path": locations.join(self._job.out, name)}
+        return type(fault)("$fault It is kept as it came, at $path.", retryable=False, facts=facts)
 
     def _look(self, name: str) -> Finding:
         return self._folder.look(name, self._job.is_folder, self._receipt)

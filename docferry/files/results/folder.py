@@ -100,8 +100,9 @@ class OutputFolder:
         if not occupied:
             return Finding("gone" if paid else "free", paid)
         cause = difference or "isn't what docferry put there"
-        message = f"{locations.join(self.location, name)} exists and {cause}. Move it, or pass --overwrite."
-        return Finding("conflict", paid, OutputConflict(message, field="out"))
+        message = "$path exists and $cause. Move it, or pass --overwrite."
+        facts = {"path": locations.join(self.location, name), "cause": cause}
+        return Finding("conflict", paid, OutputConflict(message, field="out", facts=facts))
 
     def search(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
         """Like `look`, but a result that was moved is there at its new place."""
@@ -137,9 +138,10 @@ class OutputFolder:
             precious = next((file for file in self.place.files(name) if file and self._is_precious(name, file)), None)
         if precious is None:
             return None
-        place = locations.join(self.location, name)
-        message = f"Replacing {place} would take {precious} away with it. Move that, or choose another folder."
-        return OutputConflict(message, field="out")
+        message = "Replacing $path would take $file away with it. Move that, or choose another folder."
+        return OutputConflict(
+            message, field="out", facts={"path": locations.join(self.location, name), "file": precious}
+        )
 
     def _is_copy(self, name: str, is_folder: bool, wanted: Receipt) -> bool:
         finding = self._recognise(name, is_folder, wanted, expected=False)

@@ -8,9 +8,7 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from docferry.ledger.connection import script_source
-from docferry.model.job import STEPS
-from docferry.monitoring import metrics
+from docferry.model.steps import STEPS
 from docferry.workers.flower import chart
 from tests.support.processes import Process, free_port
 from tests.support.stack import API_KEY, REDIS_PASSWORD, delivered, reaches
@@ -132,14 +130,8 @@ def test_the_chart_draws_the_last_hour_and_leaves_gaps_empty(stack):
     stack.submit()
     account, now = stack.status, 10**12
     # Two minutes with two slots ours and one foreign, which ended a minute ago, and a sample that is too old.
-    account.history = [[now - age * chart.STEP_MS, 2, 1] for age in (*range(4, 12), chart.STEPS)]
+    account.history = [[now - age * chart.HISTORY_STEP, 2, 1] for age in (*range(4, 12), chart.STEPS)]
 
     drawn = chart.SlotChart.of(account, now)
 
     assert drawn == chart.SlotChart(3, "M0 3V3h228V1h8V3h4V3Z", "M0 3V3h228V0h8V3h4V3Z", percent_used=2)
-
-
-def test_buckets_and_samples_are_read_as_the_ledger_writes_them():
-    source = script_source("dispatch")
-    assert f"STEP_BUCKETS = {{{', '.join(map(str, metrics.STEP_BOUNDS))}}}" in source
-    assert re.search(rf"HISTORY_STEP = .*\b{chart.STEP_MS}\n", source)

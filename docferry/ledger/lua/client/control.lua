@@ -1,0 +1,64 @@
+-- What a person does to jobs: cancel, abandon, pause, resume, adopt or retry.
+--
+-- In:  action, jobs (ids); to adopt, owner; to retry, pay and marker.
+-- Out: for each id, {job}, {job, error}, or {} if there is no such job.
+-- Uses: Accounts, Admission, Conversions, Flow, Jobs, Lifecycle, Payments, Slots
+
+local actions = {}
+
+function actions.cancel(job)
+  if not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end
+end
+
+-- The way out when a task can't be reached any more. The conversion is remembered, so a retry buys no second one.
+function actions.abandon(job)
+  actions.cancel(job)
+  if Jobs.is_finished(job) then return end
+  if Conversions.in_doubt_for(job) then Payments.bill(job, Conversions.of(job)) end
+  Flow.finish(job, 'cancelled', problem('abandoned'))
+end
+
+function actions.pause(job)
+  if not Jobs.is_finished(job) and not job.paused then Lifecycle.move(job, function() job.paused = true end) end
+end
+
+-- Resuming also lets any worker run a job whose own command has gone.
+function actions.resume(job)
+  if job.paused then Lifecycle.move(job, function() job.paused = nil end) end
+  if job.owner and not Jobs.has_worker(job) then Lifecycle.hand_to(job, nil) end
+end
+
+function actions.adopt(job)
+  Lifecycle.hand_to(job, args.owner)
+end
+
+function actions.retry(job)
+  if not Jobs.is_finished(job) then return end
+  local conversion = Conversions.of(job)
+  if conversion and conversion.state == 'failed' and conversion.inconclusive then
+    -- Only our reading of the task failed, so the same generation is asked again.
+    local readable = (conversion.remote_id or '') ~= ''
+    Conversions.move(conversion, 'ask_again', readable and 'running' or 'uploaded')
+    conversion.error, conversion.inconclusive, conversion.remote_id = nil, nil, readable and conversion.remote_id or nil
+    Payments.amend(conversion.payment, {failed = false})
+  end
+  if not args.pay and not Conversions.can_be_asked_for(job) then
+    return problem('payment_required', {job = job.id, name = job.name, pages = job.pages})
+  end
+  local asked = setmetatable({pay_again = args.pay or false}, {__index = job})
+  local decision = Admission.start(asked)
+  if decision.error then return decision.error end
+  Lifecycle.displace(decision, job)
+  job.may_pay, job.pay_again = decision.verdict == 'convert' or nil, args.pay or nil
+  job.marker, job.owner = args.marker, nil
+  Lifecycle.begin(job)
+end
+
+local outcomes, accounts = {}, {}
+for index, id in ipairs(args.jobs) do
+  local job = Jobs.get(id)
+  outcomes[index] = job and {job = job, error = actions[args.action](job)} or {}
+  if job then accounts[job.account] = true end
+end
+for id in pairs(accounts) do Slots.fill(Accounts.get(id)) end
+return outcomes

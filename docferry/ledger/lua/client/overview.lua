@@ -1,0 +1,41 @@
+-- How every account stands. Changes nothing.
+--
+-- In:  history: whether to include the last hour's use of the slots.
+-- Out: an Overview; see model/records.py.
+-- Uses: Accounts, Constants, Conversions, Jobs, Stores
+
+local SHOWN = 20
+
+local function describe(account)
+  local report = {
+    record = account, waiting_since = now, counts = {}, holders = {}, troubled = {}, history = {},
+    reconciled = Accounts.is_reconciled(account),
+    troubled_count = call('ZCARD', under(account.id, 'troubled')),
+    unsaved = call('SCARD', under(account.id, 'unsaved')),
+    samples = call('LRANGE', under(account.id, 'samples'), 0, -1),
+  }
+  for _, status in ipairs(Constants.STATUSES) do
+    local name = under(account.id, 'jobs:' .. status)
+    report.counts[status] = call('ZCARD', name)
+    local oldest = (status == 'queued' or status == 'staging' or status == 'ready') and call('ZRANGE', name, 0, 0)[1]
+    if oldest then report.waiting_since = math.min(report.waiting_since, Jobs.get(oldest).asked) end
+    if oldest and status == 'queued' then report.oldest_queued = Jobs.get(oldest) end
+  end
+  for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
+    local conversion = Conversions.get(account.id, id)
+    table.insert(report.holders, {job = Jobs.get(conversion.leader), since = conversion.launched or now})
+  end
+  for _, id in ipairs(call('ZRANGE', under(account.id, 'troubled'), 0, SHOWN - 1)) do
+    table.insert(report.troubled, Jobs.get(id))
+  end
+  for _, sample in ipairs(args.history and call('LRANGE', under(account.id, 'history'), 0, -1) or {}) do
+    table.insert(report.history, cjson.decode(sample))
+  end
+  return report
+end
+
+local accounts = {}
+for _, id in ipairs(call('SMEMBERS', 'accounts')) do table.insert(accounts, describe(Accounts.get(id))) end
+local stores = {}
+for _, store in pairs(Stores.all()) do table.insert(stores, lasts(store) and store or nil) end
+return {now = now, accounts = accounts, stores = stores}

@@ -1,0 +1,55 @@
+-- A dry run: what submit.lua would decide for the same entries. Changes nothing.
+--
+-- In:  account; entries, as for submit.lua; and what earlier parts of the same run would have changed:
+--      held = {budget -> pages} and places = {destination -> the job that would have it, or FREED}.
+-- Out: decisions, one for each entry as lib/admission.lua describes them, and held and places as they would then stand.
+-- Uses: Admission, Budgets, Conversions, Jobs, Records
+
+local FREED = ''
+local held, places = args.held, args.places
+for name, pages in pairs(held) do Budgets.get(name).held = pages end
+
+local function move_hold(job, change)
+  change(job)
+  if job.budget then held[job.budget] = Budgets.get(job.budget).held end
+end
+
+local function earlier_in_call(job)
+  return places[job.place] ~= FREED and places[job.place] or nil
+end
+
+local function decide(entry)
+  local asked, holder = entry.job, Admission.holder_of(entry.job.place)
+  if holder and (places[asked.place] or holder.id) ~= holder.id then
+    holder.status, holder.error, holder.held = 'cancelled', {code = 'superseded'}, nil
+  end
+  if places[asked.place] == asked.id then return {verdict = 'collect'} end
+  return Admission.decide(entry, earlier_in_call)
+end
+
+local decisions = {}
+for index, entry in ipairs(args.entries) do
+  local asked = entry.job
+  asked.account = args.account.id
+  local decision, job = decide(entry), Jobs.get(asked.id)
+  local displaced = decision.displaced
+  if displaced and Jobs.is_unlaunched(displaced) and Jobs.is_certain(displaced) then
+    move_hold(displaced, Budgets.release)
+    places[asked.place] = FREED
+  end
+  if decision.budget then
+    move_hold(job or asked, Budgets.release)
+    move_hold({budget = decision.budget, pages = asked.pages}, Budgets.hold)
+  end
+  if decision.verdict == 'convert' or decision.verdict == 'collect' then
+    decision.failed = decision.verdict == 'collect' and (Conversions.known(asked) or {}).error or nil
+    -- An unfinished job that was told to overwrite still does, whatever its repeat says.
+    decision.overwrite = asked.overwrite or (job and not Jobs.is_finished(job) and job.overwrite) or nil
+    if not decision.failed then places[asked.place] = asked.id end
+  end
+  decision.displaced = nil
+  decision.ended = decision.verdict == 'ended' and job.status or nil
+  decisions[index] = decision
+end
+Records.forget_changes()
+return {decisions = decisions, held = held, places = places}

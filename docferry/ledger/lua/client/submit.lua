@@ -1,0 +1,165 @@
+-- Records jobs, and nothing else.
+--
+-- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
+--      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
+--      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
+-- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` too outside a batch. Nothing if the
+--      same part of a batch was recorded before.
+-- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
+
+if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('CLUSTER')) end
+
+local account = Accounts.open(args.account)
+Epoch.current()
+
+local function earlier_in_call(job)
+  local holder = args.batch and call('HGET', 'places', job.place)
+  return holder and call('SISMEMBER', Batches.key(args.batch.id, 'open'), holder) == 1 and holder or nil
+end
+
+local function finish_as_already_there(job, entry)
+  job.already_there, job.output, job.remote_id = true, entry.output, entry.proof.remote_id
+  job.asked, job.cancel, job.pays = now, nil, nil
+  Flow.finish(job, 'succeeded')
+end
+
+local function take_source(job, again)
+  if job.stored then return end
+  job.source, job.stored, job.name, job.device = again.source, again.stored, again.name, again.device
+end
+
+local function apply_limits(job, again, decision)
+  if decision.budget then
+    Budgets.release(job)
+    job.budget = decision.budget
+    Budgets.hold(job)
+  end
+  job.may_pay, job.pay_again = true, job.pay_again or again.pay_again
+  if job.cancel and Admission.is_mendable(job.cancel) then
+    job.cancel = nil
+    call('ZREM', under(job.account, 'deadlines'), job.id)
+  end
+  -- The same timeout again is the same request, and must not put the deadline off.
+  if again.start_timeout and again.start_timeout ~= job.start_timeout then
+    job.start_timeout, job.deadline = again.start_timeout, now + again.start_timeout
+  end
+  if job.deadline and not job.cancel then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
+  if again.parameters.email and Jobs.is_unlaunched(job) then job.parameters = again.parameters end
+end
+
+local function rejoin(job, entry, decision)
+  local again = entry.job
+  job.marker, job.overwrite = again.marker, job.overwrite or again.overwrite
+  take_source(job, again)
+  if decision.verdict == 'convert' then apply_limits(job, again, decision) end
+  Lifecycle.hand_to(job, again.owner)
+  if again.priority < job.priority or (entry.lowers_priority and again.priority > job.priority) then
+    Lifecycle.move(job, function() job.priority, job.rank = again.priority, nil end)
+  end
+end
+
+local function restart(job, again)
+  for field in ('marker overwrite owner pay_again budget start_timeout priority parameters'):gmatch('%S+') do
+    job[field] = again[field]
+  end
+  if job.error and job.error.field == 'source' then Outbox.delete_source(job) end
+  take_source(job, again)
+end
+
+local function subscribe(job, again)
+  local new_webhooks = {}
+  for _, url in ipairs(again.webhooks or {}) do
+    if not set_of(job.webhooks)[url] then table.insert(new_webhooks, url) end
+    job.webhooks = with(job.webhooks, url)
+  end
+  for _, callback in ipairs(again.callbacks or {}) do job.callbacks = with(job.callbacks, callback) end
+  return new_webhooks
+end
+
+-- Does what was decided. Returns whether that started the job, or ended it anew.
+local function carry_out(job, entry, decision)
+  local asked, verdict = entry.job, decision.verdict
+  local new_webhooks = job and subscribe(job, asked)
+  if job and not Jobs.is_finished(job) then
+    rejoin(job, entry, decision)
+    return false
+  end
+  -- The ledger may have forgotten the payment, and must know it when the file is sent to another folder.
+  if entry.found == 'there' then Lifecycle.adopt_payment(asked, entry.proof) end
+  if verdict == 'ended' or (verdict == 'already_there' and job and not job.error) then
+    job.output = decision.output
+    Outbox.announce_job(job, new_webhooks, asked.callbacks)
+    Records.retire('job:' .. job.id)
+    return false
+  end
+  if not job then
+    asked.seq, asked.created = call('INCR', 'sequence'), now
+    job = Records.put('job:' .. asked.id, asked)
+    if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
+  elseif verdict == 'already_there' then
+    Batches.job_began(job)
+  else
+    restart(job, asked)
+  end
+  if verdict == 'already_there' then
+    finish_as_already_there(job, entry)
+  else
+    job.may_pay = verdict == 'convert' or nil
+    Lifecycle.begin(job, entry.proof)
+  end
+  return true
+end
+
+local function submit(entry)
+  if entry.error then return {error = entry.error} end
+  entry.job.account = account.id
+  local job, fresh = Jobs.get(entry.job.id), true
+  if not job or job.submission ~= entry.job.submission then
+    local decision = Admission.decide(entry, earlier_in_call)
+    Lifecycle.displace(decision, entry.job)
+    if decision.error then return {error = decision.error} end
+    fresh = carry_out(job, entry, decision)
+    job = Jobs.get(entry.job.id)
+  end
+  local stored_source = job.stored and job.source or nil
+  return {id = job.id, repeated = not fresh, stored_source = stored_source, job = not args.batch and job or nil}
+end
+
+local function open_batch(plan)
+  local batch = Batches.get(plan.id)
+  if batch then return batch end
+  batch = {id = plan.id, account = account.id, created = now, webhook = plan.webhook, refused = 0}
+  batch.seq = call('INCR', 'sequence')
+  call('ZADD', 'batches', batch.seq, batch.id)
+  return Records.put('batch:' .. batch.id, batch)
+end
+
+local batch = args.batch and open_batch(args.batch)
+local offset = batch and args.batch.offset
+if offset and call('LLEN', Batches.key(batch.id, 'entries')) > offset then return {} end
+
+local outcomes = {}
+for index, entry in ipairs(args.entries) do
+  local outcome = submit(entry)
+  outcomes[index] = outcome
+  if batch and outcome.error then
+    local refused = entry.job or entry
+    batch.refused = batch.refused + 1
+    call('RPUSH', Batches.key(batch.id, 'entries'), cjson.encode({
+      source = refused.stored and refused.name or refused.source,
+      parameters = refused.parameters, pages = refused.pages, error = outcome.error,
+    }))
+  elseif batch then
+    batch.has_new_jobs = batch.has_new_jobs or not outcome.repeated
+    call('RPUSH', Batches.key(batch.id, 'entries'), (outcome.repeated and '=' or '') .. outcome.id)
+    Batches.track(batch, Jobs.get(outcome.id))
+  end
+end
+if batch then
+  batch.sealed, batch.passed_over = args.batch.sealed, args.batch.passed_over
+  -- Until it is sealed, the sweep looks after a batch whose submitter may have died.
+  if batch.sealed then call('ZREM', 'idle_batches', batch.id) else call('ZADD', 'idle_batches', now, batch.id) end
+  Batches.review(batch)
+end
+Slots.fill(account)
+return outcomes

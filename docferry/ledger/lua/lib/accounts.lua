@@ -1,0 +1,41 @@
+-- An account's workers, and the conditions under which it may spend money.
+-- Uses: Epoch, Records
+
+function Accounts.get(id)
+  return Records.get('account:' .. id)
+end
+
+function Accounts.open(identity)
+  local account = Accounts.get(identity.id)
+  if account then return account end
+  call('SADD', 'accounts', identity.id)
+  return Records.put('account:' .. identity.id, {
+    id = identity.id, name = identity.name, service = identity.service, slots = identity.slots,
+    workers = {}, refused = {}, foreign = {}, watched_at = 0,
+  })
+end
+
+-- Whether the ledger has been checked against the service's lists since it last may have lost writes.
+function Accounts.is_reconciled(account)
+  return Epoch.unbroken() ~= nil and account.trusted == Epoch.unbroken().id
+end
+
+function Accounts.is_rate_limited(account)
+  return lasts(account.held)
+end
+
+function Accounts.may_spend(account)
+  return not account.paused and not lasts(account.no_credit) and Accounts.is_reconciled(account)
+end
+
+function Accounts.can_work(account, worker)
+  return lasts(worker) and not account.refused[worker.key]
+end
+
+-- Whether a worker that can work has that value for `field`, which is its key or its owner.
+function Accounts.served_with(account, field, value)
+  for _, worker in pairs(account.workers) do
+    if worker[field] == value and Accounts.can_work(account, worker) then return true end
+  end
+  return false
+end

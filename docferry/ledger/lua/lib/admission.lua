@@ -1,0 +1,127 @@
+-- The one check of whether a job may go ahead, and at what cost. It only reads, so a dry run can ask it too.
+--
+-- A decision has one of these verdicts:
+--   convert        the job may pay. `budget` is where its pages are to be held, if they aren't yet
+--   collect        its content is paid for: it fetches the result for free, if that can be had
+--   already_there  the result is at `output`
+--   ended          the job failed or was cancelled earlier, and stays so
+--   refused        `error` says why
+-- `displaced` is a job that must stop for it: one with the same destination, or the same job if it is over budget.
+-- Uses: Budgets, Conversions, Jobs
+
+local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded'})
+
+local function refuse(error, displaced)
+  return {verdict = 'refused', error = error, displaced = displaced}
+end
+
+local function destination_taken(job, holder_id)
+  return problem('output_conflict', {job = holder_id, path = job.out .. '/' .. job.target})
+end
+
+-- Whether a job that ended with this error starts again when it is submitted with the cause mended.
+function Admission.is_mendable(error)
+  return MENDABLE[error.code]
+end
+
+-- The unfinished job that has reserved a destination. A dry run ends jobs in its own copies of their records alone.
+function Admission.holder_of(place)
+  local holder = Jobs.get(call('HGET', 'places', place) or '')
+  return holder and not Jobs.is_finished(holder) and holder or nil
+end
+
+-- Another unfinished job that is on its way to this one's destination makes way, or is a conflict.
+local function claim_destination(job, decision, earlier_in_call)
+  local sibling = earlier_in_call(job)
+  if sibling and sibling ~= job.id then return refuse(destination_taken(job, sibling)) end
+  local holder = Admission.holder_of(job.place)
+  -- A job that isn't told to overwrite is no danger to a result that is there.
+  if not holder or holder.id == job.id or (decision.output and not holder.overwrite) then return decision end
+  local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
+  if not ((job.overwrite or abandoned) and Jobs.is_unlaunched(holder) and Jobs.is_certain(holder)) then
+    return refuse(destination_taken(job, holder.id))
+  end
+  decision.displaced = holder
+  return decision
+end
+
+local function hold_pages(job, decision, budget)
+  if decision.verdict ~= 'convert' or not budget then return decision end
+  local other = decision.displaced
+  local left = Budgets.left(budget) + (other and other.held and other.budget == budget and other.pages or 0)
+  if job.pages > left then
+    local facts = {name = job.name, pages = job.pages, budget = budget, left = math.max(left, 0)}
+    return refuse(problem('budget_exceeded', facts))
+  end
+  decision.budget = budget
+  return decision
+end
+
+local function would_pay(job, proof, pay_again)
+  if not proof and not Conversions.paid_at(job) then return true end
+  local conversion = Conversions.of(job)
+  return pay_again and not (conversion and conversion.state == 'running' and conversion.leader)
+end
+
+-- For a job that is to start, or to start again.
+function Admission.start(job, proof, earlier_in_call)
+  local decision = {verdict = would_pay(job, proof, job.pay_again) and 'convert' or 'collect'}
+  decision.paid_before = proof ~= nil or Conversions.paid_at(job) ~= nil
+  return hold_pages(job, claim_destination(job, decision, earlier_in_call or function() end), job.budget)
+end
+
+-- A repeat's limits apply to whatever its job may still pay for.
+local function carry_on(job, entry)
+  local asked, paid_at = entry.job, Conversions.paid_at(job)
+  local pay_again = (asked.pay_again or job.pay_again) and (paid_at or 0) < job.asked
+  if entry.found == 'there' or not would_pay(job, entry.proof, pay_again) then return {verdict = 'collect'} end
+  if entry.found == 'conflict' and not asked.overwrite and not job.overwrite then return refuse(entry.conflict) end
+  local budget = asked.budget or job.budget
+  local decision = {verdict = 'convert', paid_before = entry.proof ~= nil or paid_at ~= nil}
+  decision = hold_pages(job, decision, not (job.held and job.budget == budget) and budget or nil)
+  if decision.error and job.may_pay then decision.displaced = job end
+  return decision
+end
+
+-- Whether a finished job is the answer to its repeat. Without a key, the answer must be true of the destination.
+local function stands(job, entry)
+  local asked = entry.job
+  if not job.error then
+    local replacing = entry.found == 'conflict' and asked.overwrite
+    return job.key or (entry.found ~= 'there' and job.output == entry.output and not replacing)
+  end
+  -- A request with a key may be sent any number of times, and pays again only once.
+  if MENDABLE[job.error.code] or (asked.pay_again and not (job.key and job.pay_again)) then return false end
+  if job.key then return true end
+  local known = Conversions.known(job)
+  local to_be_had = known and known.state == 'succeeded' and not Jobs.was_rejected(job)
+  return not (entry.found == 'there' or to_be_had or job.error.code == 'result_expired')
+end
+
+-- A result that lies at another job's destination may be about to be replaced.
+local function already_there(entry, earlier_in_call)
+  local asked, decision = entry.job, {verdict = 'already_there', output = entry.output}
+  local place = entry.output_place or asked.place
+  if place == asked.place then return claim_destination(asked, decision, earlier_in_call) end
+  local holder = Admission.holder_of(place)
+  local doomed = holder and holder.overwrite and holder.conversion ~= asked.conversion
+  return doomed and refuse(destination_taken(holder, holder.id)) or decision
+end
+
+-- `earlier_in_call(job)` is the id of the job that this same call has already given its destination to.
+function Admission.decide(entry, earlier_in_call)
+  local asked, job = entry.job, Jobs.get(entry.job.id)
+  if asked.budget and not Budgets.get(asked.budget) then
+    return refuse(problem('unknown_budget', {budget = asked.budget}))
+  end
+  if job and job.request ~= asked.request then return refuse(problem('idempotency_conflict', {job = job.id})) end
+  if job and not Jobs.is_finished(job) then return carry_on(job, entry) end
+  if job and stands(job, entry) then
+    if job.error then return {verdict = 'ended'} end
+    if not job.key then return already_there(entry, earlier_in_call) end
+    return {verdict = 'already_there', output = entry.found == 'there' and entry.output or job.output}
+  end
+  if entry.found == 'there' then return already_there(entry, earlier_in_call) end
+  if entry.found == 'conflict' and not asked.overwrite then return refuse(entry.conflict) end
+  return Admission.start(asked, entry.proof, earlier_in_call)
+end

@@ -1,0 +1,211 @@
+-- Where a job goes next. Scripts record what happened to a conversion, and Flow.advance draws the consequence.
+--
+-- These functions call one another, because one job's end can hand the lead to another job, which then advances.
+-- Uses: Accounts, Batches, Budgets, Conversions, Jobs, Leases, Outbox, Payments, Queue, Records, Stores, Tokens, Watch
+
+local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
+
+-- Takes the job out of every queue and index that it may stand in, and voids its messages and its lease.
+function Flow.withdraw(job)
+  if not job.status or Jobs.is_finished(job) then return end
+  Queue.remove(job)
+  Leases.revoke(job)
+  if not job.joined then return end
+  call('SREM', Conversions.followers(Conversions.of(job)), job.id)
+  if job.status == 'downloading' then
+    Stores.stop_expecting(Conversions.of(job))
+  elseif job.status == 'running' then
+    Watch.remove(job)
+  else
+    call('ZREM', under(job.account, 'window'), job.id)
+    call('ZREM', under(job.account, 'ready'), job.id)
+  end
+end
+
+local function join(job)
+  local conversion = Conversions.open(job)
+  if not job.joined then
+    job.joined = true
+    Conversions.count_jobs(conversion, 1)
+  end
+  -- A job that was asked for before the failure shares it.
+  local spent = conversion.state == 'gone' or (conversion.state == 'failed' and conversion.ended < job.asked)
+  if spent and Jobs.may_pay(job) then Conversions.renew(conversion) end
+  return conversion
+end
+
+local promoting = false
+
+local function leave(job)
+  if not job.joined then return end
+  local conversion = Conversions.of(job)
+  job.joined = nil
+  Conversions.count_jobs(conversion, -1)
+  if conversion.leader == job.id then
+    conversion.leader = nil
+    Tokens.release(conversion)
+  end
+  -- A follower that can't lead leaves too. One loop serves them all, where recursion would overflow.
+  if promoting then return end
+  promoting = true
+  for _, id in ipairs(conversion.leader and {} or Conversions.follower_ids(conversion)) do
+    if conversion.leader then break end
+    if call('SISMEMBER', Conversions.followers(conversion), id) == 1 then Flow.advance(Jobs.get(id)) end
+  end
+  promoting = false
+end
+
+-- For a job that has been withdrawn.
+function Flow.requeue(job)
+  leave(job)
+  Queue.add(job)
+end
+
+-- The one way in which every job ends.
+function Flow.finish(job, status, error)
+  Flow.withdraw(job)
+  leave(job)
+  Jobs.clear_trouble(job)
+  Jobs.set_status(job, status)
+  job.error, job.ended, job.step, job.paused, job.store = error, now, nil, nil, nil
+  call('ZREM', under(job.account, 'deadlines'), job.id)
+  if call('HGET', 'places', job.place) == job.id then call('HDEL', 'places', job.place) end
+  Budgets.settle(job)
+  if status == 'succeeded' then
+    job.overwrite = nil
+    Outbox.delete_source(job)
+  end
+  Outbox.announce_job(job, job.webhooks, job.callbacks)
+  Batches.job_ended(job)
+  Records.retire('job:' .. job.id)
+end
+
+local function enter_window(job)
+  call('ZADD', under(job.account, 'window'), job.priority, job.id)
+  if job.status == 'ready' then call('ZADD', under(job.account, 'ready'), job.rank, job.id) end
+end
+
+local function resolve_doubt(job, conversion)
+  conversion.leader = job.id
+  Jobs.set_status(job, 'ready')
+  if Tokens.is_held_by(conversion) then return Leases.schedule(job, 'launch') end
+  Leases.schedule(job, 'launch', DOUBT_CHECK)
+  if Jobs.may_launch(job) then enter_window(job) end
+end
+
+local function follow(job, conversion)
+  local leader, followers = Jobs.get(conversion.leader), Conversions.followers(conversion)
+  Jobs.set_status(job, leader.status)
+  job.step = nil
+  call('SADD', followers, job.id)
+  -- One script advances all of them at each change, so a lane of identical files must not let in its whole backlog.
+  if call('SCARD', followers) > MANY_FOLLOWERS then Queue.count_as_snoozed(job) end
+  if leader.rank and job.rank < leader.rank then
+    leader.rank = job.rank
+    call('ZADD', under(job.account, 'ready'), 'XX', leader.rank, leader.id)
+  end
+end
+
+local function prepare(job, conversion)
+  local may_lead = (conversion.leader or job.id) == job.id
+  if may_lead and Conversions.in_doubt(conversion) then return resolve_doubt(job, conversion) end
+  if Jobs.stop_due(job) and Accounts.is_reconciled(Accounts.get(job.account)) then
+    return Flow.finish(job, Jobs.stop_due(job))
+  end
+  if job.deadline then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
+  if not Jobs.may_proceed(job) then return Flow.requeue(job) end
+  if not may_lead then return follow(job, conversion) end
+  if not Jobs.may_pay(job) then return Flow.finish(job, 'failed', Jobs.expired(job)) end
+  conversion.leader = job.id
+  Tokens.release(conversion)
+  Jobs.set_status(job, conversion.state == 'uploaded' and 'ready' or 'staging')
+  enter_window(job)
+  if conversion.state == 'uploaded' then
+    job.step = 'launch'
+  else
+    Leases.schedule(job, conversion.state == 'new' and 'create' or 'upload')
+  end
+end
+
+local function await(job, conversion)
+  if conversion.leader and conversion.leader ~= job.id then return follow(job, conversion) end
+  conversion.leader = job.id
+  Jobs.clear_trouble(job)
+  Jobs.set_status(job, 'running')
+  Tokens.adopt(conversion)
+  Watch.add(job, conversion)
+  -- The watcher brings this forward. It stands in case the running list is down or stale.
+  Leases.schedule(job, 'poll', POLL_ANYWAY)
+  job.watched = true
+end
+
+local function collect(job, conversion)
+  Stores.expect(conversion)
+  Jobs.set_status(job, 'downloading')
+  Leases.schedule(job, 'download')
+end
+
+local function fail(job, conversion)
+  if not conversion.refund_asked then
+    conversion.refund_asked, job.refund = true, conversion.refund
+    Payments.amend(conversion.payment, {failed = true, refund = conversion.refund})
+    if conversion.refund == 'available' then Outbox.ask_refund(job, conversion) end
+  end
+  job.pays, job.failed_earlier = nil, conversion.failed_earlier or conversion.ended < job.asked or nil
+  Flow.finish(job, 'failed', conversion.error)
+end
+
+local function expire(job)
+  Flow.finish(job, 'failed', Jobs.expired(job))
+end
+
+-- What a job does in each state of its conversion.
+local NEXT = {
+  new = prepare, created = prepare, uploaded = prepare,
+  running = await, succeeded = collect, failed = fail, gone = expire,
+}
+
+function Flow.advance(job)
+  Flow.withdraw(job)
+  local conversion = join(job)
+  job.remote_id, job.rank = conversion.remote_id, job.rank or Queue.next_rank(job)
+  if Conversions.is_launched(conversion) then Payments.bill(job, conversion) end
+  NEXT[conversion.state](job, conversion)
+end
+
+-- Advances every job that waits on the conversion, the leader first.
+function Flow.advance_all(conversion)
+  local ids = Conversions.follower_ids(conversion)
+  call('DEL', Conversions.followers(conversion))
+  if conversion.leader then table.insert(ids, 1, conversion.leader) end
+  if Conversions.is_launched(conversion) then
+    Conversions.end_doubt(conversion)
+    Conversions.mark_paid(conversion, now)
+    if conversion.state ~= 'running' then
+      conversion.leader = nil
+      Tokens.release(conversion)
+    end
+  end
+  for _, id in ipairs(ids) do Flow.advance(Jobs.get(id)) end
+end
+
+-- Runs the present step again later. An unlaunched job gives up its place in the window, and its token if that is safe.
+function Flow.snooze(job, delay)
+  if job.status == 'staging' or job.status == 'ready' then
+    Flow.withdraw(job)
+    if not Conversions.in_doubt_for(job) then
+      Tokens.release(Conversions.of(job))
+      if Jobs.stop_due(job) then return Flow.advance(job) end
+    end
+    Queue.count_as_snoozed(job)
+  end
+  Leases.schedule(job, job.step, delay)
+end
+
+-- The step's worker died or froze. That is nobody's fault at first, and it never fails a job.
+function Flow.lease_expired(job)
+  job.lapses = (job.lapses or 0) + 1
+  if job.lapses <= 3 then return Leases.schedule(job, job.step) end
+  Jobs.set_trouble(job, problem('worker_lost', {step = job.step}))
+  Flow.snooze(job, backoff(job.lapses - 3, 1000, 60000))
+end

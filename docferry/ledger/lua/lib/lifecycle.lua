@@ -1,0 +1,95 @@
+-- What starts, moves and stops a job from outside its steps.
+-- Uses: Accounts, Batches, Budgets, Conversions, Flow, Jobs, Queue, Records
+
+-- Takes in a payment that a receipt or the store proves, unless the ledger knows as much. Returns whether it was news.
+function Lifecycle.adopt_payment(job, proof)
+  local conversion = Conversions.open(job)
+  local newer = proof.generation > conversion.generation
+    or (proof.generation == conversion.generation and not Conversions.is_launched(conversion))
+  local news = newer and conversion.state ~= 'running' and not Conversions.in_doubt(conversion)
+  if news then
+    Conversions.replace_task(conversion, 'adopt', {
+      generation = proof.generation, state = 'succeeded', remote_id = proof.remote_id, paid_at = proof.paid_at,
+    })
+    -- A payment since the job began is its own, which Redis has lost.
+    conversion.billed = conversion.billed or (proof.paid_at or 0) < (job.asked or math.huge) or nil
+  end
+  conversion.output = proof.output or conversion.output
+  if proof.output and proof.remote_id == conversion.remote_id then conversion.delivered = true end
+  if news then Flow.advance_all(conversion) end
+  Conversions.count_jobs(conversion, 0)
+  return news
+end
+
+-- Starts a new job, or a finished one again. `proof` is what a receipt says of an earlier payment.
+function Lifecycle.begin(job, proof)
+  local conversion = Conversions.of(job)
+  local same_result = conversion and conversion.state == 'succeeded' and conversion.remote_id == job.remote_id
+  -- A result that failed its checks would fail them again, so paying for this job means paying for a new one.
+  if same_result and job.pay_again and Jobs.was_rejected(job) then Conversions.renew(conversion) end
+
+  job.asked, job.deadline = now, job.start_timeout and now + job.start_timeout
+  job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
+  job.warnings, job.retries, job.expiries, job.failed_earlier = nil, nil, nil, nil
+  call('HSET', 'places', job.place, job.id)
+  if job.may_pay then Budgets.hold(job) end
+  if job.status then Records.keep('job:' .. job.id) end
+  Batches.job_began(job)
+  if proof then Lifecycle.adopt_payment(job, proof) end
+  if job.may_pay and not Conversions.can_be_asked_for(job) then return Queue.add(job) end
+  if conversion and conversion.state == 'gone' then
+    -- The task may only have been out of sight. It is read again, as a launch in doubt is.
+    Conversions.move(conversion, 'ask_again', 'uploaded')
+    conversion.doubt_ends = now
+  end
+  Flow.advance(job)
+end
+
+function Lifecycle.succeed(job, output, already_there, warnings)
+  job.output, job.warnings, job.already_there = output, warnings, already_there and not job.pays or nil
+  if not job.temporary_out then Conversions.of(job).output = output end
+  if not job.already_there then call('HINCRBY', 'metrics', 'pages_delivered', job.pages) end
+  Flow.finish(job, 'succeeded')
+end
+
+-- Changes the fields that choose a job's lane or keep it out of it, and queues the job accordingly.
+function Lifecycle.move(job, change)
+  local queued, staged = job.status == 'queued', Jobs.is_staged(job)
+  if staged then Flow.withdraw(job) else Queue.remove(job) end
+  change()
+  if queued then Queue.add(job) elseif staged then Flow.advance(job) end
+end
+
+-- A job passes to the command that asks for it, unless a worker is already serving it. No owner means any worker.
+function Lifecycle.hand_to(job, owner)
+  if Jobs.is_finished(job) or owner == job.owner or (owner and Jobs.has_worker(job)) then return end
+  Lifecycle.move(job, function() job.owner = owner end)
+end
+
+-- Stops a job that hasn't been launched. One whose launch is unanswered stops when that is cleared up.
+-- A cancelled job whose delivery is stuck stops too, once its result can be had without it.
+function Lifecycle.stop(job)
+  if job.status == 'queued' then
+    Flow.finish(job, Jobs.stop_due(job))
+  elseif Jobs.is_staged(job) then
+    Flow.advance(job)
+  elseif job.status == 'downloading' and job.cancel and job.trouble then
+    local conversion = Conversions.of(job)
+    local is_safe = conversion.stores or conversion.delivered
+    if is_safe then Flow.finish(job, 'cancelled', problem('abandoned', {kept = true})) end
+  end
+end
+
+function Lifecycle.cancel(job, error)
+  local at_once = Jobs.is_certain(job) or job.status == 'downloading'
+  -- Any other cancel waits for reconciling, so by then nothing can have been paid unnoticed.
+  local unchecked = at_once and not Accounts.is_reconciled(Accounts.get(job.account))
+  job.cancel = job.cancel or {code = error.code, facts = error.facts, cost = unchecked and 'unchecked' or 'nothing'}
+  if at_once then Lifecycle.stop(job) else call('ZADD', under(job.account, 'deadlines'), 0, job.id) end
+end
+
+-- Stops the job that an admission's decision says must make way.
+function Lifecycle.displace(decision, job)
+  if not decision.displaced then return end
+  Lifecycle.cancel(decision.displaced, decision.error or problem('superseded', {job = job.id}))
+end

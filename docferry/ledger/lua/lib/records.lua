@@ -1,0 +1,103 @@
+-- Every key of the ledger. All start with the prefix. A "record" is one JSON string, whose schema is a Python class.
+--
+--   format                 the version of everything below
+--   migration              record: how far the change from an older format has come
+--   id                     a random name, which the ledger's uploads carry in the store
+--   epoch                  record: the run of Redis in which no write has been lost
+--   sequence               counter: orders jobs, batches, payments and lanes
+--   job:ID                 record: what a caller asked for, and how far it has come
+--   places                 hash, destination -> the unfinished job that has reserved it
+--   batches                zset of batch ids, by sequence
+--   batch:ID               record
+--   batch:ID:entries       list: a job id (marked '=' if it was a repeat), or a refused source as JSON
+--   batch:ID:open          set: its unfinished jobs
+--   batch:ID:missing       set: its failed and cancelled jobs
+--   batch:ID:ended         list: its jobs, in the order in which they ended
+--   idle_batches           zset of batches that are unsealed or added no job, by their last change
+--   budgets, budget:NAME   set of names; record
+--   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
+--   stores                 record: what each worker's store holds, and whether it can take more
+--   store_changes          counter: rises whenever a store is worth measuring again
+--   discarded              zset of results that every store is to delete, by time
+--   errand:ID              record: an outbox item, which is a webhook, callback, refund or deletion that is owed
+--   errands:QUEUE          zset of outbox items, by due time
+--   secrets                hash, reference -> an application's broker settings, kept out of every record
+--   mounts:HOST            set: the mount points that a host's output folders were made under
+--   temporary              hash, output folder -> the jobs that keep it from being deleted
+--   expiry                 zset of finished records' names, by last use
+--   metrics                hash of counters
+--   broker:QUEUE           Celery's message lists, which the scripts only look at
+--   accounts, account:A    set of ids; record: workers, pauses, and what the watcher saw
+--
+-- Under account:A:
+--   jobs:STATUS            zset of job ids, by sequence
+--   conversion:ID          record: what the service is paid for
+--   followers:ID           set: jobs that wait on the job that leads that conversion
+--   found                  hash, conversion id -> the task that the last reconciling found
+--   lanes:OWNER            zset of open lanes, by priority and then in rotation
+--   lane:LANE              zset of queued job ids, by sequence
+--   resting:LANE           set: the lane's unlaunched jobs that are snoozed
+--   window                 zset: jobs being staged or ready, by priority
+--   ready                  zset: uploaded jobs that want a token, by rank
+--   tokens                 set: the conversions that hold a slot
+--   released               set: tasks whose token came back since the watcher last set out
+--   running                hash, job id -> what the watcher needs to know of its task
+--   unsaved                set: conversions whose paid result is still only at the service
+--   due                    zset of job ids, by when the dispatcher next looks at each
+--   deadlines              zset of job ids, by when each must stop if still unlaunched
+--   troubled               zset of job ids, by when their present trouble began
+--   passed                 hash, queue -> when its most recently claimed message was sent
+--   samples                list: milliseconds a page of recent conversions
+--   events                 zset: ids of the service's recent webhooks
+--   history                list: slot use, sampled for the last hour
+-- Uses: Constants
+
+local format, migrating = unpack(redis.call('MGET', prefix .. 'format', prefix .. 'migration'))
+if tonumber(format or Constants.FORMAT) > Constants.FORMAT then
+  error(redis.error_reply('NEWER_FORMAT'))
+elseif (migrating or tonumber(format or Constants.FORMAT) < Constants.FORMAT) and not args.migrating then
+  error(redis.error_reply('OLDER_FORMAT'))
+end
+
+-- Scripts change records as plain tables. Those that changed are written back when the script ends.
+local loaded, as_read = {}, {}
+
+function Records.get(name)
+  if loaded[name] == nil then
+    local text = call('GET', name)
+    loaded[name] = text and cjson.decode(text)
+    as_read[name] = text and cjson.encode(loaded[name])
+  end
+  return loaded[name] or nil
+end
+
+function Records.put(name, record)
+  loaded[name] = record
+  return record
+end
+
+function Records.delete(name)
+  loaded[name] = false
+  call('DEL', name)
+  call('ZREM', 'expiry', name)
+end
+
+-- Starts the record's retention time.
+function Records.retire(name)
+  call('ZADD', 'expiry', now, name)
+end
+
+function Records.keep(name)
+  call('ZREM', 'expiry', name)
+end
+
+function Records.forget_changes()
+  loaded = {}
+end
+
+function Records.save()
+  for name, record in pairs(loaded) do
+    local text = record and cjson.encode(record)
+    if text and text ~= as_read[name] then call('SET', name, text) end
+  end
+end

@@ -1,0 +1,48 @@
+-- Keeps the slots busy: uploads jobs ahead, and gives each free token to the next that is ready.
+-- Uses: Accounts, Flow, Jobs, Leases, Queue, Stores, Tokens, WakeUps, Watch
+
+local STAGED_PER_SCRIPT = 200
+
+local function free_slots(account)
+  local allowed = lasts(account.full) and (account.full.allowed or 0) or account.slots
+  return math.min(allowed, account.slots) - Tokens.slots_in_use(account)
+end
+
+local function grant_tokens(account)
+  while free_slots(account) > 0 do
+    local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
+    if not id then return end
+    local job = Jobs.get(id)
+    if not Jobs.may_launch(job) then
+      Flow.advance(job)
+    elseif not Stores.have_room(account) then
+      return
+    else
+      Flow.withdraw(job)
+      call('SADD', under(account.id, 'tokens'), job.conversion)
+      Leases.schedule(job, 'launch')
+    end
+  end
+end
+
+-- Each priority counts only itself and those above, so that an urgent job is staged beyond a full window.
+local function stage_jobs(account)
+  if (account.stage_after or 0) > now then return end
+  for _ = 1, STAGED_PER_SCRIPT do
+    local job = Queue.head(account)
+    if not job then return end
+    local ahead = call('ZCOUNT', under(account.id, 'window'), '-inf', job.priority)
+    if ahead + Tokens.taken(account) >= 2 * account.slots then return end
+    Flow.advance(job)
+  end
+  WakeUps.set('dispatcher', 'backlog', now)
+end
+
+-- Puts to work whatever the script has set free.
+function Slots.fill(account)
+  if Accounts.may_spend(account) then
+    stage_jobs(account)
+    grant_tokens(account)
+  end
+  Watch.hasten(account)
+end

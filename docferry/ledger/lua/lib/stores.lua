@@ -1,0 +1,43 @@
+-- What the workers say of their stores. Workers on several hosts may each have their own.
+-- Uses: Records
+
+function Stores.all()
+  return Records.get('stores') or {}
+end
+
+function Stores.serves(id, account_id)
+  local store = Stores.all()[id]
+  return lasts(store) and set_of(store.accounts)[account_id]
+end
+
+function Stores.expect(conversion)
+  if conversion.stores or conversion.delivered then return end
+  call('SADD', under(conversion.account, 'unsaved'), conversion.id)
+end
+
+function Stores.stop_expecting(conversion)
+  call('SREM', under(conversion.account, 'unsaved'), conversion.id)
+end
+
+-- Results expire as more tasks finish, so none is bought while many wait to be fetched, or while no store has room.
+function Stores.have_room(account)
+  if call('SCARD', under(account.id, 'unsaved')) >= 2 * account.slots then return false end
+  local room = true
+  for id, store in pairs(Stores.all()) do
+    if Stores.serves(id, account.id) then
+      if not store.trouble then return true end
+      room = false
+    end
+  end
+  return room
+end
+
+function Stores.changed()
+  call('INCR', 'store_changes')
+end
+
+function Stores.discard(conversion)
+  if not conversion.stores then return end
+  call('ZADD', 'discarded', now, table.concat({conversion.account, conversion.id, conversion.remote_id}, '/'))
+  Stores.changed()
+end

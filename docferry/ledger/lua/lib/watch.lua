@@ -1,0 +1,79 @@
+-- When the running list is next read: rarely while nothing can be near its end, densely when something is.
+-- Uses: Accounts, Leases, WakeUps
+
+-- A little over half a second, so that jitter on the way never puts three requests into one second.
+local FASTEST, SLOWEST = 510, 10000
+Watch.FASTEST = FASTEST
+local SAMPLES = 24
+
+function Watch.add(job, conversion)
+  conversion.launched = conversion.launched or now
+  local task = {remote_id = conversion.remote_id, since = conversion.launched, pages = job.pages}
+  call('HSET', under(job.account, 'running'), job.id, cjson.encode(task))
+  Accounts.get(job.account).replan = true
+end
+
+function Watch.remove(job)
+  call('HDEL', under(job.account, 'running'), job.id)
+  Accounts.get(job.account).replan = true
+end
+
+function Watch.tasks(account)
+  local tasks, flat = {}, call('HGETALL', under(account.id, 'running'))
+  for index = 1, #flat, 2 do tasks[flat[index]] = cjson.decode(flat[index + 1]) end
+  return tasks
+end
+
+-- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.
+function Watch.poll_soon(job)
+  if not job.watched then return false end
+  local delay = job.early_polls and backoff(job.early_polls, 250, 10000) or 0
+  Leases.schedule(job, 'poll', delay)
+  return true
+end
+
+function Watch.learn(account, task, ended)
+  call('LPUSH', under(account.id, 'samples'), math.max(ended - task.since, 0) / math.max(task.pages, 1))
+  call('LTRIM', under(account.id, 'samples'), 0, SAMPLES - 1)
+end
+
+-- The quickest recent pace. When times don't follow page counts it is low, and watching is dense throughout.
+local function quickest_pace(account)
+  local samples, quickest = call('LRANGE', under(account.id, 'samples'), 0, -1), math.huge
+  for _, sample in ipairs(samples) do quickest = math.min(quickest, tonumber(sample)) end
+  -- The fewer the samples, the likelier that the next task beats them all.
+  return #samples > 0 and quickest * (1 - 0.4 / #samples) or nil
+end
+
+local function next_look(task, last_look, pace, awaited)
+  local last = math.max(last_look, task.since)
+  local earliest_end = (pace or 0) * task.pages
+  local share = not awaited and 0.08 or pace and 0.015 or 0.05
+  local dense = math.min(math.max(FASTEST, share * (last - task.since)), SLOWEST)
+  local sparse = math.max(2000, earliest_end / 3)
+  return math.min(math.max(task.since + earliest_end, last + dense), last + math.max(sparse, dense))
+end
+
+local function slot_awaited(account)
+  return call('EXISTS', under(account.id, 'ready')) == 1 and Accounts.may_spend(account)
+end
+
+function Watch.plan(account)
+  local awaited, pace, at = slot_awaited(account), quickest_pace(account), math.huge
+  for _, task in pairs(Watch.tasks(account)) do
+    at = math.min(at, next_look(task, account.watched_at, pace, awaited))
+  end
+  if account.full and not account.full.allowed then
+    at = now
+  elseif awaited and next(account.foreign) then
+    at = math.min(at, account.watched_at + 2 * FASTEST)
+  end
+  account.awaited, account.replan = awaited, nil
+  account.watch_at = at < math.huge and math.floor(math.max(at, account.watched_at + FASTEST)) or nil
+  WakeUps.set('dispatcher', 'watch', account.watch_at)
+end
+
+-- Plans again if a task has begun or ended, or jobs have begun or ceased to wait for a slot.
+function Watch.hasten(account)
+  if account.replan or account.awaited ~= slot_awaited(account) then Watch.plan(account) end
+end

@@ -1,8 +1,0 @@
--- Stops or resumes create, upload and launch for an account. Paid results are collected either way.
---
--- In:  account, paused.
-
-local account = Accounts.open(args.account)
-account.paused = args.paused and (account.paused or now) or nil
-if not args.paused and account.no_credit then account.no_credit.ends = now end
-Slots.fill(account)

@@ -1,0 +1,139 @@
+-- A dispatcher's regular look at one account. It also serves as the worker's heartbeat.
+--
+-- In:  account, worker = {id, host, pid, key, owner}, and watching: whether its last watch is under way.
+-- Out: messages to send; a watch, of the kind reconcile, probe or watch, if one is due; and the seconds to sleep.
+-- Uses: Accounts, Constants, Epoch, Flow, Jobs, Leases, Lifecycle, Outbox, Slots, Tokens, WakeUps, Watch
+
+local PRESENCE, BATCH, HISTORY_STEP = 8000, 100, Constants.HISTORY_STEP
+
+local account, worker = Accounts.open(args.account), args.worker
+
+local function check_in()
+  local known = account.workers[worker.id]
+  if known and known.ends > now + PRESENCE - 2000 then return end
+  if not known then
+    -- Whoever starts a worker may well have mended the key or the credit first.
+    if account.refused[worker.key] then account.refused[worker.key].ends = now end
+    if account.no_credit then account.no_credit.ends = now end
+    account.duty_after, account.duty_trouble, account.duty_failures = nil, nil, nil
+  end
+  worker.slots, worker.ends = args.account.slots, now + PRESENCE
+  account.workers[worker.id], account.slots = worker, worker.slots
+  local live_keys = {}
+  for id, other in pairs(account.workers) do
+    if lasts(other) then
+      account.slots, live_keys[other.key] = math.min(account.slots, other.slots), true
+    else
+      account.workers[id] = nil
+    end
+  end
+  for key in pairs(account.refused) do
+    if not live_keys[key] then account.refused[key] = nil end
+  end
+end
+
+local function sample_slots()
+  local step, taken, used = math.floor(now / HISTORY_STEP), Tokens.taken(account), Tokens.slots_in_use(account)
+  if taken == 0 or account.sampled == step then return end
+  account.sampled = step
+  call('LPUSH', under(account.id, 'history'), cjson.encode({now, taken, used - taken}))
+  call('LTRIM', under(account.id, 'history'), 0, 3600000 / HISTORY_STEP)
+end
+
+local function overdue(name)
+  return call('ZRANGE', under(account.id, name), '-inf', now, 'BYSCORE', 'LIMIT', 0, BATCH)
+end
+
+local function enforce_deadlines()
+  for _, id in ipairs(overdue('deadlines')) do
+    call('ZREM', under(account.id, 'deadlines'), id)
+    Lifecycle.stop(Jobs.get(id))
+  end
+end
+
+-- A message that only waits behind busy workers is left alone.
+local function seems_lost(job, route)
+  return job.queue ~= Leases.queue(job, route) or call('EXISTS', 'broker:' .. job.queue) == 0
+    or tonumber(call('HGET', under(account.id, 'passed'), job.queue) or 0) > job.sent
+end
+
+local function take_messages()
+  local messages = {}
+  for _, id in ipairs(overdue('due')) do
+    local job = Jobs.get(id)
+    local due = tonumber(call('ZSCORE', under(account.id, 'due'), id))
+    if not due or due > now then
+      -- An earlier job of this round has moved it on.
+    elseif job.turn == 'leased' then
+      Flow.lease_expired(job)
+    elseif not Leases.may_run(job) then
+      Flow.advance(job)
+    elseif job.turn == 'sent' and not seems_lost(job, Leases.route(job, worker.key)) then
+      Leases.look_again(job, Constants.RESEND_AFTER)
+    else
+      table.insert(messages, Leases.send(job, Leases.route(job, worker.key)))
+    end
+  end
+  return messages
+end
+
+local function has_work()
+  for _, status in ipairs(Constants.STATUSES) do
+    if not Constants.FINISHED[status] and call('EXISTS', under(account.id, 'jobs:' .. status)) == 1 then return true end
+  end
+  return call('EXISTS', Outbox.queue('refund:' .. account.id)) == 1
+end
+
+-- The next watch and its time. A worker whose key was refused does nothing but probe with it.
+local function next_watch()
+  local refused = account.refused[worker.key]
+  if refused then return 'probe', has_work() and refused.ends or math.huge end
+  local not_before = math.max(account.duty_after or 0, account.duty and account.duty.ends or 0)
+  if Accounts.is_reconciled(account) then return 'watch', math.max(account.watch_at or math.huge, not_before) end
+  return 'reconcile', has_work() and not_before or math.huge
+end
+
+local function take_watch()
+  local lease, ends = account.duty, now + Constants.LEASE
+  if args.watching then
+    if lease and lease.worker == worker.id and lease.ends < ends - 1000 then lease.ends = ends end
+    return nil
+  end
+  local kind, at = next_watch()
+  if at > now then return nil, at end
+  local running = {}
+  if kind ~= 'probe' then
+    account.duty = {worker = worker.id, ends = ends, at = now}
+    call('DEL', under(account.id, 'released'))
+    for _, task in pairs(Watch.tasks(account)) do table.insert(running, task.remote_id) end
+  end
+  local current = Epoch.current()
+  return {kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running}
+end
+
+local function soonest(name)
+  return tonumber(call('ZRANGE', under(account.id, name), 0, 0, 'WITHSCORES')[2]) or math.huge
+end
+
+check_in()
+sample_slots()
+local reply, wake = {messages = {}}, now + 1000
+if Accounts.is_reconciled(account) then
+  enforce_deadlines()
+  wake = math.min(wake, soonest('deadlines'))
+end
+Slots.fill(account)
+if Accounts.is_rate_limited(account) then
+  wake = math.min(wake, account.held.ends)
+else
+  if not account.refused[worker.key] then
+    reply.messages = take_messages()
+    wake = math.min(wake, soonest('due'))
+  end
+  local watch, watch_at = take_watch()
+  reply.watch, wake = watch, math.min(wake, watch_at or wake)
+end
+-- This dispatcher knows when to come back, so the others need no wake-up.
+WakeUps.set('dispatcher', 'watch', nil)
+reply.sleep = math.max(wake - now, 0) / 1000
+return reply

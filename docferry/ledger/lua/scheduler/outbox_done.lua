@@ -1,0 +1,30 @@
+-- Records one attempt at an outbox item. Webhooks stay, with their log, as long as their subject does.
+--
+-- In:  id; leased, as it was taken; state (delivered, failed or pending); delay, if pending; attempt, for the log.
+-- Out: nothing.
+-- Uses: Conversions, Jobs, Outbox, Payments, Records, WakeUps
+
+local LOG_LENGTH = 100
+
+local item = Outbox.get(args.id)
+if not item or item.leased ~= args.leased then return end
+item.leased, item.attempts, item.log = nil, item.attempts + 1, item.log or {}
+args.attempt.at = now
+WakeUps.set('outbox', item.id, now)
+if #item.log >= LOG_LENGTH then table.remove(item.log, 1) end
+table.insert(item.log, args.attempt)
+if args.state == 'pending' then return Outbox.schedule(item, now + args.delay) end
+
+item.state = args.state
+call('ZREM', Outbox.queue(item.line), item.id)
+if item.kind == 'refund' then
+  local job, refund = Jobs.get(item.subject), args.state == 'delivered' and 'submitted' or 'refused'
+  Payments.amend(item.payment or (job and Conversions.of(job) or {}).payment, {refund = refund})
+  if job then
+    job.refund = refund
+    Jobs.note(job, 'refund_' .. refund)
+  end
+end
+if item.kind ~= 'webhook' or not Records.get(item.event .. ':' .. item.subject) then
+  Outbox.delete(item.id)
+end

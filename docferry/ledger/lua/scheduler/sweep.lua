@@ -1,0 +1,67 @@
+-- Drops finished records that nobody has asked for in a while.
+--
+-- In:  retention.
+-- Out: whether there is more to do.
+-- Uses: Batches, Conversions, Outbox, Records, Stores
+
+local PER_SCRIPT, IDLE_BATCH, DISCARDS_REMEMBERED = 300, 3600000, 30 * 86400000
+
+local function drop(name, record)
+  for _, id in ipairs(record.deliveries or {}) do
+    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
+  end
+  Records.delete(name)
+end
+
+local function drop_batch(batch)
+  for _, name in ipairs({'entries', 'open', 'missing', 'ended'}) do call('UNLINK', Batches.key(batch.id, name)) end
+  call('ZREM', 'batches', batch.id)
+  drop('batch:' .. batch.id, batch)
+end
+
+-- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
+local function drop_conversion(name, conversion)
+  if conversion.paid_at and not conversion.uploads_only then return Records.keep(name) end
+  Stores.discard(conversion)
+  if conversion.generation == 1 then
+    call('HDEL', under(conversion.account, 'found'), conversion.id)
+    return Records.delete(name)
+  end
+  -- The service may still list it, and reconciling would take it for newer than a fresh first generation.
+  Conversions.renew(conversion, 'forget')
+  conversion.paid_at, conversion.output = nil, nil
+  Records.keep(name)
+end
+
+local function older_than(name, age)
+  return call('ZRANGE', name, '-inf', now - age, 'BYSCORE', 'LIMIT', 0, PER_SCRIPT)
+end
+
+local idle = older_than('idle_batches', math.min(IDLE_BATCH, args.retention))
+for _, id in ipairs(idle) do
+  call('ZREM', 'idle_batches', id)
+  local batch = Batches.get(id)
+  if batch and not batch.sealed then
+    batch.sealed = true
+    Batches.review(batch)
+  elseif batch and batch.ended then
+    drop_batch(batch)
+  end
+end
+
+local expired = older_than('expiry', args.retention)
+for _, name in ipairs(expired) do
+  local record = Records.get(name)
+  if name:find('^job:') then
+    call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
+    Outbox.delete_source(record)
+    Outbox.delete_temporary_out(record)
+    drop(name, record)
+  elseif name:find('^batch:') then
+    drop_batch(record)
+  else
+    drop_conversion(name, record)
+  end
+end
+call('ZREMRANGEBYSCORE', 'discarded', '-inf', now - math.max(args.retention, DISCARDS_REMEMBERED))
+return #idle == PER_SCRIPT or #expired == PER_SCRIPT

@@ -1,0 +1,31 @@
+-- Takes the lease for one step, and raises the fence so that any copy of the message does nothing.
+--
+-- In:  job, fence and step from the message; key: the fingerprint of the worker's API key.
+-- Out: the job and its conversion, or false if the message is stale or the step must not run now.
+-- Uses: Accounts, Constants, Conversions, Flow, Jobs, Leases, Slots
+
+local job = Jobs.get(args.job)
+if not job or job.turn ~= 'sent' or job.fence ~= args.fence or job.step ~= args.step then return false end
+local account = Accounts.get(job.account)
+call('HSET', under(account.id, 'passed'), job.queue, job.sent)
+
+if Accounts.is_rate_limited(account) or account.refused[args.key] then
+  Leases.schedule(job, job.step)
+  return false
+end
+if not Leases.may_run(job) then
+  Flow.advance(job)
+  Slots.fill(account)
+  return false
+end
+
+Leases.raise_fence(job)
+job.turn, job.claimed, job.claimed_with = 'leased', now, args.fence
+Leases.look_again(job, Constants.LEASE)
+
+local conversion = Conversions.of(job)
+local reply = {job = job, conversion = cjson.decode(cjson.encode(conversion))}
+reply.conversion.in_doubt = Conversions.in_doubt(conversion)
+-- From here on a task may exist that the ledger doesn't know, so the next attempt looks for it first.
+if job.step == 'create' then conversion.creating = true end
+return reply

@@ -1,0 +1,28 @@
+-- The last check before money is spent, and the record that it may have been.
+-- If a launch was in doubt, the caller has just read the task and found it waiting.
+--
+-- In:  job, fence.
+-- Out: {granted = true, start_timeout}, or else a step result; see lib/step.lua.
+-- Uses: Conversions, Flow, Jobs, Leases, Step, Tokens
+
+local job = Leases.callers_job()
+if not job then return {} end
+local conversion = Conversions.of(job)
+local readable = conversion.remote_id ~= nil
+if readable and conversion.doubt_ends and conversion.doubt_ends <= job.claimed then conversion.doubt_ends = nil end
+
+-- Where no task can be read, only the same launch again can tell what became of the first.
+local must_repeat = not readable and Conversions.in_doubt(conversion)
+if must_repeat or (Tokens.is_held_by(conversion) and Jobs.may_launch(job)) then
+  conversion.unanswered, conversion.seen_waiting = conversion.unanswered or {}, nil
+  conversion.unanswered[tostring(args.fence)] = true
+  -- Every launch of a generation must be the same request, so the time that is left is reckoned once.
+  if conversion.start_timeout == nil then conversion.start_timeout = job.deadline and job.deadline - now or false end
+  return {granted = true, start_timeout = conversion.start_timeout or nil}
+end
+
+return Step.finish(function()
+  conversion.seen_waiting = Conversions.in_doubt(conversion) and job.claimed or nil
+  Tokens.release(conversion)
+  Flow.advance(job)
+end)

@@ -1,0 +1,37 @@
+-- The service has shown a launched task. If it has ended, its token passes to the next ready job here.
+--
+-- In:  job, fence, key, task = {remote_id, state, error, refund, try_again, inconclusive}.
+-- Out: a step result; see lib/step.lua.
+-- Uses: Conversions, Flow, Jobs, Payments, Step, Tokens
+
+local FREE_RETRIES = 3
+local task = args.task
+
+return Step.succeed(function(job, conversion, account)
+  conversion.key, conversion.missing = args.key, nil
+  if conversion.state == 'running' and task.state == 'running' then
+    job.early_polls = (job.early_polls or 0) + 1
+    return Flow.advance(job)
+  end
+  if conversion.state ~= 'running' then
+    account.no_credit = nil
+    if account.full and Tokens.slots_in_use(account) > (account.full.allowed or math.huge) then account.full = nil end
+  end
+  job.early_polls = nil
+  Conversions.move(conversion, 'observe', task.state)
+  conversion.remote_id, conversion.inconclusive = task.remote_id, task.inconclusive or nil
+  conversion.error, conversion.refund = task.state == 'failed' and task.error or nil, task.refund
+  conversion.warnings = task.state == 'succeeded' and task.error and {task.error} or nil
+  if task.try_again and (job.retries or 0) < FREE_RETRIES then
+    Jobs.note(job, task.error.code)
+    Tokens.release(conversion)
+    Payments.amend(conversion.payment, {failed = true})
+    Conversions.renew(conversion)
+    -- The failure cost nothing.
+    conversion.paid_at, job.retries, job.may_pay, job.pays = nil, (job.retries or 0) + 1, true, nil
+    Flow.advance(job)
+    if job.step then Flow.snooze(job, backoff(job.retries, 1000, 30000)) end
+  else
+    Flow.advance_all(conversion)
+  end
+end)

@@ -1,0 +1,10 @@
+-- The service has the file. The job lines up for a token, and takes one at once if one is free.
+--
+-- In:  job, fence.
+-- Out: a step result; see lib/step.lua.
+-- Uses: Conversions, Flow, Step
+
+return Step.succeed(function(job, conversion)
+  Conversions.move(conversion, 'upload')
+  Flow.advance(job)
+end)

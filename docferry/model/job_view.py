@@ -1,0 +1,97 @@
+"""A job as callers see it."""
+
+from pathlib import Path
+from typing import Any
+
+from docferry.errors import DocferryError
+from docferry.model.job import MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
+from docferry.model.reports import JobReport
+from docferry.model.text import moment, timestamp
+
+
+class JobView:
+    """How a job stood when it was last read."""
+
+    def __init__(self, record: JobRecord, repeated: bool = False) -> None:
+        self.record = record
+        #: The submit that gave this handle found the job already recorded.
+        self.repeated = repeated
+        self._ended_earlier = repeated and record.status.finished
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} {self.status} {self.record.name!r}>"
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def status(self) -> Status:
+        return self.record.status
+
+    @property
+    def source(self) -> str:
+        """The file's location, or the name that was given with its bytes."""
+        return self.record.source if self.record.source.endswith(f"/{self.record.name}") else self.record.name
+
+    @property
+    def pages(self) -> int:
+        return self.record.pages
+
+    @property
+    def parameters(self) -> dict[str, str | bool]:
+        return self.record.parameters.to_dict()
+
+    @property
+    def priority(self) -> Priority:
+        return PRIORITIES[self.record.priority]
+
+    @property
+    def output(self) -> Path | str | None:
+        """The delivered file, with a Markdown result's assets beside it. A Path, or a URL on an object store."""
+        location = self.record.output
+        if location and self.record.is_folder:
+            location = f"{location}/{MAIN_FILE}"
+        return Path(location) if location and location.startswith("/") else location
+
+    @property
+    def already_there(self) -> bool:
+        """The result was delivered before this submit, which cost nothing."""
+        return self.record.already_there or (self._ended_earlier and self.status == Status.SUCCEEDED)
+
+    @property
+    def error(self) -> DocferryError | None:
+        error, ended = self.record.error, self.record.ended
+        if not (error and ended and (self.record.failed_earlier or self._ended_earlier)):
+            return error
+        how = "failed earlier" if self.record.failed_earlier else f"ended earlier ({moment(ended):%Y-%m-%d %H:%M} UTC)"
+        hint = "" if error.remedy == "retry_paying" else ". To try again: $remedy"
+        return error.within(f"Not run again, since it {how}: $cause{hint}", "retry_paying", job=self.id)
+
+    @property
+    def trouble(self) -> DocferryError | None:
+        """Why an unfinished job is waiting to try again, if it is."""
+        return self.record.trouble
+
+    @property
+    def warnings(self) -> list[DocferryError]:
+        return list(self.record.warnings)
+
+    @property
+    def why_not_cancelled(self) -> DocferryError | None:
+        """After a cancel: what keeps the job from being cancelled."""
+        if self.status == Status.CANCELLED:
+            return None
+        if self.status.finished:
+            return DocferryError(f"The job has already {self.status}.", code="already_ended")
+        if self.status in (Status.RUNNING, Status.DOWNLOADING):
+            message = "The job is launched, and the service has no cancel. Its result will still be delivered."
+            return DocferryError(message, code="already_launched")
+        return DocferryError("The job will be cancelled, unless it proves to be launched.", code="cancel_pending")
+
+    def to_dict(self) -> dict[str, Any]:
+        return JobReport.of(self).model_dump()
+
+    def timeline(self) -> list[dict[str, Any]]:
+        events = [(self.record.created, "submitted"), *self.record.timeline]
+        return [{"at": timestamp(at), "event": event} for at, event in events]

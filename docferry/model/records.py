@@ -1,0 +1,149 @@
+"""The ledger's records beside the job's. Times are milliseconds on Redis's clock."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator
+
+from docferry.model.job import JobRecord
+from docferry.model.problems import StoredError
+from docferry.model.store import StoreReport
+
+_Item = TypeVar("_Item")
+# A list that may be empty. Lua writes that as `{}`.
+Many = Annotated[list[_Item], BeforeValidator(list)]
+
+
+@dataclass(frozen=True, slots=True)
+class BatchRecord:
+    """With the counts that are read beside it."""
+
+    id: str
+    seq: int
+    account: str
+    created: int
+    total: int
+    open: int
+    missing: int
+    refused: int
+    sealed: bool = False  # Its submitter has recorded all of it.
+    has_new_jobs: bool = False
+    passed_over: Mapping[str, int] = field(default_factory=dict)
+    ended: int | None = None
+    webhook: str | None = None
+    deliveries: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedSource:
+    source: str
+    error: StoredError
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    pages: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    name: str
+    pages: int
+    held: int
+    spent: int
+
+    @property
+    def left(self) -> int:
+        return self.pages - self.held - self.spent
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    conversion: str
+    generation: int
+    account: str
+    pages: int
+    at: int
+    budget: str | None = None
+    failed: bool = False
+    refund: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    id: str
+    host: str
+    pid: int
+    owner: str
+    key: str  # The fingerprint of its API key.
+    slots: int
+    ends: int  # When it counts as gone.
+
+
+@dataclass(frozen=True, slots=True)
+class Restriction:
+    """What the service answered, and until when docferry heeds that."""
+
+    error: StoredError
+    ends: int
+
+
+@dataclass(frozen=True, slots=True)
+class AccountRecord:
+    id: str
+    name: str
+    service: str
+    slots: int
+    workers: Mapping[str, Worker]
+    refused: Mapping[str, Restriction]  # By the fingerprint of the API key.
+    foreign: Mapping[str, Mapping[str, Any]]  # Other programs' tasks, each with its `name` and `since` when.
+    paused: int | None = None
+    no_credit: Restriction | None = None
+    held: Restriction | None = None  # A rate limit.
+    full: Mapping[str, int] | None = None  # A launch was refused for want of a slot.
+    setbacks: int = 0  # Jobs that the service has failed in a row, and
+    stage_after: int | None = None  # when the next may join them.
+    trusted: str | None = None  # The epoch in which it was last reconciled.
+    sampled: int | None = None
+
+    # The watcher's lease and failures, and its plan.
+    duty: Mapping[str, Any] | None = None
+    duty_trouble: StoredError | None = None
+    duty_failures: int = 0
+    duty_after: int | None = None
+    watched_at: int = 0
+    watch_at: int | None = None
+    awaited: bool = False
+    replan: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class StoreRecord(StoreReport):
+    accounts: Many[str] = field(default_factory=list)
+    ends: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class TokenHolder:
+    job: JobRecord
+    since: int
+
+
+@dataclass(frozen=True, slots=True)
+class AccountOverview:
+    record: AccountRecord
+    reconciled: bool
+    counts: Mapping[str, int]
+    holders: Many[TokenHolder]
+    troubled: Many[JobRecord]
+    troubled_count: int
+    unsaved: int
+    waiting_since: int
+    samples: Many[float]
+    history: Many[list[int]]
+    oldest_queued: JobRecord | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    now: int
+    accounts: Many[AccountOverview]
+    stores: Many[StoreRecord]  # Those of live workers.

@@ -1,0 +1,197 @@
+"""What a report says of each thing: in `to_dict()`, `--json`, webhooks and, as far as it allows, the HTTP API."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from docferry.model.job import Priority, Status
+from docferry.model.text import timestamp
+from docferry.wording import COMMAND_LINE, Wording
+
+DeliveryState = Literal["pending", "delivered", "failed"]
+PlannedAction = Literal["convert", "skip", "refuse"]
+
+Location = Annotated[str, BeforeValidator(lambda location, info: info.context.location(str(location)))]
+Time = Annotated[
+    str,
+    BeforeValidator(lambda time: time if isinstance(time, str) else timestamp(time)),
+    Field(json_schema_extra={"format": "date-time"}),
+]
+
+
+def read_at(*path: str) -> Any:
+    """A field that is read from further inside the thing, and is null where that is missing."""
+    return Field(None, validation_alias=AliasPath(*path))
+
+
+class Report(BaseModel):
+    """Reads its fields from the thing's attributes."""
+
+    model_config = ConfigDict(
+        from_attributes=True,
+        use_enum_values=True,
+        defer_build=True,
+        json_schema_serialization_defaults_required=True,
+    )
+    wording: ClassVar[Wording] = COMMAND_LINE
+
+    @classmethod
+    def of(cls, thing: Any, wording: Wording | None = None) -> Self:
+        return cls.model_validate(thing, context=wording or cls.wording)
+
+
+class Worded(Report):
+    """The report of a thing that puts itself into words."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _word(cls, thing: Any, info: ValidationInfo) -> Any:
+        return thing.to_dict(info.context)
+
+
+class Error(Worded):
+    code: str
+    message: str
+    retryable: bool
+    field: str | None = Field(None, exclude_if=lambda field: field is None)
+
+
+class JobReport(Report):
+    id: str
+    status: Status
+    source: Location
+    name: Location = read_at("record", "name")
+    parameters: dict[str, str | bool]
+    pages: int
+    priority: Priority
+    account: str = read_at("record", "account")
+    batch: str | None = read_at("record", "batch")
+    budget: str | None = read_at("record", "budget")
+    idempotency_key: str | None = read_at("record", "key")
+    remote_id: str | None = read_at("record", "remote_id")
+    output: Location | None
+    already_there: bool
+    error: Error | None
+    trouble: Error | None = Field(description="Why an unfinished job is waiting to try again.")
+    warnings: list[Error]
+    refund: str | None = read_at("record", "refund")
+    paused: bool = read_at("record", "paused")
+    cancel_requested: Annotated[bool, BeforeValidator(bool)] = read_at("record", "cancel")
+    created_at: Time = read_at("record", "created")
+    ended_at: Time | None = read_at("record", "ended")
+
+
+class BatchReport(Report):
+    id: str
+    status: Status
+    account: str = read_at("record", "account")
+    total: int
+    unfinished: int
+    missing: int
+    created_at: Time = read_at("record", "created")
+    ended_at: Time | None = read_at("record", "ended")
+
+
+class RowReport(Report):
+    source: Location
+    to: str | None
+    translate: str | None
+    pages: int | None
+    outcome: str = Field(description="delivered, already_there, refused, or the job's status.")
+    output: Location | None
+    error: Error | None
+    job: str | None = read_at("job", "id")
+
+
+class MissingOutput(Error):
+    source: Location
+    to: str | None
+    translate: str | None
+    job: str | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _word(cls, row: Any, info: ValidationInfo) -> Any:
+        where = {"source": row.source, "to": row.to, "translate": row.translate, "job": row.job and row.job.id}
+        return row.error.to_dict(info.context) | where
+
+
+class SummaryReport(Report):
+    counts: dict[str, int]
+    pages_delivered: int
+    passed_over: dict[str, int]
+    warnings: list[MissingOutput] = Field(validation_alias="missing")
+
+
+class PlannedRowReport(Report):
+    source: Location
+    action: PlannedAction
+    pages: int | None
+    output: Location | None
+    reason: Annotated[str, BeforeValidator(lambda why, info: info.context.say(why))] | None = read_at("why")
+    replaces: Location | None
+
+
+class PlanReport(Report):
+    documents: int
+    pages: int
+    rows: list[PlannedRowReport]
+    passed_over: int
+
+
+class Attempt(Report):
+    at: Time
+    state: DeliveryState
+    http_status: int | None = None
+    detail: str | None = None
+
+
+class Delivery(Report):
+    id: str = Field(description="The `webhook-id` header of every attempt.")
+    type: str
+    subject: str
+    url: str
+    state: DeliveryState
+    attempts: int
+    created_at: Time
+    log: list[Attempt]
+
+
+class BudgetReport(Report):
+    name: str
+    pages: int
+    held: int
+    spent: int
+    left: int
+
+
+class CauseReport(Worded):
+    code: str
+    message: str
+    action: str
+
+
+class SlotReport(Report):
+    job: str | None = Field(description="Null for another program's task.")
+    name: Location
+    remote_id: str | None
+    seconds: float
+    overdue: bool
+
+
+class WorkerReport(Report):
+    host: str
+    pid: int
+
+
+class StatusReport(Report):
+    account: str = read_at("id")
+    service: str
+    causes: list[CauseReport] = Field(description="What holds work up, and what to do about it.")
+    paused: bool
+    counts: dict[str, int]
+    slots: int
+    holders: list[SlotReport]
+    workers: list[WorkerReport]
+    troubled: int = read_at("troubled_count")
+    oldest_wait_seconds: float = read_at("oldest_wait")
