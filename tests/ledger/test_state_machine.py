@@ -3,20 +3,50 @@
 import json
 import os
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
-from docferry.model.job import FINISHED
+from docferry.model.job import FINISHED, STEPS
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
 from tests.support.clockwork import Clockwork
 
-SLOTS, BUDGET = 2, 1000
+SLOTS, BUDGET, MAX_JOBS = 2, 1000, 8
 anyone = st.integers(0, 20)
+fates = st.sampled_from(["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job"])
+waits = st.sampled_from([1, 600, 3100, 5100, 61000])
+endings = st.sampled_from(["succeeded", "failed"])
+faults = st.builds(
+    SimpleNamespace,
+    step=st.sampled_from(["launch"] * 4 + list(STEPS)),
+    # A launch is about to be sent at its third stop, and has been accepted at its fourth.
+    stops=st.sampled_from([2, 4, 4, 4, 3, 3, 2, 1, 0, 6, 8]),
+    fate=fates,
+    action=st.sampled_from(["cancel", None, None, "pause"]),
+    wait=waits,
+    ending=endings,
+)
+documents = st.fixed_dictionaries(
+    {
+        "content": st.sampled_from(["a", "a", "b", None]),
+        "priority": st.integers(0, 2),
+        "start_timeout": st.sampled_from([None, None, None, 500, 7000]),
+        "pay_again": st.sampled_from([False] * 5 + [True]),
+        "out": st.sampled_from(["/out", "/other"]),
+    }
+)
 
 
 def pick(items, index):
@@ -33,7 +63,7 @@ class Machine(RuleBasedStateMachine):
         self.simulation = Simulation(clockwork)
         self.vendor = self.simulation.vendor
         self.entries, self.snapshot = {}, None
-        self.redis_lost_writes = False
+        self.redis_lost_writes, self.frozen = False, set()
         # For each conversion, how often a caller has agreed to pay for it again.
         self.consents = Counter()
 
@@ -51,46 +81,94 @@ class Machine(RuleBasedStateMachine):
             self.entries[job["id"]] = {"job": job, "found": "free"}
         self.ledger.jobs.submit(self.clockwork.account, entries)
 
-    @rule(count=st.integers(1, 4), content=st.none() | st.sampled_from("ab"), priority=st.integers(0, 2),
-          timeout=st.sampled_from([None, None, 500, 7000]), pay=st.sampled_from([False, False, False, True]),
-          out=st.sampled_from(["/out", "/other"]))  # fmt: skip
-    def submit(self, count, content, priority, timeout, pay, out):
-        options = {"priority": priority, "start_timeout": timeout, "budget": "pages", "pay_again": pay, "out": out}
-        self.clockwork.advance(1)
-        self.send([self.clockwork.entry(f"doc-{len(self.entries) + n}", content, **options) for n in range(count)])
-
-    @precondition(lambda self: self.entries)
-    @rule(action=st.sampled_from(["cancel", "pause", "resume", "retry"]), index=anyone, pay=st.booleans())
-    def control(self, action, index, pay):
-        finished = [job["id"] for job in self.jobs() if job["status"] in FINISHED] if action == "retry" else []
-        job_id = pick(finished or self.entries, index)
+    def control(self, action, job_id, pay=False):
         self.clockwork.advance(1)
         (outcome,) = self.ledger.jobs.control(action, [job_id], pay=pay, marker="m")
-        if finished and pay and not outcome.error:
+        if action == "retry" and pay and not outcome.error:
             self.consents[outcome.job.conversion] += 1
+
+    def work(self, ending, rounds, until=None):
+        """Runs all but the frozen workers, and the vendor's tasks. Returns the first worker to begin step `until`."""
+        simulation = self.simulation
+        for _ in range(rounds):
+            while (awake := [each for each in simulation.workers if each not in self.frozen]) or simulation.messages:
+                if not awake:
+                    simulation.receive(simulation.messages.pop(0))
+                elif awake[0].lease and awake[0].lease.job.step == until:
+                    return awake[0]
+                else:
+                    simulation.advance(awake[0])
+            self.clockwork.advance(1)
+            if not (due := simulation.dispatch()).messages and not due.watch:
+                if not (running := self.vendor.living("running")):
+                    break
+                pick(running.values(), 0).state = ending
+                self.clockwork.advance(1000)
+        return None
+
+    def disturb(self, worker, fate):
+        self.frozen.discard(worker)
+        if fate == "frozen":
+            self.frozen.add(worker)
+        elif fate == "killed":
+            self.simulation.kill(worker)
+        elif fate == "interrupted" and worker.lease:
+            self.simulation.advance(worker, Interrupted())
+        elif fate in ("on", "interrupted") or not worker.party:
+            self.simulation.advance(worker)
+        else:
+            at_vendor = isinstance(worker.party, Provider)
+            self.simulation.advance(worker, trouble(fate) if at_vendor else worker.party.failure())
+
+    # Hypothesis leaves many rules out of each example. So that none is idle, each begins with jobs and a fault.
+    @initialize(batch=st.lists(documents, min_size=2, max_size=4), fault=faults)
+    def begin(self, batch, fault):
+        self.submit(batch)
+        self.disturb_step(fault)
+
+    @precondition(lambda self: len(self.entries) < MAX_JOBS)
+    @rule(batch=st.lists(documents, min_size=1, max_size=3))
+    def submit(self, batch):
+        self.clockwork.advance(1)
+        numbered = enumerate(batch, len(self.entries))
+        self.send([self.clockwork.entry(f"doc-{number}", budget="pages", **each) for number, each in numbered])
+
+    @rule(action=st.sampled_from(["cancel", "pause", "resume"]), index=anyone)
+    def control_job(self, action, index):
+        self.control(action, pick(self.entries, index))
+
+    @rule(index=anyone, pay=st.booleans(), ending=endings)
+    def retry_job(self, index, pay, ending):
+        self.work(ending, rounds=8)
+        if finished := [job["id"] for job in self.jobs() if job["status"] in FINISHED]:
+            self.control("retry", pick(finished, index), pay)
+
+    @rule(fault=faults)
+    def disturb_step(self, fault):
+        """Works up to a point within a step, where a fault strikes. Its job's caller may act at that moment too."""
+        if not (worker := self.work(fault.ending, rounds=8, until=fault.step)):
+            return
+        for _ in range(fault.stops):
+            self.simulation.advance(worker)
+            if worker.dead:
+                return
+        if fault.action:
+            self.control(fault.action, worker.lease.job.id)
+        self.disturb(worker, fault.fate)
+        self.pass_time(fault.wait)
 
     @rule(paused=st.sampled_from([True, False, False]))
     def pause_account(self, paused):
         self.ledger.jobs.pause_account(self.clockwork.account, paused)
 
-    @rule(milliseconds=st.sampled_from([1, 600, 3100, 5100, 61000]))
+    @rule(milliseconds=waits)
     def pass_time(self, milliseconds):
         self.clockwork.advance(milliseconds)
         self.simulation.dispatch()
 
-    @rule(actions=st.integers(1, 60))
-    def work_normally(self, actions):
-        """The first worker is left out if there are several, as if it were frozen."""
-        frozen = self.simulation.workers[:1] if len(self.simulation.workers) > 1 else []
-        for _ in range(actions):
-            if awake := [each for each in self.simulation.workers if each not in frozen]:
-                self.simulation.advance(awake[0])
-                continue
-            self.clockwork.advance(1)
-            if self.simulation.messages:
-                self.simulation.receive(self.simulation.messages.pop(0))
-            elif not (due := self.simulation.dispatch()).messages and not due.watch:
-                return
+    @rule(ending=endings, rounds=st.integers(1, 8))
+    def work_normally(self, ending, rounds):
+        self.work(ending, rounds)
 
     @precondition(lambda self: self.simulation.messages)
     @rule(index=anyone, fate=st.sampled_from(["received", "received", "doubled", "lost"]))
@@ -102,18 +180,9 @@ class Machine(RuleBasedStateMachine):
             self.simulation.receive(message)
 
     @precondition(lambda self: self.simulation.workers)
-    @rule(index=anyone, fate=st.sampled_from(["on", "on", "killed", "service", "interrupted", "key", "job"]))
+    @rule(index=anyone, fate=fates)
     def disturb_worker(self, index, fate):
-        worker = pick(self.simulation.workers, index)
-        if fate == "killed":
-            self.simulation.kill(worker)
-        elif fate == "interrupted" and worker.lease:
-            self.simulation.advance(worker, Interrupted())
-        elif fate in ("on", "interrupted") or not worker.party:
-            self.simulation.advance(worker)
-        else:
-            at_vendor = isinstance(worker.party, Provider)
-            self.simulation.advance(worker, trouble(fate) if at_vendor else worker.party.failure())
+        self.disturb(pick(self.simulation.workers, index), fate)
 
     @rule(broken=st.sampled_from([False, False, True]), away=st.sampled_from([False, False, True]),
           lose=st.sets(st.sampled_from(["kept", "delivered", "receipts"])))  # fmt: skip
@@ -125,7 +194,7 @@ class Machine(RuleBasedStateMachine):
                 copies.clear()
 
     @precondition(lambda self: self.vendor.living("running"))
-    @rule(index=anyone, state=st.sampled_from(["succeeded", "succeeded", "failed"]))
+    @rule(index=anyone, state=endings)
     def end_task(self, index, state):
         pick(self.vendor.living("running").values(), index).state = state
 
@@ -234,6 +303,26 @@ class Machine(RuleBasedStateMachine):
         self.every_job_is_accounted_for()
         self.payment_records_match_the_charges(settled=True)
         self._check_unpaid_jobs()
+        self._check_kept_results_are_not_bought_again()
+
+    def _check_kept_results_are_not_bought_again(self):
+        """Redis and the vendor forget everything, so that only the steps' look at the files prevents a payment."""
+        kept = {each.conversion for each in self.simulation.store.results.values()}
+        submitted = (entry["job"] for entry in self.entries.values())
+        jobs = {job["conversion"]: job for job in submitted if job["conversion"] in kept}
+        if not jobs:
+            return
+        charges = self.vendor.charges.copy()
+        for task in self.vendor.tasks.values():
+            task.expired = True
+        self.clockwork.wipe()
+        self.ledger.jobs.set_budget("pages", BUDGET)
+        self.entries.clear()
+        plain = {"pay_again": False, "start_timeout": None}
+        self.send([{"job": job | plain, "found": "free"} for job in jobs.values()])
+        self.work("succeeded", rounds=20)
+        assert self.vendor.charges == charges, "paid for a result that the store has"
+        assert {job["status"] for job in self.jobs()} == {"succeeded"}
 
     def _check_unpaid_jobs(self):
         jobs = self.ledger.reports.jobs(list(self.entries))
@@ -251,8 +340,8 @@ def test_the_ledger_keeps_its_invariants(redis_server):
     run_state_machine_as_test(
         seed(int(os.environ.get("LEDGER_SEED", 1)))(lambda: Machine(clockwork)),
         settings=settings(
-            max_examples=int(os.environ.get("LEDGER_EXAMPLES", 120)),
-            stateful_step_count=60,
+            max_examples=int(os.environ.get("LEDGER_EXAMPLES", 160)),
+            stateful_step_count=30,
             deadline=None,
             database=None,
             # Shrinking takes minutes here, and a timeout would hide the failure that it started from.
