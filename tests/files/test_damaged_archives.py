@@ -48,14 +48,16 @@ def test_damage_anywhere_in_a_result_is_found_or_harmless_and_never_taken_for_a_
 
 
 def test_damage_anywhere_in_a_source_is_refused_unless_it_would_pass_in_a_result(tmp_path):
-    codes = set()
+    codes, fail_as_both = set(), 0
     for path in spoiled(EPUB, tmp_path / "book.epub"):
         try:
             inspect_location(str(path))
         except InvalidDocument as error:
             codes.add(error.code)
+            fail_as_both += not passes_as_result(path, "epub")
         else:
             assert passes_as_result(path, "epub")
 
+    assert fail_as_both
     assert "source_damaged" in codes
     assert "source_unreadable" not in codes
