@@ -212,7 +212,7 @@ def test_a_document_for_the_provider_in_the_docs_fails_unpaid_and_frees_its_slot
     assert "takes tasks, not documents" in failed(document, "invalid_request").error.message
     delivered(task)
     failed(document.retry(pay=True), "invalid_request")
-    assert [account.holders for account in art.client.status() if account.name == "art"] == [[]]
+    assert [each.holders for each in art.client.status() if each.id == document.record.account] == [[]]
     assert (len(art.sandbox.requests("refabric_submit")), charges_for(art, {})) == (1, [1])
 
 
