@@ -14,8 +14,7 @@ def main(pool: str, concurrency: str, owner: str, log_level: str) -> None:
     follow_parent(STOP_SECONDS)
     # Celery's advice against running as root, which containers and CI do, would open every log.
     os.environ["C_FORCE_ROOT"] = "1"
-    settings = Settings.load()
-    app = create_worker_app(settings, POOLS[pool], owner)
+    app = create_worker_app(Settings.load(), POOLS[pool], owner)
     app.set_current()
     worker = app.Worker(
         hostname=f"{pool}-{os.getppid()}@{gethostname()}",

@@ -98,11 +98,7 @@ def _ask(
     replies: dict[tuple[str, int], Reply] = {}
     deadline = time.monotonic() + patience
     with App(settings) as app, app.connection_for_write() as broker:
-        failures: tuple[type[BaseException], ...] = (
-            OperationalError,
-            *broker.connection_errors,
-            *broker.channel_errors,
-        )
+        failures: Any = (OperationalError, *broker.connection_errors, *broker.channel_errors)
         while True:
             try:
                 broker.ensure_connection(max_retries=0)

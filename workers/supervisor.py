@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import IO, Self
 
 from docferry.errors import ConfigurationError
@@ -47,11 +48,7 @@ class Supervisor:
         check_server(settings)
         slots = sum(account.slots for account in settings.accounts_with_keys())
         sizes = {"control": min(slots + 1, 8), "transfers": min(2 * slots, 8)}
-        self._commands = {
-            pool: python_module("docferry.workers", pool, concurrency or sizes[pool], owner, log_level)
-            for pool in pools
-        }
-        self._environment = os.environ | {
+        environment = os.environ | {
             "DOCFERRY_SANDBOX": str(settings.sandbox),
             "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",
             "DOCFERRY_ACCOUNT": settings.account,
@@ -59,6 +56,12 @@ class Supervisor:
             # macOS would abort a forked process that looks up a host name.
             "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
             "PYTHONWARNINGS": "ignore:You're running the worker with superuser",
+        }
+        # Logs go to standard error. Standard output has only Celery's remarks on shutting down.
+        self._spawn = partial(Child, own_session=False, env=environment, stdout=subprocess.DEVNULL, stderr=log_file)
+        self._commands = {
+            pool: python_module("docferry.workers", pool, concurrency or sizes[pool], owner, log_level)
+            for pool in pools
         }
         self._log_file = log_file
         self._processes: dict[str, Child] = {}
@@ -98,11 +101,4 @@ class Supervisor:
 
     def _start(self, pool: str) -> None:
         self._started_at = time.monotonic()
-        # Logs go to standard error. Standard output has only Celery's remarks on shutting down.
-        self._processes[pool] = Child(
-            self._commands[pool],
-            own_session=False,
-            env=self._environment,
-            stdout=subprocess.DEVNULL,
-            stderr=self._log_file,
-        )
+        self._processes[pool] = self._spawn(self._commands[pool])

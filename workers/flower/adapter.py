@@ -3,7 +3,7 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import prometheus_client
 from celery import Celery
@@ -120,28 +120,23 @@ class TaskList(TasksView):
 class _Queues:
     """Asks through Celery's connection. Flower's own reading of the URL fails on several Sentinels, quoting it."""
 
-    def __init__(self, app: Celery) -> None:
-        self._app = app
+    capp: Celery
+
+    def get_broker(self) -> Self:
+        return self
 
     async def queues(self, names: list[str]) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self._measure, names)
 
     def _measure(self, names: list[str]) -> list[dict[str, Any]]:
-        with self._app.connection_for_read() as connection:
+        with self.capp.connection_for_read() as connection:
             channel: Any = connection.ensure_connection(max_retries=0).default_channel
             return [{"name": name, "messages": channel.queue_declare(name).message_count} for name in names]
 
 
-class _WithQueues:
-    capp: Celery
-
-    def get_broker(self) -> _Queues:
-        return _Queues(self.capp)
-
-
-class BrokerPage(_WithQueues, BrokerView):
+class BrokerPage(_Queues, BrokerView):
     pass
 
 
-class QueueLengths(_WithQueues, GetQueueLengths):
+class QueueLengths(_Queues, GetQueueLengths):
     pass

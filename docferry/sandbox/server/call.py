@@ -22,7 +22,7 @@ class Call:
         self.body = b""
         self.fault: Fault | None = None
         self._send = send
-        self._mischief = fault_injector
+        self._fault_injector = fault_injector
         self._transport: asyncio.Transport = request.scope["state"]["transport"]
         self._struck = False
 
@@ -31,7 +31,7 @@ class Call:
 
     async def pass_gate(self, when: str) -> None:
         if self.fault and self.fault.kind == "gate" and self.fault.when == when:
-            await self._mischief.block(self.entry)
+            await self._fault_injector.block(self.entry)
 
     async def receive(self, length: int, seconds: float) -> AsyncIterator[bytes]:
         """The body of an upload. A gate comes after it, so that it can be acted on though its sender has left."""
@@ -76,7 +76,7 @@ class Call:
                 yield chunk[: half - carried]
                 if self.suffers("cut"):
                     raise ClientDisconnect
-                await self._mischief.block(self.entry)
+                await self._fault_injector.block(self.entry)
                 rest = chunk[half - carried :]
             if self._transport.is_closing():
                 raise ClientDisconnect
