@@ -10,10 +10,9 @@ _BLOCK = 1 << 20
 
 def filler(size: int) -> Iterator[bytes]:
     """`size` bytes that don't compress, a block at a time."""
-    if size:
-        block = random.Random(0).randbytes(min(size, _BLOCK))
-        for start in range(0, size, _BLOCK):
-            yield block[: size - start]
+    block = random.Random(0).randbytes(min(size, _BLOCK))
+    for start in range(0, size, _BLOCK):
+        yield block[: size - start]
 
 
 def add_text(archive: ZipFile, name: str, text: str, compression: int = ZIP_DEFLATED) -> None:

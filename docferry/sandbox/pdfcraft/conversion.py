@@ -27,10 +27,8 @@ def convert(task: Task, source: Path, result: Path, options: Options) -> None:
     if options.convert and not task.stranger:
         pages, padding = _read(source, task.input_format, parameters, options.fake_translation), 0
     else:
-        pages, padding = (
-            [["Sandbox echo of the source with this SHA-256:", task.sha256 or "none"]],
-            options.result_bytes,
-        )
+        pages = [["Sandbox echo of the source with this SHA-256:", task.sha256 or "none"]]
+        padding = options.result_bytes
     with result.open("wb") as file:
         _write(file, parameters["output_format"], pages, padding)
     if options.convert and task.input_format == "epub":

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections import defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from docferry.sandbox.documents.errors import ConversionFailed
@@ -64,7 +65,7 @@ class Runner:
         assert task is not None
         lifetime = self._state.options.result_lifetime
         task.status, task.error, task.refund_status = status, error, refund
-        task.finished_at = task.finished_at or time.time()
+        task.finished_at = time.time()
         task.expires_at = None if lifetime is None else task.finished_at + lifetime
         self._store.save(task)
         self._keep(task)
@@ -85,10 +86,8 @@ class Runner:
             if not held and left <= 0:
                 break
             run.woken.clear()
-            try:
+            with suppress(TimeoutError):
                 await asyncio.wait_for(run.woken.wait(), None if held else left)
-            except TimeoutError:
-                continue
         if error:
             self.end(task.uuid, "failed", error, refund="available")
         else:

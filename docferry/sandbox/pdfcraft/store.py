@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
+from docferry.sandbox.pdfcraft.bodies import invalid
 from docferry.sandbox.pdfcraft.task import Task
-from docferry.sandbox.server.reply import RequestError
 from docferry.sandbox.server.state import State
 
 _SCHEMA = """
@@ -101,4 +101,4 @@ def _read_cursor(cursor: str, listing: str) -> tuple[str, int | str]:
                 return order, position
     except ValueError:
         pass
-    raise RequestError(400, "SANDBOX_INVALID_REQUEST", "cursor: this list didn't give it out")
+    raise invalid("cursor: this list didn't give it out")

@@ -38,17 +38,16 @@ class Api:
         user, headers = self._user(call), call.request.headers
         timeout = headers.get("x-refabric-start-timeout")
         if timeout is not None and not (timeout.isdecimal() and int(timeout) > 0):
-            raise RequestError(
-                400, "invalid_header", "Give whole seconds, 1 or more.", False, "X-Refabric-Start-Timeout"
-            )
+            message = "Give whole seconds, 1 or more."
+            raise RequestError(400, "invalid_header", message, field="X-Refabric-Start-Timeout")
         path, key = f"/v1/tasks/{call.request.path_params['task']}", headers.get("idempotency-key")
         try:
             job = self._jobs.submit(user, path, json.loads(call.body), key, int(timeout) if timeout else None)
         except ValidationError as error:
             first = error.errors()[0]
-            raise RequestError(422, "invalid_input", f"{first['msg']}.", False, str(first["loc"][0])) from None
+            raise RequestError(422, "invalid_input", f"{first['msg']}.", field=str(first["loc"][0])) from None
         except ValueError:
-            raise RequestError(400, "invalid_json", "The body isn't JSON.", False) from None
+            raise RequestError(400, "invalid_json", "The body isn't JSON.") from None
         call.entry.uuid = job.job_id
         return json_reply(_record(job), 202)
 
@@ -76,7 +75,7 @@ class Api:
     def _user(self, call: Call) -> str:
         if user := self._jobs.state.options.user_of(call.request.headers.get("x-sandbox-key", "")):
             return user
-        raise RequestError(401, "unauthorized", "Send a known key as X-Sandbox-Key.", False)
+        raise RequestError(401, "unauthorized", "Send a known key as X-Sandbox-Key.")
 
 
 def _record(job: RefabricJob) -> dict[str, Any]:

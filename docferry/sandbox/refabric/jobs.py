@@ -34,20 +34,19 @@ class Jobs:
     def __init__(self, state: State) -> None:
         self.state = state
         state.database.execute("CREATE TABLE IF NOT EXISTS refabric_jobs (id TEXT PRIMARY KEY, job TEXT)")
-        stored = (
-            RefabricJob(**json.loads(text)) for (text,) in state.database.execute("SELECT job FROM refabric_jobs")
-        )
+        rows = state.database.execute("SELECT job FROM refabric_jobs")
+        stored = (RefabricJob(**json.loads(text)) for (text,) in rows)
         self._jobs = {job.job_id: job for job in sorted(stored, key=lambda job: job.submitted_at)}
 
     def submit(self, user: str, path: str, task_input: Any, key: str | None, timeout: float | None) -> RefabricJob:
         estimate, jobs = Script.of(task_input).outputs, self.of(user)
         if first := next((job for job in jobs if key and job.idempotency_key == key), None):
             if (first.path, first.input, first.start_timeout) != (path, task_input, timeout):
-                raise RequestError(409, "idempotency_conflict", "The key belongs to another request.", False)
+                raise RequestError(409, "idempotency_conflict", "The key belongs to another request.")
             return first
         balance = self.state.options.balance
         if balance is not None and sum(job.held + job.charged for job in jobs) + estimate > balance:
-            raise RequestError(402, "insufficient_balance", "The balance doesn't cover the estimate.", False)
+            raise RequestError(402, "insufficient_balance", "The balance doesn't cover the estimate.")
         job = RefabricJob(f"job_{uuid4().hex}", user, path, task_input, key, timeout, time.time(), held=estimate)
         return self._save(job)
 
@@ -58,7 +57,7 @@ class Jobs:
     def get(self, user: str, job_id: str) -> RefabricJob:
         job = self._jobs.get(job_id)
         if job is None or job.user != user:
-            raise RequestError(404, "job_not_found", "There is no such job.", False, "job_id")
+            raise RequestError(404, "job_not_found", "There is no such job.", field="job_id")
         return self._advance(job)
 
     def refabric_jobs(self) -> list[dict[str, Any]]:

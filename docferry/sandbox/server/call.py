@@ -22,16 +22,13 @@ class Call:
         self.body = b""
         self.fault: Fault | None = None
         self._send = send
-        self._mischief = fault_injector
+        self._fault_injector = fault_injector
         self._transport: asyncio.Transport = request.scope["state"]["transport"]
         self._struck = False
 
-    def suffers(self, kind: str) -> bool:
-        return self.fault is not None and self.fault.kind == kind
-
     async def pass_gate(self, when: str) -> None:
         if self.fault and self.fault.kind == "gate" and self.fault.when == when:
-            await self._mischief.block(self.entry)
+            await self._fault_injector.block(self.entry)
 
     async def receive(self, length: int, seconds: float) -> AsyncIterator[bytes]:
         """The body of an upload. A gate comes after it, so that it can be acted on though its sender has left."""
@@ -40,18 +37,13 @@ class Call:
         await self.pass_gate("before")
 
     async def answer(self, reply: Reply, seconds: float) -> None:
-        async def chunks() -> AsyncIterator[bytes]:
-            for chunk in reply.chunks():
-                yield chunk
-                await asyncio.sleep(0)  # a fast reader must not keep other requests waiting
-
         length = len(reply.body)
         headers = [(name.encode(), value.encode()) for name, value in reply.headers.items()]
         headers.append((b"content-length", b"%d" % length))
         self.entry.status, self.entry.answered_at = reply.status, time.time()
         await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
         if self.request.method != "HEAD":
-            async for chunk in self._carry(chunks(), length, seconds):
+            async for chunk in self._carry(reply.chunks(), length, seconds):
                 await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
         await self._send({"type": "http.response.body"})
 
@@ -71,12 +63,12 @@ class Call:
             if ahead > 0:
                 await asyncio.sleep(ahead)
             rest = chunk
-            if (self.suffers("cut") or self.suffers("stall")) and not self._struck and carried + len(chunk) > half:
+            if self.entry.fault in ("cut", "stall") and not self._struck and carried + len(chunk) > half:
                 self._struck = True
                 yield chunk[: half - carried]
-                if self.suffers("cut"):
+                if self.entry.fault == "cut":
                     raise ClientDisconnect
-                await self._mischief.block(self.entry)
+                await self._fault_injector.block(self.entry)
                 rest = chunk[half - carried :]
             if self._transport.is_closing():
                 raise ClientDisconnect

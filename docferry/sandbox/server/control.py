@@ -59,5 +59,7 @@ class Control:
         try:
             result = command(**await request.json())
             return JSONResponse(await result if inspect.isawaitable(result) else result)
-        except (RequestError, TypeError, ValueError) as error:
+        except RequestError as error:
+            return PlainTextResponse(error.message, 400)
+        except (TypeError, ValueError) as error:
             return PlainTextResponse(str(error), 400)

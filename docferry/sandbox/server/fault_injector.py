@@ -25,7 +25,10 @@ class FaultInjector:
         for fault in self.injected:
             aimed = fault.operation == request.operation or (api and fault.operation == EVERY_API_OPERATION)
             if aimed and (fault.match or "") in (request.input_filename or ""):
-                self._spend(fault)
+                if fault.times == 1:
+                    self.injected.remove(fault)
+                elif fault.times is not None:
+                    fault.times -= 1
                 return fault
         return self._roll(request.operation, api, statuses)
 
@@ -37,12 +40,6 @@ class FaultInjector:
         self._opened.set()
         self._opened = asyncio.Event()
         self.blocked.clear()
-
-    def _spend(self, fault: Fault) -> None:
-        if fault.times == 1:
-            self.injected.remove(fault)
-        elif fault.times is not None:
-            fault.times -= 1
 
     def _roll(self, operation: str, api: bool, statuses: tuple[int, ...]) -> Fault | None:
         # One throw for all three, so that each rate is a share of all requests.

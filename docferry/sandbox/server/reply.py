@@ -1,7 +1,8 @@
 """Answers as values, so that the gateway can delay, spoil or withhold them."""
 
+import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Reply:
     body: bytes | FilePart = b""
     headers: dict[str, str] = field(default_factory=dict)
 
-    def chunks(self) -> Iterator[bytes]:
+    async def chunks(self) -> AsyncIterator[bytes]:
         if isinstance(self.body, bytes):
             yield self.body
             return
@@ -32,20 +33,18 @@ class Reply:
             file.seek(self.body.start)
             for position in range(self.body.start, self.body.stop, _CHUNK):
                 yield file.read(min(_CHUNK, self.body.stop - position))
+                await asyncio.sleep(0)  # a fast reader must not keep other requests waiting
 
 
+@dataclass(eq=False)
 class RequestError(Exception):
     """A request is turned down. Each service words this in its own way."""
 
-    def __init__(
-        self, status: int, code: str, message: str, retryable: bool | None = None, field: str | None = None
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-        self.message = message
-        self.retryable = retryable
-        self.field = field
+    status: int
+    code: str
+    message: str
+    retryable: bool | None = None
+    field: str | None = None
 
 
 def json_reply(content: object, status: int = 200) -> Reply:
