@@ -72,11 +72,7 @@ def observe_job(client: TheClient, job_id: Id) -> Mapping[str, Any] | None:
 
 
 @router.post("/jobs/{job_id}/cancel")
-def cancel_job(
-    client: TheClient,
-    job_id: Id,
-    abandon: Abandon = False,
-) -> shapes.Outcome:
+def cancel_job(client: TheClient, job_id: Id, abandon: Abandon = False) -> shapes.Outcome:
     job = client.get(job_id)
     job.cancel(abandon=abandon)
     return cancel_outcome(job)

@@ -1,7 +1,6 @@
 """Receives Refabric's webhooks. Nothing in one is believed: it only prompts an early poll."""
 
 import hmac
-import json
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -11,7 +10,6 @@ from docferry.errors import ConfigurationError, NotFound
 from docferry.providers.refabric import read_event
 
 SHORTEST_SECRET = 16
-MAX_EVENT_BYTES = 2**20
 
 
 def router(client: Client) -> APIRouter:
@@ -42,12 +40,8 @@ def router(client: Client) -> APIRouter:
 
 
 async def _read_json(request: Request) -> object:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_EVENT_BYTES:
-            return None
+    """`BodyLimit` bounds what is read."""
     try:
-        return json.loads(body)
+        return await request.json()
     except (ValueError, RecursionError):
         return None

@@ -84,6 +84,7 @@ def test_a_token_guards_everything_but_health_and_is_needed_beyond_loopback(stac
 
     api = serve(DOCFERRY_API_TOKEN=TOKEN, DOCFERRY_INBOUND_SECRET=TOKEN[::-1])
     assert api.post(f"/hooks/refabric/{TOKEN[::-1]}", json={}).is_success
+    refused(api.post(f"/hooks/refabric/{TOKEN[::-1]}", content=bytes(2**20 + 1)), 413, "request_too_large")
     assert ok(api.get("/healthz")) == {"status": "ok"}
     paths = ok(api.get("/openapi.json"))["paths"]
     del paths["/healthz"]
