@@ -1,4 +1,4 @@
-"""How long an errand rests between attempts."""
+"""How long a webhook or a callback waits between attempts."""
 
 import random
 
@@ -6,5 +6,5 @@ from docferry.ledger.outbox import OutboxItem
 
 
 def backoff(item: OutboxItem, longest: float) -> float:
-    """A second, doubled for each earlier attempt. Jitter keeps errands that failed together from returning together."""
+    """A second, doubled for each earlier attempt. Jitter keeps items that failed together from returning together."""
     return min(2.0 ** min(item.attempts, 32), longest) * random.uniform(0.75, 1)

@@ -63,7 +63,10 @@ def _routing(signature: Any) -> dict[str, Any]:
     app, options = signature.app, dict(signature.options)
     args = tuple(signature.args) if signature.immutable else ("", *signature.args)
     if task := app.tasks.get(signature.task):
-        _check_arguments(task, args, signature.kwargs)
+        try:
+            check_arguments(task, args, signature.kwargs)
+        except TypeError as error:
+            raise _refusal(f"can't be called: {error}. It gets the job's id first, unless made with .si()") from None
         options = task_options(task) | options
     try:
         options = app.amqp.router.route(options, signature.task, args, signature.kwargs, task)
@@ -76,13 +79,6 @@ def _routing(signature: Any) -> dict[str, Any]:
         options["declare"] = []
     options = {name: value for name, value in options.items() if value is not None}
     return {"queue": queue and queue.as_dict(recurse=True), "options": options}
-
-
-def _check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    try:
-        check_arguments(task, args, kwargs)
-    except TypeError as error:
-        raise _refusal(f"can't be called: {error}. It gets the job's id first, unless made with .si()") from None
 
 
 def _broker(app: Celery) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """PDF Craft's requests, and how to recover when one is in doubt."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -112,7 +112,7 @@ class PdfCraft:
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
-        return self._names(self._list(wire.RUNNING, retry=False))
+        return {record["uuid"]: self._name(record) for record in self._list(wire.RUNNING, retry=False)}
 
     def survey(self) -> tuple[Mapping[str, tuple[int, RemoteTask]], Mapping[str, str]]:
         best: dict[str, tuple[int, RemoteTask]] = {}
@@ -120,7 +120,7 @@ class PdfCraft:
         for name in _LISTS:
             for record in self._list(name):
                 if name == wire.RUNNING:
-                    running |= self._names([record])
+                    running[record["uuid"]] = self._name(record)
                 elif name == wire.FINISHED:
                     running.pop(record["uuid"], None)
                 if tag := wire.tag_of(record):
@@ -204,8 +204,8 @@ class PdfCraft:
             raise unexpected_answer("a list of tasks")
         return page
 
-    def _names(self, records: Iterable[dict[str, Any]]) -> dict[str, str]:
-        return {record["uuid"]: self._http.scrub(record.get("input_filename") or "") for record in records}
+    def _name(self, record: dict[str, Any]) -> str:
+        return self._http.scrub(record.get("input_filename") or "")
 
     def _task(self, record: Any) -> RemoteTask:
         return wire.task_of(record, self._http.scrub)
