@@ -10,7 +10,7 @@ from docferry.model.job import ErrorShape
 TaskState = Literal["created", "running", "succeeded", "failed"]
 
 # What is at fault decides who waits. A job fails on "final"; "key" is the API key.
-Scope = Literal["final", "job", "service", "key", "credit", "slots", "interrupted"]
+Scope = Literal["final", "job", "hang", "service", "key", "credit", "slots", "interrupted"]
 
 
 @dataclass(frozen=True, slots=True)

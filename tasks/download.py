@@ -37,6 +37,10 @@ def download(step: Step) -> StepResult:
 
 def _save(step: Step) -> tuple[KeptResult, Sequence[ErrorShape]]:
     conversion, warnings = step.conversion, step.conversion.warnings
+    trouble = step.job.trouble
+    if step.job.stalls and step.job.troubles % 2 and trouble and trouble.facts.get("path") == step.store.location:
+        # A store that hangs never gets to say that it is unavailable, so every other attempt goes without it.
+        raise StoreUnavailable(trouble.template, facts=trouble.facts)
     kept = next((each for each in step.store.find(step.job) if each.proof.remote_id == conversion.remote_id), None)
     if kept is None:
         with step.store.receiving(step.job) as path:

@@ -2,13 +2,11 @@
 
 import logging
 import os
-import signal
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType
 
 from docferry import providers
 from docferry.conversion import TaskGone, Trouble
@@ -20,15 +18,12 @@ from docferry.ledger.work import Lease, StepResult
 from docferry.model.account import Account
 from docferry.providers.base import Provider
 from docferry.settings import Settings
+from docferry.tasks.keeper import RENEW_EVERY, LeaseKeeper
 from docferry.tasks.step import Interrupted, Step
 
 log = logging.getLogger("docferry.steps")
 
 StepFunction = Callable[[Step], StepResult]
-
-# Breaks a pool process out of the step that it is running, even out of a stalled transfer.
-INTERRUPT = signal.SIGUSR2
-RENEW_EVERY = 1.0
 
 
 class Runner:
@@ -44,10 +39,9 @@ class Runner:
 
     def _reset(self) -> None:
         self._providers: dict[str, Provider] = {}
-        self._leases: dict[int, Lease] = {}
+        self._keeper = LeaseKeeper(self._stall_seconds)
         self._answers: Counter[str] = Counter()
-        self._keeper: threading.Thread | None = None
-        self._pool_parent: int | None = None
+        self._thread: threading.Thread | None = None
 
     def provider(self, account: Account) -> Provider:
         self._start_keeper()
@@ -61,14 +55,13 @@ class Runner:
         )
 
     def enter_pool_process(self) -> None:
-        signal.signal(INTERRUPT, self._interrupt)
-        self._pool_parent = os.getppid()
+        self._keeper.enter_pool_process()
         self._start_keeper()
 
     def _start_keeper(self) -> None:
-        if self._keeper is None:
-            self._keeper = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
-            self._keeper.start()
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._keep_leases, name="leases", daemon=True)
+            self._thread.start()
 
     def run(self, function: StepFunction, account_id: str, job_id: str, fence: int) -> StepResult:
         account, name = self.accounts[account_id], function.__name__
@@ -78,34 +71,22 @@ class Runner:
                 return StepResult()
             result = run_and_record(name, lease, lambda: self._run_leased(function, account, lease))
         except LedgerUnavailable as error:
-            # The lease lapses, and the step runs again.
+            # The lease expires, and the step runs again.
             log.warning("%s: %s", name, error, extra={"job": job_id})
             return StepResult("ledger unavailable")
         log.info("%s: %s", name, result.status or "lease lost", extra=_ids(lease))
         return result
 
     def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> StepResult:
-        try:
-            self._leases[threading.get_ident()] = lease
+        with self._keeper.holding(lease):
             destination = Destination(lease.job, lease.conversion, account.service)
             return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store))
-        finally:
-            self._leases.pop(threading.get_ident(), None)
-
-    def _interrupt(self, signum: int, frame: FrameType | None) -> None:
-        if self._leases.pop(threading.get_ident(), None):
-            raise Interrupted
 
     def _keep_leases(self) -> None:
         while True:
             time.sleep(RENEW_EVERY)
-            if self._pool_parent not in (None, os.getppid()):
-                # Only Linux ends a pool process with its parent.
-                os._exit(1)
             with suppress(DocferryError):
-                for thread, lease in list(self._leases.items()):
-                    if not lease.renew() and self._pool_parent and self._leases.get(thread) is lease:
-                        signal.pthread_kill(thread, INTERRUPT)
+                self._keeper.look()
                 if self._answers:
                     answers, self._answers = self._answers, Counter()
                     self.ledger.work.count(answers)

@@ -16,7 +16,8 @@ from docferry.files import locations
 from docferry.monitoring import logs
 from docferry.notify.celery_adapter import crash_cause, pool_pids
 from docferry.settings import Settings
-from docferry.tasks.runner import INTERRUPT, Runner
+from docferry.tasks.keeper import INTERRUPT
+from docferry.tasks.runner import Runner
 from docferry.workers.dispatcher import Dispatcher
 from docferry.workers.housekeeping import Housekeeping
 from docferry.workers.loop import Loop

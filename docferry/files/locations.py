@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 # What is read from or sent to an object store at a time. By default s3fs holds ten blocks of 50 MiB.
 BLOCK_BYTES = 8 * 2**20
 
+#: The locations that this process is reaching, the innermost last. It tells what a step that hangs is waiting for.
+in_use: list[str] = []
+os.register_at_fork(after_in_child=in_use.clear)
+
 _OPTIONS = {"s3": {"default_block_size": BLOCK_BYTES, "max_concurrency": 4}}
 _NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
@@ -97,6 +101,7 @@ def sync(*paths: str | os.PathLike[str]) -> None:
 @contextmanager
 def reaching(location: str, kind: type[StorageUnavailable] = StorageUnavailable) -> Iterator[None]:
     """Report storage trouble with the host that met it, since another host may see other disks."""
+    in_use.append(location)
     try:
         yield
     except Exception as error:
@@ -104,4 +109,11 @@ def reaching(location: str, kind: type[StorageUnavailable] = StorageUnavailable)
         if not isinstance(error, OSError) and not type(error).__module__.startswith(_NETWORK_LIBRARIES):
             raise
         cause = getattr(error, "strerror", None) or error
-        raise kind(f"Host {gethostname()} can't use {location}: {str(cause).rstrip('.')}.") from None
+        raise unavailable(location, str(cause), kind) from None
+    finally:
+        in_use.remove(location)
+
+
+def unavailable(location: str, cause: str, kind: type[StorageUnavailable] = StorageUnavailable) -> StorageUnavailable:
+    facts = {"host": gethostname(), "path": location, "cause": cause.rstrip(".")}
+    return kind("Host $host can't use $path: $cause.", facts=facts)

@@ -21,6 +21,7 @@ _CONSTANTS = {
     "NEXT_STEP": dict(pairwise(steps.STEPS)),
     "STEP_BUCKETS": steps.STEP_BUCKETS,
     "HISTORY_STEP": steps.HISTORY_STEP,
+    "FAILURES_IN_A_ROW": steps.FAILURES_IN_A_ROW,
     "LEASE": steps.LEASE,
     "RESEND_AFTER": steps.RESEND_AFTER,
 }

@@ -1,8 +1,9 @@
 """What workers do to the ledger: take due work, hold a lease for a step, and record how the step went."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import islice
+from threading import Event
 from typing import Any, Literal
 
 from docferry.conversion import Conversion, Proof, RemoteTask, Trouble
@@ -92,9 +93,11 @@ class Lease:
     conversion: Conversion
     _key: str
     _connection: Connection
+    #: Set before the script that ends the step is sent. From then on, a refused renewal doesn't mean a lost lease.
+    ending: Event = field(default_factory=Event)
 
-    def renew(self) -> bool:
-        return bool(self._run("renew"))
+    def renew(self, progressed: bool = False) -> bool:
+        return bool(self._run("renew", progressed=progressed))
 
     def created(self, remote_id: str | None) -> StepResult:
         return self._end("created", remote_id=remote_id)
@@ -104,9 +107,11 @@ class Lease:
 
     def intend_launch(self) -> Intent | StepResult:
         """Records that a launch is about to be sent. A step result means that it must not be."""
+        self.ending.set()
         reply = self._run("intend_launch")
         if not reply.get("granted"):
             return StepResult(reply.get("status"))
+        self.ending.clear()
         return Intent(reply["start_timeout"] / 1000 if "start_timeout" in reply else None)
 
     def observed(self, task: RemoteTask) -> StepResult:
@@ -130,6 +135,7 @@ class Lease:
         return self._end("record_failure", failure=trouble.to_stored(), earlier_create=self.conversion.creating)
 
     def _end(self, script: str, **details: Any) -> StepResult:
+        self.ending.set()
         return decode(StepResult, self._run(script, **details))
 
     def _run(self, script: str, **details: Any) -> Any:

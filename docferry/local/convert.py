@@ -11,7 +11,8 @@ from docferry.client.client import Client
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable, NotFound
 from docferry.files.store import Store
 from docferry.model.account import SANDBOX
-from docferry.model.status import AccountStatus, Cause
+from docferry.model.causes import Cause
+from docferry.model.status import AccountStatus
 from docferry.model.text import counted
 from docferry.workers.housekeeping import tidy_results
 from docferry.workers.supervisor import NO_KEY, Supervisor

@@ -99,6 +99,7 @@ class JobRecord:
     turn: Literal["sent", "leased"] | None = None  # How far the step's message has come.
     queue: str | None = None
     sent: int | None = None
+    moved: int | None = None  # When the step became due, or last got further.
     claimed: int | None = None
     claimed_with: int | None = None  # The fence of the message that took the lease, and
     crashed_with: int | None = None  # of the last one whose crash was counted.
@@ -111,6 +112,7 @@ class JobRecord:
     troubles: int = 0
     troubles_alike: int = 0
     crashes: int = 0
+    stalls: int = 0  # Its step was given up for want of progress.
     lapses: int = 0  # Its lease expired.
     expiries: int = 0  # Its task expired before the launch.
     early_polls: int = 0

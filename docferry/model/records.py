@@ -80,10 +80,21 @@ class Worker:
 
 @dataclass(frozen=True, slots=True)
 class Restriction:
-    """What the service answered, and until when docferry heeds that."""
+    """What went wrong, and until when docferry heeds that."""
 
     error: StoredError
     ends: int
+
+
+@dataclass(frozen=True, slots=True)
+class FailingTasks:
+    """The tasks that have failed since one succeeded."""
+
+    error: StoredError
+    count: int
+    documents: Sequence[str]
+    probes: int = 0
+    ends: int | None = None  # When the next probe may be launched. Until there is one, launches go on as usual.
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +112,10 @@ class AccountRecord:
     full: Mapping[str, int] | None = None  # A launch was refused for want of a slot.
     setbacks: int = 0  # Jobs that the service has failed in a row, and
     stage_after: int | None = None  # when the next may join them.
+    failing: FailingTasks | None = None
+    hangs: Mapping[str, Restriction] | None = None  # By what doesn't answer.
+    quiet_since: int | None = None  # See lua/lib/progress.lua.
+    served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
     trusted: str | None = None  # The epoch in which it was last reconciled.
     sampled: int | None = None
 
@@ -122,7 +137,7 @@ class StoreRecord(StoreReport):
 
 
 @dataclass(frozen=True, slots=True)
-class TokenHolder:
+class JobSince:
     job: JobRecord
     since: int
 
@@ -132,7 +147,7 @@ class AccountOverview:
     record: AccountRecord
     reconciled: bool
     counts: Mapping[str, int]
-    holders: Many[TokenHolder]
+    holders: Many[JobSince]
     troubled: Many[JobRecord]
     troubled_count: int
     unsaved: int
@@ -140,6 +155,7 @@ class AccountOverview:
     samples: Many[float]
     history: Many[list[int]]
     oldest_queued: JobRecord | None = None
+    slowest: JobSince | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,9 @@
 QUEUE_OF = {"create": "control", "upload": "upload", "launch": "control", "poll": "control", "download": "download"}
 STEPS = tuple(QUEUE_OF)
 
+# So many different documents may fail at the service before docferry suspects the service.
+FAILURES_IN_A_ROW = 5
+
 # In milliseconds.
 LEASE = 5000
 RESEND_AFTER = 3000

@@ -2,14 +2,14 @@
 --
 -- In:  history: whether to include the last hour's use of the slots.
 -- Out: an Overview; see model/records.py.
--- Uses: Accounts, Constants, Conversions, Jobs, Stores
+-- Uses: Accounts, Constants, Conversions, Jobs, Progress, Stores
 
 local SHOWN = 20
 
 local function describe(account)
   local report = {
     record = account, waiting_since = now, counts = {}, holders = {}, troubled = {}, history = {},
-    reconciled = Accounts.is_reconciled(account),
+    reconciled = Accounts.is_reconciled(account), slowest = Progress.slowest(account),
     troubled_count = call('ZCARD', under(account.id, 'troubled')),
     unsaved = call('SCARD', under(account.id, 'unsaved')),
     samples = call('LRANGE', under(account.id, 'samples'), 0, -1),

@@ -28,6 +28,13 @@ function Accounts.may_spend(account)
   return not account.paused and not lasts(account.no_credit) and Accounts.is_reconciled(account)
 end
 
+function Accounts.has_workers(account)
+  for _, worker in pairs(account.workers) do
+    if lasts(worker) then return true end
+  end
+  return false
+end
+
 function Accounts.can_work(account, worker)
   return lasts(worker) and not account.refused[worker.key]
 end

@@ -74,7 +74,7 @@ end
 
 function Jobs.clear_trouble(job)
   if job.trouble then call('ZREM', under(job.account, 'troubled'), job.id) end
-  job.trouble, job.troubles, job.troubles_alike, job.crashes, job.lapses = nil, nil, nil, nil, nil
+  job.trouble, job.troubles, job.troubles_alike, job.crashes, job.lapses, job.stalls = nil, nil, nil, nil, nil, nil
 end
 
 function Jobs.expired(job)

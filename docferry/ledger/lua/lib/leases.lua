@@ -18,12 +18,14 @@ function Leases.revoke(job)
   if not job.step then return end
   Leases.raise_fence(job)
   job.turn, job.queue, job.sent, job.claimed, job.claimed_with, job.watched = nil, nil, nil, nil, nil, nil
+  job.moved = nil
   call('ZREM', under(job.account, 'due'), job.id)
 end
 
 function Leases.schedule(job, step, delay)
   job.step = step
   Leases.revoke(job)
+  job.moved = now + (delay or 0)
   Leases.look_again(job, delay or 0)
   WakeUps.set('dispatcher', job.id, now + (delay or 0))
 end

@@ -1,5 +1,5 @@
 -- Keeps the slots busy: uploads jobs ahead, and gives each free token to the next that is ready.
--- Uses: Accounts, Flow, Jobs, Leases, Queue, Stores, Tokens, WakeUps, Watch
+-- Uses: Accounts, Breaker, Flow, Jobs, Leases, Queue, Stores, Tokens, WakeUps, Watch
 
 local STAGED_PER_SCRIPT = 200
 
@@ -15,7 +15,7 @@ local function grant_tokens(account)
     local job = Jobs.get(id)
     if not Jobs.may_launch(job) then
       Flow.advance(job)
-    elseif not Stores.have_room(account) then
+    elseif not Stores.have_room(account) or Breaker.holds_back(account) then
       return
     else
       Flow.withdraw(job)

@@ -1,5 +1,5 @@
 -- How the script of every step ends.
--- Uses: Accounts, Constants, Conversions, Jobs, Leases, Slots
+-- Uses: Accounts, Constants, Conversions, Hangs, Jobs, Leases, Progress, Slots
 
 local function record_time(step, took)
   local bucket = '+Inf'
@@ -19,7 +19,9 @@ function Step.finish(change)
   if not job then return {} end
   local account, step, route = Accounts.get(job.account), job.step, job.queue:match('^(.*)%.')
   record_time(step, now - job.claimed)
+  local status = job.status
   change(job, Conversions.of(job), account)
+  if not job.trouble and (job.status ~= status or job.step ~= step) then Progress.made(account) end
   Slots.fill(account)
   local goes_on = job.step and job.step == Constants.NEXT_STEP[step] and Leases.is_due(job)
   local fence = goes_on and not Accounts.is_rate_limited(account) and Leases.send(job, route).fence or nil
@@ -30,6 +32,7 @@ end
 function Step.succeed(change)
   return Step.finish(function(job, conversion, account)
     Jobs.clear_trouble(job)
+    Hangs.clear(job, account)
     account.setbacks, account.stage_after = nil, nil
     change(job, conversion, account)
   end)

@@ -2,7 +2,7 @@
 --
 -- In:  account, worker = {id, host, pid, key, owner}, and watching: whether its last watch is under way.
 -- Out: messages to send; a watch, of the kind reconcile, probe or watch, if one is due; and the seconds to sleep.
--- Uses: Accounts, Constants, Epoch, Flow, Jobs, Leases, Lifecycle, Outbox, Slots, Tokens, WakeUps, Watch
+-- Uses: Accounts, Constants, Epoch, Flow, Jobs, Leases, Lifecycle, Outbox, Progress, Slots, Tokens, WakeUps, Watch
 
 local PRESENCE, BATCH, HISTORY_STEP = 8000, 100, Constants.HISTORY_STEP
 
@@ -16,6 +16,8 @@ local function check_in()
     if account.refused[worker.key] then account.refused[worker.key].ends = now end
     if account.no_credit then account.no_credit.ends = now end
     account.duty_after, account.duty_trouble, account.duty_failures = nil, nil, nil
+    -- Until now, the want of a worker has explained any standstill.
+    if not Accounts.has_workers(account) then Progress.restart(account) end
   end
   worker.slots, worker.ends = args.account.slots, now + PRESENCE
   account.workers[worker.id], account.slots = worker, worker.slots
@@ -123,6 +125,7 @@ if Accounts.is_reconciled(account) then
   wake = math.min(wake, soonest('deadlines'))
 end
 Slots.fill(account)
+Progress.review(account)
 if Accounts.is_rate_limited(account) then
   wake = math.min(wake, account.held.ends)
 else

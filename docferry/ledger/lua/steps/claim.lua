@@ -2,7 +2,7 @@
 --
 -- In:  job, fence and step from the message; key: the fingerprint of the worker's API key.
 -- Out: the job and its conversion, or false if the message is stale or the step must not run now.
--- Uses: Accounts, Constants, Conversions, Flow, Jobs, Leases, Slots
+-- Uses: Accounts, Constants, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Progress, Slots
 
 local job = Jobs.get(args.job)
 if not job or job.turn ~= 'sent' or job.fence ~= args.fence or job.step ~= args.step then return false end
@@ -18,7 +18,15 @@ if not Leases.may_run(job) then
   Slots.fill(account)
   return false
 end
+local hang = Hangs.in_the_way(job, account)
+if hang then
+  Flow.snooze(job, backoff(Jobs.count_failure(job, hang), 250, 30000))
+  Slots.fill(account)
+  if job.status == 'downloading' then Lifecycle.stop(job) end
+  return false
+end
 
+Progress.working(job, account)
 Leases.raise_fence(job)
 job.turn, job.claimed, job.claimed_with = 'leased', now, args.fence
 Leases.look_again(job, Constants.LEASE)

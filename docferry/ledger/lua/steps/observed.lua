@@ -2,7 +2,7 @@
 --
 -- In:  job, fence, key, task = {remote_id, state, error, refund, try_again, inconclusive}.
 -- Out: a step result; see lib/step.lua.
--- Uses: Conversions, Flow, Jobs, Payments, Step, Tokens
+-- Uses: Breaker, Conversions, Flow, Jobs, Payments, Step, Tokens
 
 local FREE_RETRIES = 3
 local task = args.task
@@ -17,6 +17,8 @@ return Step.succeed(function(job, conversion, account)
     account.no_credit = nil
     if account.full and Tokens.slots_in_use(account) > (account.full.allowed or math.huge) then account.full = nil end
   end
+  if task.state == 'succeeded' then Breaker.close(account) end
+  if task.state == 'failed' and not task.inconclusive then Breaker.task_failed(account, job, task.error) end
   job.early_polls = nil
   Conversions.move(conversion, 'observe', task.state)
   conversion.remote_id, conversion.inconclusive = task.remote_id, task.inconclusive or nil

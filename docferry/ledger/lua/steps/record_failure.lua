@@ -5,10 +5,11 @@
 --      The scope says what is at fault:
 --        final               the job itself: it fails
 --        job, service        its files or its transfer; the API. The job is snoozed
+--        hang                the location in the error's facts, which doesn't answer. The job is snoozed
 --        key, credit, slots  the account, which waits as a whole
 --        interrupted         nothing: the worker is stopping
 -- Out: a step result; see lib/step.lua.
--- Uses: AccountTrouble, Conversions, Flow, Jobs, Leases, Lifecycle, Step, Tokens
+-- Uses: AccountTrouble, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Step, Tokens
 
 local failure = args.failure
 
@@ -52,7 +53,8 @@ local function wait_alone(job, conversion, account)
     local excess = account.setbacks - 2 * account.slots
     if excess > 0 then account.stage_after = now + backoff(excess, 250, 60000) end
   end
-  if failure.scope == 'job' and step_aside(job, conversion) then return end
+  if failure.scope == 'hang' then Hangs.note(job, account, failure) end
+  if (failure.scope == 'job' or failure.scope == 'hang') and step_aside(job, conversion) then return end
   Flow.snooze(job, failure.delay or backoff(failures, 250, 30000))
   if job.status == 'downloading' then Lifecycle.stop(job) end
 end

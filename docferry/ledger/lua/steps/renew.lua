@@ -1,9 +1,15 @@
 -- Extends a lease.
 --
--- In:  job, fence.
+-- In:  job, fence; progressed, if the step has got further since the last renewal.
 -- Out: whether the caller still holds it.
--- Uses: Constants, Leases
+-- Uses: Accounts, Constants, Leases, Progress
 
 local job = Leases.callers_job()
-if job then Leases.look_again(job, Constants.LEASE) end
-return job ~= nil
+if not job then return false end
+Leases.look_again(job, Constants.LEASE)
+if args.progressed then
+  Progress.working(job, Accounts.get(job.account))
+  -- Trying again and again is work, but no progress.
+  if not job.trouble then Progress.made(Accounts.get(job.account)) end
+end
+return true
