@@ -10,16 +10,13 @@ from typing import BinaryIO
 from docferry.errors import InvalidDocument
 from docferry.files import locations
 from docferry.files.intake.epub import count_epub_pages
-from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short, pdfium_lock
-from docferry.files.intake.refusals import incomplete, refusal, unreadable
+from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short
+from docferry.files.intake.refusals import CHANGED, incomplete, refusal, unreadable
 from docferry.model.parameters import InputFormat
-
-__all__ = ["MAX_BYTES", "Document", "count_pdf_pages", "inspect", "inspect_location", "pdfium_lock"]
 
 MAX_BYTES = 4 << 30
 
 _CHUNK_BYTES = 1 << 18
-_CHANGED = "changed while it was read"
 _HTML = re.compile(rb"<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _SPECIAL_FILES = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket"}
 
@@ -81,7 +78,7 @@ def _inspect_remote(location: str) -> Document:
 def _check_unchanged(path: str, before: os.stat_result) -> None:
     now = os.stat(path)
     if (now.st_ino, now.st_size, now.st_mtime_ns) != (before.st_ino, before.st_size, before.st_mtime_ns):
-        raise incomplete(path, _CHANGED)
+        raise incomplete(path, CHANGED)
 
 
 def _identify(file: BinaryIO, name: str, size: int) -> tuple[InputFormat, int]:
@@ -109,7 +106,7 @@ def _hash(file: BinaryIO, name: str, size: int) -> str:
         digest.update(chunk)
         seen += len(chunk)
     if seen != size:
-        raise incomplete(name, _CHANGED)
+        raise incomplete(name, CHANGED)
     return digest.hexdigest()
 
 

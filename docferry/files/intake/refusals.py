@@ -3,6 +3,8 @@
 from docferry.errors import InvalidDocument
 from docferry.model.text import printable
 
+CHANGED = "changed while it was read"
+
 
 def refusal(code: str, name: str, cause: str) -> InvalidDocument:
     """`cause` continues a sentence that starts with the file's name."""

@@ -4,6 +4,8 @@ import hashlib
 import io
 import struct
 import zipfile
+import zlib
+from functools import cache
 from pathlib import Path
 
 _PASSWORD_PAD = bytes.fromhex("28BF4E5E4E758A4164004E56FFFA01082E2E00B6D0683E802F0CA9FE6453697A")
@@ -25,6 +27,31 @@ def pdf(pages: int = 1, padding: int = 0, encryption: bytes = b"") -> bytes:
         body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
     trailer = b"trailer\n<</Size %d/Root 1 0 R%s>>\n" % (len(objects) + 1, encryption)
     return body + table + trailer + b"startxref\n%d\n%%%%EOF\n" % len(body)
+
+
+@cache
+def inflating(mebibytes: int, ending: bytes = b"") -> bytes:
+    """The filters and body of a small stream that inflates to so many spaces, and then `ending`."""
+    packer, spaces = zlib.compressobj(), b" " * 2**20
+    first, repeated = (packer.compress(spaces) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    body = zlib.compress(first + repeated * (mebibytes - 1) + packer.compress(ending) + packer.flush())
+    return b"/Filter[/FlateDecode/FlateDecode]/Length %d>>stream\n%s\nendstream" % (len(body), body)
+
+
+def inflating_pdf(mebibytes: int = 900, streams: int = 1) -> bytes:
+    """Its tables of objects inflate, one after the other, as it is opened."""
+    body, previous = pdf(), b""
+    for number in range(100, 100 + streams):
+        start = len(body)
+        head = b"%d 0 obj\n<</Type/XRef/Size %d/Index[99 1]/W[1 1 1]/Root 1 0 R" % (number, 100 + streams)
+        body += head + previous + inflating(mebibytes) + b"\nendobj\n"
+        previous = b"/Prev %d" % start
+    return body + b"startxref\n%d\n%%%%EOF\n" % start
+
+
+def endless_pdf() -> bytes:
+    """It keeps pdfium busy for minutes, in little memory."""
+    return inflating_pdf(32, streams=2000)
 
 
 def encrypted_pdf(password: bytes, handler: bytes = b"Standard") -> bytes:

@@ -1,7 +1,6 @@
 import hashlib
 import io
 import os
-import threading
 import tracemalloc
 
 import fsspec
@@ -9,7 +8,8 @@ import pytest
 
 from docferry.errors import InvalidDocument
 from docferry.files import locations
-from docferry.files.intake.documents import MAX_BYTES, Document, count_pdf_pages, inspect, inspect_location, pdfium_lock
+from docferry.files.intake.documents import MAX_BYTES, Document, inspect, inspect_location
+from docferry.files.intake.pdf import count_pdf_pages
 from tests.files.intake.builders import archive, encrypted_epub, encrypted_pdf, epub, pdf
 
 LARGE = 3 << 20
@@ -143,13 +143,3 @@ def test_an_object_store(tmp_path):
     assert inspect_location(f"{folder}/a[1].pdf").pages == 2
     assert refusal_of(inspect_location, f"{folder}/b.pdf").code == "source_missing"
     assert refusal_of(inspect_location, folder).code == "not_a_document"
-
-
-def test_a_child_forked_during_a_call_finds_the_lock_free():
-    pdfium_lock.acquire()
-    threading.Timer(0.05, pdfium_lock.release).start()
-    child = os.fork()
-    if child == 0:
-        os._exit(int(pdfium_lock.locked()))
-    assert os.waitpid(child, 0)[1] == 0
-    assert not pdfium_lock.locked()

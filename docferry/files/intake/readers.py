@@ -1,0 +1,180 @@
+"""The processes that open PDFs, since pdfium inflates without limit and aborts when memory runs out.
+
+They are plain subprocesses. multiprocessing would refuse a daemonic parent, and fork its threads or import its main
+module again.
+"""
+
+import atexit
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from docferry.errors import DocferryError
+
+# Both at their limit leave room for the submitter in 1 GiB.
+MAX_READERS = 2
+MEMORY_BYTES = 384 << 20
+# Processor time for one document. A large one gets more, since pdfium reads all of one that it must repair.
+SECONDS = 5.0
+BYTES_PER_EXTRA_SECOND = 10 * 10**6
+
+# For a reader that neither works nor ends, such as a stopped one.
+_SILENCE_SECONDS = 60
+_SENT_WHOLE_BYTES = 1 << 20
+_PROGRAM = Path(__file__).with_name("pdf_reader.py")
+
+# A fork in the middle of a start would keep the new reader's end of the socket open, and so hide its death.
+_starting = threading.RLock()
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
+
+# Takes a position and a length.
+Read = Callable[[int, int], bytes]
+
+
+class ReaderDied(Exception):
+    def __init__(self, out_of_time: bool) -> None:
+        self.out_of_time = out_of_time
+
+
+def examine(read: Read, size: int) -> dict[str, Any]:
+    """What pdfium finds in a document. Raises ReaderDied, or whatever `read` raised."""
+    return _pool_of(os.getpid()).examine(read, size)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._heard = b""
+        # Without `site` it starts sooner, and runs none of the application's start-up hooks.
+        command = [sys.executable, "-P", "-S", str(_PROGRAM), str(MEMORY_BYTES)]
+        try:
+            with _starting:
+                self._socket, theirs = socket.socketpair()
+                with theirs:
+                    self._process = subprocess.Popen(
+                        command,
+                        stdin=theirs.fileno(),
+                        stdout=theirs.fileno(),
+                        stderr=theirs.fileno(),
+                        env=os.environ | {"PYTHONPATH": _import_path()},
+                        cwd="/",
+                        # Ctrl-C is for the application to handle.
+                        start_new_session=True,
+                    )
+        except OSError as error:
+            raise _cannot_start(str(error.strerror)) from error
+        self._socket.settimeout(_SILENCE_SECONDS)
+
+    def wait_until_ready(self) -> None:
+        last_words = b"it ended without a word"
+        try:
+            while (line := self._receive()) != b'{"ready": true}':
+                last_words = line
+        except ReaderDied:
+            raise _cannot_start(last_words.decode(errors="replace")) from None
+
+    def examine(self, read: Read, size: int) -> dict[str, Any]:
+        start = read(0, size) if size <= _SENT_WHOLE_BYTES else b""
+        request = {"size": size, "seconds": SECONDS + size / BYTES_PER_EXTRA_SECOND, "sent": len(start)}
+        self._send(json.dumps(request).encode() + b"\n" + start)
+        while "read" in (message := json.loads(self._receive())):
+            self._send(read(*message["read"]))
+        return dict(message["found"])
+
+    def stop(self) -> None:
+        self._socket.close()
+        self._process.kill()
+        self._process.wait()
+
+    def _send(self, content: bytes) -> None:
+        try:
+            self._socket.sendall(content)
+        except (ConnectionError, TimeoutError):
+            raise self._death() from None
+
+    def _receive(self) -> bytes:
+        while b"\n" not in self._heard:
+            more = b""
+            with suppress(ConnectionError, TimeoutError):
+                more = self._socket.recv(4096)
+            if not more:
+                raise self._death()
+            self._heard += more
+        line, _, self._heard = self._heard.partition(b"\n")
+        return line
+
+    def _death(self) -> ReaderDied:
+        self.stop()
+        return ReaderDied(out_of_time=self._process.returncode == -signal.SIGPROF)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._places = threading.Semaphore(MAX_READERS)
+        self._idle: list[_Reader] = []
+
+    def examine(self, read: Read, size: int) -> dict[str, Any]:
+        with self._places:
+            if reader := self._take_idle():
+                try:
+                    return self._use(reader, read, size)
+                except ReaderDied as death:
+                    # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
+                    if death.out_of_time:
+                        raise
+            return self._use(_Reader(), read, size, is_new=True)
+
+    def stop_idle(self) -> None:
+        while reader := self._take_idle():
+            reader.stop()
+
+    def _take_idle(self) -> _Reader | None:
+        with suppress(IndexError):
+            return self._idle.pop()
+        return None
+
+    def _use(self, reader: _Reader, read: Read, size: int, is_new: bool = False) -> dict[str, Any]:
+        try:
+            if is_new:
+                reader.wait_until_ready()
+            found = reader.examine(read, size)
+        except BaseException:
+            reader.stop()
+            raise
+        self._idle.append(reader)
+        return found
+
+
+_pools: dict[int, _Pool] = {}
+
+
+def _pool_of(process_id: int) -> _Pool:
+    """A forked child starts readers of its own, and never touches its parent's."""
+    return _pools.get(process_id) or _pools.setdefault(process_id, _Pool())
+
+
+@atexit.register
+def stop_idle() -> None:
+    _pool_of(os.getpid()).stop_idle()
+
+
+@cache
+def _import_path() -> str:
+    """The standard library, then wherever pdfium's bindings are. Importing them would load pdfium here too."""
+    spec = find_spec("pypdfium2_raw")
+    bindings = [Path(spec.origin).parents[1]] if spec and spec.origin else []
+    return os.pathsep.join(map(str, [Path(os.__file__).parent, *bindings]))
+
+
+def _cannot_start(cause: str) -> DocferryError:
+    message = f"The process that checks PDFs can't start: {cause[:200].rstrip('.')}."
+    return DocferryError(message, code="check_unavailable", retryable=True)
