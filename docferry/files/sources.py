@@ -74,7 +74,7 @@ def _open(job: JobRecord) -> BinaryIO:
 
 def _refusal(job: JobRecord, code: str, cause: str) -> InvalidDocument:
     # Another host may have a file of its own at the same path.
-    message = f"{job.source} {cause}, as {gethostname()} sees it. Nothing was paid. Submit it again."
+    message = f"{job.name} {cause}, as {gethostname()} sees it. Nothing was paid. Submit it again."
     return InvalidDocument(message, code=code, field="source")
 
 

@@ -7,7 +7,8 @@ CHANGED = "changed while it was read"
 
 
 def refusal(code: str, name: str, cause: str) -> InvalidDocument:
-    """`cause` continues a sentence that starts with the file's name."""
+    """`cause` continues a sentence that starts with the file's name. The caller knows the rest of its path."""
+    name = name.rpartition("/")[2] or name
     retryable = code == "source_incomplete"
     return InvalidDocument(printable(f"{name} {cause}."), code=code, retryable=retryable, field="source")
 

@@ -84,7 +84,7 @@ def test_what_is_no_readable_file(tmp_path):
     codes = ["not_a_document", "not_a_document", "source_missing", "source_unreadable", "source_too_large"]
     assert [error.code for error in errors] == codes
     assert "a folder" in errors[0].message
-    assert "a pipe" in errors[1].message
+    assert errors[1].message == "pipe is a pipe, not a PDF or an EPUB."
 
 
 def test_a_name_cannot_steer_the_terminal():
