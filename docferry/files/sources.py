@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from docferry.errors import InvalidDocument, StorageUnavailable
 from docferry.files import locations
+from docferry.files.intake import folder_books
 from docferry.files.results.folder import host_marker
 from docferry.model.job import JobRecord
 
@@ -61,6 +62,8 @@ def read_verified(job: JobRecord) -> Iterator[bytes]:
 
 
 def _open(job: JobRecord) -> BinaryIO:
+    if folder_books.is_book(job.source):
+        return folder_books.pack(job.source)
     # Opening a pipe would wait for its writer for ever.
     if locations.is_local(job.source) and os.path.exists(job.source) and not os.path.isfile(job.source):
         raise _refusal(job, "source_changed", "is no longer a file")

@@ -9,9 +9,10 @@ from typing import BinaryIO
 
 from docferry.errors import InvalidDocument
 from docferry.files import locations
+from docferry.files.intake import folder_books
 from docferry.files.intake.epub import count_epub_pages
 from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short
-from docferry.files.intake.refusals import CHANGED, incomplete, refusal, unreadable
+from docferry.files.intake.refusals import CHANGED, incomplete, refusal, too_large, unreadable
 from docferry.model.parameters import InputFormat
 
 MAX_BYTES = 4 << 30
@@ -29,15 +30,15 @@ class Document:
     pages: int
 
 
-def inspect(file: BinaryIO, name: str) -> Document:
+def inspect(file: BinaryIO, name: str, *, from_folder: bool = False) -> Document:
     """Check and hash a seekable file from byte 0. `name` is for messages. The file stays open, at any position."""
     try:
         size = file.seek(0, os.SEEK_END)
         if size == 0:
             raise refusal("source_empty", name, "is empty")
         if size > MAX_BYTES:
-            raise refusal("source_too_large", name, f"is over the limit of {MAX_BYTES >> 30} GiB. Split it")
-        kind, pages = _identify(file, name, size)
+            raise too_large(name, MAX_BYTES)
+        kind, pages = _identify(file, name, size, from_folder)
         return Document(kind, _hash(file, name, size), size, pages)
     except OSError as error:
         raise unreadable(name, error) from error
@@ -47,6 +48,9 @@ def inspect_location(location: str) -> Document:
     """Raises StorageUnavailable when an object store can't be reached, which is no fault of the document."""
     with locations.reaching(location):
         try:
+            if folder_books.is_book(location):
+                with folder_books.pack(location) as packed:
+                    return inspect(packed, location, from_folder=True)
             return _inspect_local(location) if locations.is_local(location) else _inspect_remote(location)
         except (OSError, ValueError) as error:  # ValueError: a path with a NUL in it
             raise unreadable(location, error) from error
@@ -81,14 +85,14 @@ def _check_unchanged(path: str, before: os.stat_result) -> None:
         raise incomplete(path, CHANGED)
 
 
-def _identify(file: BinaryIO, name: str, size: int) -> tuple[InputFormat, int]:
+def _identify(file: BinaryIO, name: str, size: int, from_folder: bool) -> tuple[InputFormat, int]:
     file.seek(0)
     head = file.read(HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
-        return "epub", count_epub_pages(file, name)
+        return "epub", count_epub_pages(file, name, from_folder=from_folder)
     header = find_header(head)
     if header is not None and not is_cut_short(file, size):
-        return "pdf", count_pdf_pages(file, name)
+        return "pdf", count_pdf_pages(file, name, require_content=True)
     if _HTML.search(head[:header]):
         raise _not_a_document(name, "an HTML page (perhaps a failed download)")
     if header is not None:

@@ -19,9 +19,14 @@ def list_folder(location: str) -> list[Entry]:
     """Sorted by name. Raises InvalidDocument, or StorageUnavailable for a store that can't be reached."""
     with locations.reaching(location):
         try:
-            return sorted(_local_entries(location) if locations.is_local(location) else _remote_entries(location))
+            return read_entries(location)
         except OSError as error:
             raise unreadable(location, error) from error
+
+
+def read_entries(location: str) -> list[Entry]:
+    """Like `list_folder`, but with the storage's own errors."""
+    return sorted(_local_entries(location) if locations.is_local(location) else _remote_entries(location))
 
 
 def is_folder(location: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a PDF is whole, whether it opens, and how many pages it has."""
+"""Whether a PDF is whole, whether it opens, how many pages it has, and whether they hold the document."""
 
 import os
 import re
@@ -10,11 +10,28 @@ from docferry.files.intake.refusals import CHANGED, incomplete, refusal
 HEAD_BYTES = 8192
 
 _SCAN_BYTES = 1 << 16
+# No honest page in a smaller file passes the readers' limits.
+_SMALL_BYTES = 1 << 18
 _HEADER = re.compile(rb"%PDF-\d")
 _END = b"%%EOF"
 # A linearised or updated PDF has end markers in its middle too. These tell them from the last one.
 _FIRST_TRAILER = re.compile(rb"startxref\s+0+\s+\Z")
 _MORE_BODY = re.compile(rb"\s*+(%[^\r\n]*+\s++)*+(\d++\s++\d++\s++obj|xref|endstream)")
+
+_REFUSALS = {
+    "password": ("password_required", "needs a password. Save a copy without one"),
+    "drm": ("password_required", "is locked with DRM or a certificate. Use an unlocked copy"),
+    "unreadable": ("source_damaged", "is damaged: no page of it can be read"),
+    "empty": ("no_content", "has only empty pages"),
+    "portfolio": (
+        "content_embedded",
+        "is a portfolio: a cover with its documents attached. Save the attachments as files, and submit those",
+    ),
+    "xfa": (
+        "content_embedded",
+        "is an XFA form, whose pages only ask for another viewer. Print it to a new PDF from Adobe Acrobat Reader",
+    ),
+}
 
 
 def find_header(head: bytes) -> int | None:
@@ -32,7 +49,7 @@ def is_cut_short(file: BinaryIO, size: int) -> bool:
     return bool(_FIRST_TRAILER.search(before) or _MORE_BODY.match(after))
 
 
-def count_pdf_pages(file: BinaryIO, name: str = "The PDF") -> int:
+def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: bool = False) -> int:
     """Raises InvalidDocument, a DocferryError if no reader can start, or whatever reading the file raised."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -46,19 +63,18 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF") -> int:
         return content
 
     try:
-        found = readers.examine(read, size - start)
+        found = readers.examine(read, size - start, look_inside=require_content)
     except readers.ReaderDied as death:
+        if death.found.pages and size > _SMALL_BYTES:
+            # It opened, and a page was too much to look at, as a map may be. That page is certainly not empty.
+            return death.found.pages
         memory = f"needs over {readers.MEMORY_BYTES >> 20} MiB of memory to open, or crashes the PDF reader"
         cause = "takes too long to open" if death.out_of_time else memory
         raise refusal("source_too_complex", name, f"{cause}. If it opens in a viewer, print it to a new PDF") from None
-    if found.get("lock") == "password":
-        raise refusal("password_required", name, "needs a password. Save a copy without one")
-    if found.get("lock") == "drm":
-        raise refusal("password_required", name, "is locked with DRM or a certificate. Use an unlocked copy")
-    pages: int = found.get("pages", 0)
-    if pages < 1:
-        raise refusal("source_damaged", name, "is damaged: no page of it can be read")
-    return pages
+    if fault := found.lock or ("unreadable" if found.pages < 1 else found.lack):
+        code, cause = _REFUSALS[fault]
+        raise refusal(code, name, cause)
+    return found.pages
 
 
 def _find_last_end(file: BinaryIO, size: int) -> int | None:

@@ -2,20 +2,23 @@
 
 It imports nothing of docferry or of the application, and opens no document's file: it asks for the bytes.
 
-    it says   {"ready": true}                        once
-    it hears  {"size": N, "seconds": S, "sent": M}   and the document's first M bytes
-    it says   {"read": [POSITION, LENGTH]}           and hears those bytes, as often as it needs
-    it says   {"found": {...}}                       and waits for the next document
+    it says   {"ready": true}               once
+    it hears  {"size": N, "sent": M, ...}   and the document's first M bytes
+    it says   {"read": [POSITION, LENGTH]}  and hears those bytes, as often as it needs
+    it says   {"found": {...}}              what it knows so far, in the words of `readers.Findings`
+    it says   {"found": {...}, "done": true}
 """
 
 import ctypes
 import json
 import os
+import re
 import resource
 import select
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -24,11 +27,20 @@ import pypdfium2_raw as pdfium
 _IDLE_SECONDS = 60
 _BLOCK_BYTES = 1 << 16
 _LOCKS = {pdfium.FPDF_ERR_PASSWORD: "password", pdfium.FPDF_ERR_SECURITY: "drm"}
+_MAX_COVER_PAGES = 2
+_PREVIEW_PIXELS = 512
+_XFA_NOTICE = re.compile(r"not\s+eventually\s+replaced|adobe\.com/(go/|products/acrobat/readstep)")
+
+# pdfium tells of a portfolio only by reporting it as a feature that it lacks.
+_unsupported: set[int] = set()
 
 
 def main(memory_bytes: int) -> None:
     _accept_limits(memory_bytes)
     pdfium.FPDF_InitLibrary()
+    listener = pdfium.UNSUPPORT_INFO(version=1)
+    listener.FSDK_UnSupport_Handler = type(listener.FSDK_UnSupport_Handler)(lambda _, kind: _unsupported.add(kind))
+    pdfium.FSDK_SetUnSpObjProcessHandler(listener)
     _say(ready=True)
     # Until now, standard error went to the parent, to say why a start failed.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
@@ -36,7 +48,7 @@ def main(memory_bytes: int) -> None:
         request = json.loads(line)
         # Processor time, so that a busy host or a slow disk isn't held against a document. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, request["seconds"])
-        _say(found=_examine(request["size"], _hear(request["sent"])))
+        _say(found=_examine(request["size"], _hear(request["sent"]), request["look_inside"]), done=True)
 
 
 def _accept_limits(memory_bytes: int) -> None:
@@ -50,7 +62,8 @@ def _accept_limits(memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
 
-def _examine(size: int, start: bytes) -> dict[str, Any]:
+def _examine(size: int, start: bytes, look_inside: bool) -> dict[str, Any]:
+    _unsupported.clear()
     # pdfium goes on using `start` or `access` until the document is closed.
     if len(start) == size:
         document = pdfium.FPDF_LoadMemDocument64(start, size, None)
@@ -59,9 +72,83 @@ def _examine(size: int, start: bytes) -> dict[str, Any]:
         document = pdfium.FPDF_LoadCustomDocument(access, None)
     if not document:
         return {"lock": _LOCKS.get(pdfium.FPDF_GetLastError())}
-    found = {"pages": pdfium.FPDF_GetPageCount(document)}
+    pages = pdfium.FPDF_GetPageCount(document)
+    found = {"pages": pages}
+    if look_inside:
+        _say(found=found)
+        found["lack"] = _lack(document, pages)
     pdfium.FPDF_CloseDocument(document)
     return found
+
+
+def _lack(document: Any, pages: int) -> str | None:
+    """Why the pages aren't worth converting. For most documents, the first one settles it."""
+    has_attachments = pdfium.FPDFDoc_GetAttachmentCount(document) > 0
+    if pages <= _MAX_COVER_PAGES:
+        if has_attachments and pdfium.FPDF_UNSP_DOC_PORTABLECOLLECTION in _unsupported:
+            return "portfolio"
+        if _is_xfa_placeholder(document):
+            return "xfa"
+    any_opened = False
+    for index in range(pages):
+        with _page(document, index) as page:
+            if page and _shows_something(page):
+                return None
+            any_opened |= bool(page)
+    if not any_opened:
+        return "unreadable"
+    return "portfolio" if has_attachments else "empty"
+
+
+def _is_xfa_placeholder(document: Any) -> bool:
+    """A static XFA form has real pages too. A dynamic one has only a notice, and doesn't always declare itself."""
+    kind = pdfium.FPDF_GetFormType(document)
+    if kind != pdfium.FORMTYPE_XFA_FOREGROUND:
+        return bool(kind == pdfium.FORMTYPE_XFA_FULL)
+    with _page(document, 0) as page:
+        return bool(page and not pdfium.FPDFPage_GetAnnotCount(page) and _XFA_NOTICE.search(_text(page)))
+
+
+def _shows_something(page: Any) -> bool:
+    count = pdfium.FPDFPage_CountObjects(page)
+    if any(_is_writing_or_picture(pdfium.FPDFPage_GetObject(page, index)) for index in range(count)):
+        return True
+    # Word processors put a space on an empty page, and browsers a white rectangle.
+    return bool((count or pdfium.FPDFPage_GetAnnotCount(page)) and (_text(page).strip() or _has_ink(page)))
+
+
+def _is_writing_or_picture(part: Any) -> bool:
+    kind = pdfium.FPDFPageObj_GetType(part)
+    if kind == pdfium.FPDF_PAGEOBJ_FORM:
+        inner = (pdfium.FPDFFormObj_GetObject(part, index) for index in range(pdfium.FPDFFormObj_CountObjects(part)))
+        return any(map(_is_writing_or_picture, inner))
+    if kind == pdfium.FPDF_PAGEOBJ_TEXT:
+        left, bottom, right, top = (ctypes.c_float() for _ in range(4))
+        return bool(pdfium.FPDFPageObj_GetBounds(part, left, bottom, right, top) and top.value > bottom.value)
+    return bool(kind == pdfium.FPDF_PAGEOBJ_IMAGE)
+
+
+def _text(page: Any) -> str:
+    text = pdfium.FPDFText_LoadPage(page)
+    codes = [pdfium.FPDFText_GetUnicode(text, index) for index in range(pdfium.FPDFText_CountChars(text))]
+    pdfium.FPDFText_ClosePage(text)
+    return "".join(chr(min(code, sys.maxunicode)) for code in codes)
+
+
+def _has_ink(page: Any) -> bool:
+    side = _PREVIEW_PIXELS
+    pixels = ctypes.create_string_buffer(b"\xff" * side * side, side * side)
+    bitmap = pdfium.FPDFBitmap_CreateEx(side, side, pdfium.FPDFBitmap_Gray, pixels, side)
+    pdfium.FPDF_RenderPageBitmap(bitmap, page, 0, 0, side, side, 0, pdfium.FPDF_ANNOT)
+    pdfium.FPDFBitmap_Destroy(bitmap)
+    return pixels.raw != pixels.raw[:1] * len(pixels)
+
+
+@contextmanager
+def _page(document: Any, index: int) -> Iterator[Any]:
+    page = pdfium.FPDF_LoadPage(document, index)
+    yield page
+    pdfium.FPDF_ClosePage(page)
 
 
 def _access_through_parent(size: int) -> Any:

@@ -14,10 +14,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from docferry.errors import DocferryError
 
@@ -41,19 +42,26 @@ os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release,
 Read = Callable[[int, int], bytes]
 
 
+@dataclass(frozen=True, slots=True)
+class Findings:
+    pages: int = 0
+    lock: Literal["password", "drm"] | None = None
+    lack: Literal["unreadable", "empty", "portfolio", "xfa"] | None = None
+
+
 class ReaderDied(Exception):
-    def __init__(self, out_of_time: bool) -> None:
-        self.out_of_time = out_of_time
+    def __init__(self, out_of_time: bool, found: Findings) -> None:
+        self.out_of_time, self.found = out_of_time, found
 
 
-def examine(read: Read, size: int) -> dict[str, Any]:
-    """What pdfium finds in a document. Raises ReaderDied, or whatever `read` raised."""
-    return _pool_of(os.getpid()).examine(read, size)
+def examine(read: Read, size: int, look_inside: bool) -> Findings:
+    """Pages are opened only to `look_inside`. Raises ReaderDied, or whatever `read` raised."""
+    return _pool_of(os.getpid()).examine(read, size, look_inside)
 
 
 class _Reader:
     def __init__(self) -> None:
-        self._heard = b""
+        self._heard, self._found = b"", Findings()
         # Without `site` it starts sooner, and runs none of the application's start-up hooks.
         command = [sys.executable, "-P", "-S", str(_PROGRAM), str(MEMORY_BYTES)]
         try:
@@ -82,13 +90,20 @@ class _Reader:
         except ReaderDied:
             raise _cannot_start(last_words.decode(errors="replace")) from None
 
-    def examine(self, read: Read, size: int) -> dict[str, Any]:
+    def examine(self, read: Read, size: int, look_inside: bool) -> Findings:
+        self._found = Findings()
         start = read(0, size) if size <= _SENT_WHOLE_BYTES else b""
-        request = {"size": size, "seconds": SECONDS + size / BYTES_PER_EXTRA_SECOND, "sent": len(start)}
+        seconds = SECONDS + size / BYTES_PER_EXTRA_SECOND
+        request = {"size": size, "sent": len(start), "seconds": seconds, "look_inside": look_inside}
         self._send(json.dumps(request).encode() + b"\n" + start)
-        while "read" in (message := json.loads(self._receive())):
-            self._send(read(*message["read"]))
-        return dict(message["found"])
+        while True:
+            message = json.loads(self._receive())
+            if "read" in message:
+                self._send(read(*message["read"]))
+                continue
+            self._found = Findings(**message["found"])
+            if "done" in message:
+                return self._found
 
     def stop(self) -> None:
         self._socket.close()
@@ -114,7 +129,7 @@ class _Reader:
 
     def _death(self) -> ReaderDied:
         self.stop()
-        return ReaderDied(out_of_time=self._process.returncode == -signal.SIGPROF)
+        return ReaderDied(out_of_time=self._process.returncode == -signal.SIGPROF, found=self._found)
 
 
 class _Pool:
@@ -122,16 +137,16 @@ class _Pool:
         self._places = threading.Semaphore(MAX_READERS)
         self._idle: list[_Reader] = []
 
-    def examine(self, read: Read, size: int) -> dict[str, Any]:
+    def examine(self, read: Read, size: int, look_inside: bool) -> Findings:
         with self._places:
             if reader := self._take_idle():
                 try:
-                    return self._use(reader, read, size)
+                    return self._use(reader, read, size, look_inside)
                 except ReaderDied as death:
                     # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
                     if death.out_of_time:
                         raise
-            return self._use(_Reader(), read, size, is_new=True)
+            return self._use(_Reader(), read, size, look_inside, is_new=True)
 
     def stop_idle(self) -> None:
         while reader := self._take_idle():
@@ -142,11 +157,11 @@ class _Pool:
             return self._idle.pop()
         return None
 
-    def _use(self, reader: _Reader, read: Read, size: int, is_new: bool = False) -> dict[str, Any]:
+    def _use(self, reader: _Reader, read: Read, size: int, look_inside: bool, is_new: bool = False) -> Findings:
         try:
             if is_new:
                 reader.wait_until_ready()
-            found = reader.examine(read, size)
+            found = reader.examine(read, size, look_inside)
         except BaseException:
             reader.stop()
             raise

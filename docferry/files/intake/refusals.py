@@ -17,6 +17,10 @@ def incomplete(name: str, sign: str) -> InvalidDocument:
     return refusal("source_incomplete", name, f"{sign}. If it is still being copied, submit it again once it is whole")
 
 
+def too_large(name: str, limit: int) -> InvalidDocument:
+    return refusal("source_too_large", name, f"is over the limit of {limit >> 30} GiB. Split it")
+
+
 def unreadable(name: str, error: Exception) -> InvalidDocument:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return refusal("source_missing", name, "doesn't exist")

@@ -14,6 +14,8 @@ from itertools import islice
 
 from docferry.errors import DocferryError, InvalidRequest
 from docferry.files import locations
+from docferry.files.intake.clutter import clutter_kind, other_format
+from docferry.files.intake.folder_books import is_book
 from docferry.files.intake.listing import Entry, is_folder, is_within, list_folder, real_location
 from docferry.files.intake.refusals import refusal
 from docferry.files.intake.source import Neighbours, Source
@@ -26,10 +28,12 @@ MAX_BATCH = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class PassedOver:
-    """`reason` is one of: hidden, other type, link loop, output folder, result."""
+    """`reason` is one of: hidden, recycle bin, snapshot, system, other type, link loop, output folder, result."""
 
     location: str
     reason: str
+    #: The format of a file that seems to be a document of a kind that can't be converted, such as "DjVu".
+    looks_like: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,12 @@ class _Level:
     left_out: list[PassedOver | Unusable] = field(default_factory=list)
 
 
+def _as_document(entry: Entry, parent: _Folder) -> Entry:
+    """A book that is stored as a folder counts as a file."""
+    may_be_book = entry.kind in ("folder", "link to folder")
+    return Entry(entry.name, "file") if may_be_book and is_book(locations.join(parent.location, entry.name)) else entry
+
+
 class _Walk:
     def __init__(self, out: str, is_result: Callable[[str], bool]) -> None:
         self._out = out
@@ -93,6 +103,7 @@ class _Walk:
         self._roots: dict[str, str] = {}
         # The roots that gave a document or an error, and so need no `nothing_to_convert`.
         self._answered: set[str] = set()
+        self._other_formats: defaultdict[str, set[str]] = defaultdict(set)
 
     def run(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Source | PassedOver | Unusable]:
         yield from self._sort_arguments(named)
@@ -107,6 +118,8 @@ class _Walk:
         for root in roots:
             if root.real not in self._answered:
                 cause = "holds no PDF or EPUB to convert"
+                if formats := self._other_formats[root.real]:
+                    cause += f". Save its {', '.join(sorted(formats))} files as PDF first"
                 yield Unusable(root.location, refusal("nothing_to_convert", root.location, cause))
 
     def _sort_arguments(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Unusable]:
@@ -117,7 +130,7 @@ class _Walk:
                 if source == "":
                     raise refusal("source_missing", "An empty name", "is no file or folder")
                 location = locations.locate(source)
-                if is_folder(location):
+                if is_folder(location) and not is_book(location):
                     self._roots.setdefault(real_location(location), location)
                 else:
                     parent, _, name = location.rpartition("/")
@@ -154,7 +167,7 @@ class _Walk:
         level = _Level()
         for folder in folders:
             try:
-                entries = list_folder(folder.location)
+                entries = [_as_document(entry, folder) for entry in list_folder(folder.location)]
             except DocferryError as error:
                 self._answered.add(folder.trail[0])
                 level.left_out.append(Unusable(folder.location, error))
@@ -172,7 +185,10 @@ class _Walk:
         if entry.kind == "link to folder":
             real = real_location(real)
         if reason := self._reason_to_pass_over(entry, real, parent):
-            level.left_out.append(PassedOver(location, reason))
+            looks_like = other_format(entry.name) if reason == "other type" and entry.kind == "file" else None
+            if looks_like:
+                self._other_formats[parent.trail[0]].add(looks_like)
+            level.left_out.append(PassedOver(location, reason, looks_like))
         elif entry.kind == "file":
             self._answered.add(parent.trail[0])
             level.files.setdefault(real, (location, parent.mirror))
@@ -182,8 +198,8 @@ class _Walk:
             level.subfolders[folded(part)].append(folder)
 
     def _reason_to_pass_over(self, entry: Entry, real: str, parent: _Folder) -> str | None:
-        if entry.name.startswith("."):
-            return "hidden"
+        if kind := clutter_kind(entry.name):
+            return kind
         if entry.kind == "special" or (entry.kind == "file" and not has_document_suffix(entry.name)):
             return "other type"
         if entry.kind == "link loop" or (

@@ -24,7 +24,7 @@ ACCEPTED = {
     "junk last": (pdf() + b"<html>served in 3 ms</html>" * 5000, "pdf", 1),
     "zeros last": (pdf() + bytes(4096), "pdf", 1),
     "restricted": (encrypted_pdf(b""), "pdf", 1),
-    "epub": (epub({"a.xhtml": "x" * 6000, "b.html": "x", "cover.png": "x" * 9000}), "epub", 3),
+    "epub": (epub({"a.xhtml": "x" * 6001, "unlisted.html": "x" * 9000, "cover.png": "x" * 9000}), "epub", 3),
     "obfuscated fonts": (encrypted_epub("http://www.idpf.org/2008/embedding"), "epub", 1),
 }
 REFUSED = {

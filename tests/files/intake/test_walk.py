@@ -107,3 +107,46 @@ def test_a_folder_in_an_object_store(tmp_path):
         ("/a[1].pdf", "to /"),
         ("/sub/b.epub", "to /sub"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        *[(name, "recycle bin") for name in ("#recycle", "$RECYCLE.BIN", "$Recycle.Bin", "@Recycle", "RECYCLER")],
+        *[(name, "snapshot") for name in ("#snapshot", "@Recently-Snapshot", "~snapshot")],
+        *[(name, "system") for name in ("@eaDir", "__MACOSX", "System Volume Information", "lost+found")],
+        (".Trash-1000", "hidden"),
+    ],
+)
+def test_what_a_system_keeps_on_a_drive_is_passed_over_unless_it_is_named(name, reason):
+    touch(f"in/sub/{name}/old.pdf", "in/a.pdf")
+    assert outcomes("in") == [("in/a.pdf", "to /"), (f"in/sub/{name}", reason)]
+    assert outcomes(f"in/sub/{name}") == [(f"in/sub/{name}/old.pdf", "to /")]
+
+
+@pytest.mark.parametrize("name", ["Recycled", "recycle", "Trash", "Snapshots", "#recycle tips", "@home", "$5 books"])
+def test_a_folder_of_a_similar_name_is_walked(name):
+    touch(f"in/{name}/a.pdf")
+    assert outcomes("in") == [(f"in/{name}/a.pdf", f"to /{name}")]
+
+
+def test_the_walk_says_which_of_what_it_passed_over_look_like_documents():
+    expected = {"a.DJVU": "DjVu", "b.tif": "TIFF", "c.fb2.zip": "FictionBook", "d.docx": "Word"}
+    expected |= dict.fromkeys(["._a.djvu", "~$d.docx", "cover.jpg", "doc", "notes.txt", "photos.zip"])
+    touch(*(f"in/{name}" for name in expected))
+
+    *passed_over, folder = walk(["in"], "out", lambda location: False)
+
+    assert {os.path.basename(each.location): each.looks_like for each in passed_over} == expected
+    assert "Save its DjVu, FictionBook, TIFF, Word files as PDF" in folder.error.message
+
+
+def test_a_folder_that_is_a_book_is_one_source_and_any_other_is_walked():
+    touch("in/book.epub/META-INF/container.xml", "in/book.epub/map.pdf", "in/shelf.epub/a.pdf")
+    os.symlink("book.epub", "in/link.epub")
+    assert outcomes("in") == [
+        ("in/book.epub", "to /"),
+        ("in/link.epub", "to /"),
+        ("in/shelf.epub/a.pdf", "to /shelf.epub"),
+    ]
+    assert outcomes("in/book.epub/") == [("in/book.epub", "to /")]
