@@ -27,10 +27,10 @@ def write(folder, files=FILES):
     return str(folder)
 
 
-def test_the_hash_follows_from_the_book_alone(tmp_path):
+def test_the_hash_follows_from_the_book_alone(tmp_path, bucket):
     clutter = dict.fromkeys([".DS_Store", "text/._b.xhtml", "iTunesMetadata.plist", "iTunesArtwork"], "changes")
     on_a_mac = {unicodedata.normalize("NFD", name): FILES[name] for name in reversed(FILES)} | clutter
-    copies = [write(tmp_path / "a.epub"), write(tmp_path / "b.EPUB", on_a_mac), write(f"memory://{tmp_path}/c.epub")]
+    copies = [write(tmp_path / "a.epub"), write(tmp_path / "b.EPUB", on_a_mac), write(f"{bucket.url}/c.epub")]
     os.utime(tmp_path / "a.epub/a.png", (0, 0))
     os.chmod(tmp_path / "a.epub/a.png", 0o700)
     os.mkfifo(tmp_path / "a.epub/pipe")
@@ -81,7 +81,11 @@ def test_it_is_converted_once_however_it_is_named_or_moved(live):
     with zipfile.ZipFile(shelf / "novel.de.epub") as result:
         assert b"[fake de] Good day." in result.read("book/text.xhtml")
     write(shelf / "novel.epub", {"iTunesMetadata.plist": "opened today"})
-    assert [convert("shelf"), convert("shelf/novel.epub/")] == ["already_there"] * 2
+    assert convert("shelf") == "already_there"
+    # Only the receipt is left to show that it was paid for.
+    live.expire_results()
+    live.empty_the_store()
+    live.redis.client.flushall()
     os.rename(shelf / "novel.epub", live.folder / "novel.epub")
-    assert convert("novel.epub") == "already_there"
+    assert convert("novel.epub/") == "already_there"
     assert live.charges == 1
