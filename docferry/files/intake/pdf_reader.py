@@ -114,7 +114,17 @@ def _shows_something(page: Any) -> bool:
     if any(_is_writing_or_picture(pdfium.FPDFPage_GetObject(page, index)) for index in range(count)):
         return True
     # Word processors put a space on an empty page, and browsers a white rectangle.
-    return bool((count or pdfium.FPDFPage_GetAnnotCount(page)) and (_text(page).strip() or _has_ink(page)))
+    return _has_field_or_note(page) or bool(count and (_text(page).strip() or _has_ink(page)))
+
+
+def _has_field_or_note(page: Any) -> bool:
+    for index in range(pdfium.FPDFPage_GetAnnotCount(page)):
+        annotation = pdfium.FPDFPage_GetAnnot(page, index)
+        kind = pdfium.FPDFAnnot_GetSubtype(annotation)
+        pdfium.FPDFPage_CloseAnnot(annotation)
+        if kind != pdfium.FPDF_ANNOT_LINK:
+            return True
+    return False
 
 
 def _is_writing_or_picture(part: Any) -> bool:
@@ -139,7 +149,7 @@ def _has_ink(page: Any) -> bool:
     side = _PREVIEW_PIXELS
     pixels = ctypes.create_string_buffer(b"\xff" * side * side, side * side)
     bitmap = pdfium.FPDFBitmap_CreateEx(side, side, pdfium.FPDFBitmap_Gray, pixels, side)
-    pdfium.FPDF_RenderPageBitmap(bitmap, page, 0, 0, side, side, 0, pdfium.FPDF_ANNOT)
+    pdfium.FPDF_RenderPageBitmap(bitmap, page, 0, 0, side, side, 0, 0)
     pdfium.FPDFBitmap_Destroy(bitmap)
     return pixels.raw != pixels.raw[:1] * len(pixels)
 

@@ -30,6 +30,7 @@ TAKEN = {
     "white on black": (pdf_of([stream(b"0 0 99 99 re f 1 g 9 9 5 5 re f")]), 1),
     "text in a form": (pdf_of([stream(b"/X Do")], extra=stream(WRITING, FORM)), 1),
     "only a stamp": (pdf_of([BLANK], page=STAMP, extra=stream(b"9 9 9 9 re f", FORM)), 1),
+    "only a field": (pdf_of([BLANK], page=b"/Annots[<</Subtype/Widget/FT/Tx/V(Hello)/Rect[0 0 99 9]>>]"), 1),
     "an attachment beside a page": (pdf_of([TEXT], catalog=ATTACHED, extra=stream(pdf(40))), 1),
     "a portfolio with pages of its own": (pdf_of([TEXT] * 3, catalog=PORTFOLIO, extra=stream(pdf())), 3),
     "a portfolio of nothing": (pdf_of([TEXT], catalog=b"/Collection<<>>"), 1),
