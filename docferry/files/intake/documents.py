@@ -9,17 +9,15 @@ from typing import BinaryIO
 
 from docferry.errors import InvalidDocument
 from docferry.files import locations
+from docferry.files.intake import folder_books
 from docferry.files.intake.epub import count_epub_pages
-from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short, pdfium_lock
-from docferry.files.intake.refusals import incomplete, refusal, unreadable
+from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header, is_cut_short
+from docferry.files.intake.refusals import CHANGED, incomplete, refusal, too_large, unreadable
 from docferry.model.parameters import InputFormat
-
-__all__ = ["MAX_BYTES", "Document", "count_pdf_pages", "inspect", "inspect_location", "pdfium_lock"]
 
 MAX_BYTES = 4 << 30
 
 _CHUNK_BYTES = 1 << 18
-_CHANGED = "changed while it was read"
 _HTML = re.compile(rb"<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _SPECIAL_FILES = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket"}
 
@@ -32,15 +30,15 @@ class Document:
     pages: int
 
 
-def inspect(file: BinaryIO, name: str) -> Document:
+def inspect(file: BinaryIO, name: str, *, from_folder: bool = False) -> Document:
     """Check and hash a seekable file from byte 0. `name` is for messages. The file stays open, at any position."""
     try:
         size = file.seek(0, os.SEEK_END)
         if size == 0:
             raise refusal("source_empty", name, "is empty")
         if size > MAX_BYTES:
-            raise refusal("source_too_large", name, f"is over the limit of {MAX_BYTES >> 30} GiB. Split it")
-        kind, pages = _identify(file, name, size)
+            raise too_large(name, MAX_BYTES)
+        kind, pages = _identify(file, name, size, from_folder)
         return Document(kind, _hash(file, name, size), size, pages)
     except OSError as error:
         raise unreadable(name, error) from error
@@ -50,6 +48,9 @@ def inspect_location(location: str) -> Document:
     """Raises StorageUnavailable when an object store can't be reached, which is no fault of the document."""
     with locations.reaching(location):
         try:
+            if folder_books.is_book(location):
+                with folder_books.pack(location) as packed:
+                    return inspect(packed, location, from_folder=True)
             return _inspect_local(location) if locations.is_local(location) else _inspect_remote(location)
         except (OSError, ValueError) as error:  # ValueError: a path with a NUL in it
             raise unreadable(location, error) from error
@@ -81,17 +82,17 @@ def _inspect_remote(location: str) -> Document:
 def _check_unchanged(path: str, before: os.stat_result) -> None:
     now = os.stat(path)
     if (now.st_ino, now.st_size, now.st_mtime_ns) != (before.st_ino, before.st_size, before.st_mtime_ns):
-        raise incomplete(path, _CHANGED)
+        raise incomplete(path, CHANGED)
 
 
-def _identify(file: BinaryIO, name: str, size: int) -> tuple[InputFormat, int]:
+def _identify(file: BinaryIO, name: str, size: int, from_folder: bool) -> tuple[InputFormat, int]:
     file.seek(0)
     head = file.read(HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
-        return "epub", count_epub_pages(file, name)
+        return "epub", count_epub_pages(file, name, from_folder=from_folder)
     header = find_header(head)
     if header is not None and not is_cut_short(file, size):
-        return "pdf", count_pdf_pages(file, name)
+        return "pdf", count_pdf_pages(file, name, require_content=True)
     if _HTML.search(head[:header]):
         raise _not_a_document(name, "an HTML page (perhaps a failed download)")
     if header is not None:
@@ -109,7 +110,7 @@ def _hash(file: BinaryIO, name: str, size: int) -> str:
         digest.update(chunk)
         seen += len(chunk)
     if seen != size:
-        raise incomplete(name, _CHANGED)
+        raise incomplete(name, CHANGED)
     return digest.hexdigest()
 
 

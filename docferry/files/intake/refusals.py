@@ -3,6 +3,8 @@
 from docferry.errors import InvalidDocument
 from docferry.model.text import printable
 
+CHANGED = "changed while it was read"
+
 
 def refusal(code: str, name: str, cause: str) -> InvalidDocument:
     """`cause` continues a sentence that starts with the file's name."""
@@ -13,6 +15,10 @@ def refusal(code: str, name: str, cause: str) -> InvalidDocument:
 
 def incomplete(name: str, sign: str) -> InvalidDocument:
     return refusal("source_incomplete", name, f"{sign}. If it is still being copied, submit it again once it is whole")
+
+
+def too_large(name: str, limit: int) -> InvalidDocument:
+    return refusal("source_too_large", name, f"is over the limit of {limit >> 30} GiB. Split it")
 
 
 def unreadable(name: str, error: Exception) -> InvalidDocument:

@@ -1,7 +1,6 @@
 import hashlib
 import io
 import os
-import threading
 import tracemalloc
 
 import fsspec
@@ -9,7 +8,8 @@ import pytest
 
 from docferry.errors import InvalidDocument
 from docferry.files import locations
-from docferry.files.intake.documents import MAX_BYTES, Document, count_pdf_pages, inspect, inspect_location, pdfium_lock
+from docferry.files.intake.documents import MAX_BYTES, Document, inspect, inspect_location
+from docferry.files.intake.pdf import count_pdf_pages
 from tests.files.intake.builders import archive, encrypted_epub, encrypted_pdf, epub, pdf
 
 LARGE = 3 << 20
@@ -24,7 +24,7 @@ ACCEPTED = {
     "junk last": (pdf() + b"<html>served in 3 ms</html>" * 5000, "pdf", 1),
     "zeros last": (pdf() + bytes(4096), "pdf", 1),
     "restricted": (encrypted_pdf(b""), "pdf", 1),
-    "epub": (epub({"a.xhtml": "x" * 6000, "b.html": "x", "cover.png": "x" * 9000}), "epub", 3),
+    "epub": (epub({"a.xhtml": "x" * 6001, "unlisted.html": "x" * 9000, "cover.png": "x" * 9000}), "epub", 3),
     "obfuscated fonts": (encrypted_epub("http://www.idpf.org/2008/embedding"), "epub", 1),
 }
 REFUSED = {
@@ -84,7 +84,7 @@ def test_what_is_no_readable_file(tmp_path):
     codes = ["not_a_document", "not_a_document", "source_missing", "source_unreadable", "source_too_large"]
     assert [error.code for error in errors] == codes
     assert "a folder" in errors[0].message
-    assert "a pipe" in errors[1].message
+    assert errors[1].message.endswith("/pipe is a pipe, not a PDF or an EPUB.")
 
 
 def test_a_name_cannot_steer_the_terminal():
@@ -143,13 +143,3 @@ def test_an_object_store(tmp_path):
     assert inspect_location(f"{folder}/a[1].pdf").pages == 2
     assert refusal_of(inspect_location, f"{folder}/b.pdf").code == "source_missing"
     assert refusal_of(inspect_location, folder).code == "not_a_document"
-
-
-def test_a_child_forked_during_a_call_finds_the_lock_free():
-    pdfium_lock.acquire()
-    threading.Timer(0.05, pdfium_lock.release).start()
-    child = os.fork()
-    if child == 0:
-        os._exit(int(pdfium_lock.locked()))
-    assert os.waitpid(child, 0)[1] == 0
-    assert not pdfium_lock.locked()
