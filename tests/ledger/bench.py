@@ -13,12 +13,12 @@ class Bench(Simulation):
     def job(self, job_id):
         return self.clockwork.ledger.reports.jobs([job_id])[0]
 
-    def run(self, milliseconds=1):
+    def run(self, milliseconds=1, unserved=()):
         """Lets time pass, with a heartbeat each second, and runs whatever becomes due."""
         for start in range(0, milliseconds, 1000):
             self.clockwork.advance(min(1000, milliseconds - start))
             while (due := self.dispatch()).messages or due.watch or not due.sleep:
-                self.run_all()
+                self.run_all(unserved)
 
     def lease_for(self, step):
         """Runs everything else, up to a claim of that step."""
@@ -39,6 +39,14 @@ class Bench(Simulation):
     @property
     def tokens(self):
         return self.clockwork.redis.scard(self.clockwork.key("tokens"))
+
+    @property
+    def status(self):
+        return self.clockwork.ledger.reports.status()[self.account.id]
+
+    @property
+    def causes(self):
+        return [cause.code for cause in self.status.causes]
 
     def control(self, action, job, **details):
         return next(self.clockwork.ledger.jobs.control(action, [job], marker="m", **details))

@@ -82,12 +82,16 @@ class Simulation:
         while self.workers:
             self.kill(self.workers[0])
 
-    def run_all(self):
-        while self.messages or self.workers:
-            if self.workers:
-                self.advance(self.workers[0])
+    def run_all(self, unserved=(), frozen=()):
+        """Leaves out the messages for `unserved` steps, and the `frozen` workers."""
+        while True:
+            if worker := next((each for each in self.workers if each not in frozen), None):
+                self.advance(worker)
+            elif message := next((each for each in self.messages if each[2] not in unserved), None):
+                self.messages.remove(message)
+                self.receive(message)
             else:
-                self.receive(self.messages.pop(0))
+                return
 
     def _start(self, run, lease=None):
         self.workers.append(worker := Worker(run, self.vendor, lease))

@@ -17,7 +17,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from docferry.model.job import FINISHED, STEPS
+from docferry.model.job import FINISHED
+from docferry.model.steps import STEPS
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
@@ -165,6 +166,24 @@ class Machine(RuleBasedStateMachine):
     def pass_time(self, milliseconds):
         self.clockwork.advance(milliseconds)
         self.simulation.dispatch()
+
+    @rule(unserved=st.sets(st.sampled_from(STEPS)))
+    def wait_a_minute(self, unserved):
+        """No task ends, and some steps find no worker. If nothing moves meanwhile, the status must say so."""
+        simulation, before = self.simulation, {job["id"]: job["status"] for job in self.jobs()}
+        for _ in range(8):
+            self.clockwork.advance(7500)
+            simulation.dispatch()
+            simulation.run_all(unserved, self.frozen)
+        if {job["id"]: job["status"] for job in self.jobs()} != before:
+            return
+        status, waiting = self.ledger.reports.status()[self.clockwork.account.id], set(before.values()) - set(FINISHED)
+        running = len(self.vendor.living("running"))
+        unpaused = {job["status"] for job in self.jobs() if not job.get("paused")} & waiting
+        only_for_the_service = (
+            running and "downloading" not in waiting and (running == SLOTS or unpaused <= {"running"})
+        )
+        assert status.causes or not waiting or only_for_the_service, "a standstill went unreported"
 
     @rule(ending=endings, rounds=st.integers(1, 8))
     def work_normally(self, ending, rounds):

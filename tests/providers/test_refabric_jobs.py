@@ -130,7 +130,8 @@ def test_a_mixed_run_survives_lost_answers_a_killed_worker_and_a_wiped_redis_wit
     sandbox.inject("refabric_submit", "lose_answer", match="lost")
     sandbox.inject("refabric_submit", "gate", when="after", match="killed")
     sandbox.inject("refabric_result", "gate", times=None)
-    doomed = art.add_worker()
+    # The other three tasks can each fill a process with a gated download.
+    doomed = art.add_worker("--concurrency", "4")
     documents = art.documents(4)
 
     def submit_all():

@@ -10,7 +10,7 @@ function Breaker.task_failed(account, job, error)
   account.failing, failing.error, failing.count = failing, error, (failing.count or 0) + 1
   if not failing.ends then failing.documents = with(failing.documents, job.sha256:sub(1, 16)) end
   if #failing.documents < Constants.FAILURES_IN_A_ROW then return end
-  failing.probes = (failing.probes or 0) + (lasts(failing) and 0 or 1)
+  failing.probes = (failing.probes or 0) + (failing.ends and lasts(failing) and 0 or 1)
   failing.ends = now + backoff(failing.probes, 15000, 900000)
 end
 
