@@ -7,14 +7,9 @@ from typing import Annotated
 
 import typer
 
-from docferry.cli import control, convert, deliveries, reports, run
-from docferry.cli.demo import demo
+from docferry.cli import control, convert, deliveries, reports, run, sandbox, task
 from docferry.cli.doctor import doctor
-from docferry.cli.flower import flower
 from docferry.cli.output import complain
-from docferry.cli.sandbox import sandbox
-from docferry.cli.serve import serve
-from docferry.cli.task import task
 from docferry.errors import ConfigurationError, DocferryError, InvalidRequest
 
 app = typer.Typer(
@@ -46,10 +41,10 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(command)
 
 
-_add("Convert", convert.convert, convert.submit, task, demo)
+_add("Convert", convert.convert, convert.submit, task.task, convert.demo)
 _add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait, deliveries.deliveries, doctor)
 _add("Steer", control.cancel, control.retry, control.pause, control.resume, deliveries.redeliver)
-_add("Run", run.worker, run.up, flower, serve, sandbox)
+_add("Run", run.worker, run.up, run.flower, run.serve, sandbox.sandbox)
 app.add_typer(control.budget, name="budget", rich_help_panel="Steer")
 
 

@@ -1,6 +1,8 @@
-"""`convert`, `submit` and `wait`."""
+"""`convert`, `submit`, `demo` and `wait`."""
 
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -118,6 +120,18 @@ def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> Non
 convert, submit = _taking_documents(run_convert), _taking_documents(run_submit)
 
 
+def demo(folder: Annotated[Path, Argument(help="Where the samples and results go.")] = Path("docferry-demo")) -> None:
+    """Write a few sample PDFs and convert them in the sandbox. Needs no key, and costs nothing."""
+    from docferry.files import locations
+    from docferry.sandbox.samples import write_samples
+
+    with locations.reaching(str(folder)):
+        samples = write_samples(folder / "samples")
+    note(f"Converting {len(samples)} sample PDFs from {folder / 'samples'} in the sandbox.")
+    with connected(sandbox=True, with_sandbox=True) as client:
+        run_convert(client, {"sources": samples, "to": ["markdown", "epub"], "out": folder / "results"}, as_json=False)
+
+
 def wait(
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches; all unfinished if none.")
@@ -126,14 +140,12 @@ def wait(
     as_json: Json = False,
 ) -> None:
     """Wait for jobs or batches to end."""
-    import time
-
     from docferry import Job
     from docferry.model.job import UNFINISHED
 
     with connected() as client:
         waited = [find(client, name) for name in ids] if ids else client.jobs(status=UNFINISHED, limit=None)[::-1]
-        for account_id in {each.to_dict()["account"] for each in waited}:
+        for account_id in {each.record.account for each in waited}:
             note_missing_worker(client, account_id)
         start = time.monotonic()
         for each in waited:

@@ -24,8 +24,9 @@ def doctor(
     healthy = all(finding.level != "failed" for finding in findings)
     if as_json:
         say_json({"ok": healthy, "findings": [asdict(finding) for finding in findings]})
-    for finding in [] if as_json else findings:
-        say(f"{finding.level.upper() if finding.fix else finding.level:<8} {finding.check:<12} {finding.message}")
-        if finding.fix:
-            say(f"{'':<21} Fix: {finding.fix}")
+    else:
+        for finding in findings:
+            say(f"{finding.level.upper() if finding.fix else finding.level:<8} {finding.check:<12} {finding.message}")
+            if finding.fix:
+                say(f"{'':<21} Fix: {finding.fix}")
     raise Exit(0 if healthy else 1)

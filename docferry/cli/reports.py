@@ -32,12 +32,13 @@ def status(
         stores = client.stores()
     if as_json:
         say_json({"accounts": [status.to_dict() for status in statuses], "stores": list(map(asdict, stores))})
-    elif not statuses:
-        say("No job has been submitted, and no worker has run.")
-    for status in [] if as_json else statuses:
-        _say_status(status)
-    for store in [] if as_json else stores:
-        say(f"{store} {store.trouble or ''}".rstrip())
+    else:
+        if not statuses:
+            say("No job has been submitted, and no worker has run.")
+        for status in statuses:
+            _say_status(status)
+        for store in stores:
+            say(f"{store} {store.trouble or ''}".rstrip())
     raise Exit(1 if check and any(status.stalled for status in statuses) else 0)
 
 
@@ -103,16 +104,8 @@ def _write_csv(rows: "Iterable[Row[Job]]") -> None:
         writer.writerow(["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"])
         for row in rows:
             error = (row.error.code, row.error.message) if row.error else (None, None)
-            cells = (
-                row.source,
-                row.to,
-                row.translate,
-                row.pages,
-                row.outcome,
-                *error,
-                row.output,
-                row.job and row.job.id,
-            )
+            job_id = row.job and row.job.id
+            cells = (row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, job_id)
             writer.writerow(map(cell, cells))
 
 

@@ -1,4 +1,4 @@
-"""`worker` and `up`."""
+"""The commands that keep docferry running: `worker`, `up`, `flower` and `serve`."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ from typer import Option
 
 from docferry.cli.common import Sandbox, connected
 from docferry.cli.output import note
-from docferry.local.listening import FLOWER_PORT
+from docferry.errors import DocferryError
+from docferry.local.listening import FLOWER_PORT, LOOPBACK, listen, url_of
 
 if TYPE_CHECKING:
     from docferry import Client
@@ -28,6 +29,7 @@ class Level(StrEnum):
     WARNING = "warning"
 
 
+Port = Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 takes a free one.")]
 LogLevel = Annotated[Level, Option(case_sensitive=False, help="How much to log.")]
 
 
@@ -49,11 +51,11 @@ def up(
     log_level: LogLevel = Level.INFO,
 ) -> None:
     """Keep Redis, a worker and Flower running, for an application under development."""
-    from docferry.workers import flower
+    from docferry.workers import flower as dashboard
 
     with (
         _working(sandbox, log_level=log_level.upper()) as (client, supervisor),
-        flower.running(client.settings, flower_port) as address,
+        dashboard.running(client.settings, flower_port) as address,
     ):
         # An application that names no service finds it through the workers, so they must have checked in.
         while not any(status.serves_anyone() for status in client.status()):
@@ -63,6 +65,46 @@ def up(
         note(f"docferry is up, converting with: {services}. Ctrl-C stops it.")
         note(f"Flower: {address}/conversions")
         _supervise(supervisor)
+
+
+def flower(
+    port: Port = FLOWER_PORT,
+    host: Annotated[
+        str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_FLOWER_PASSWORD.")
+    ] = LOOPBACK,
+) -> None:
+    """Serve Flower, with the Conversions page and Prometheus metrics. It needs no API key."""
+    from docferry.ledger.address import RedisAddress
+    from docferry.local import embedded
+    from docferry.settings import Settings
+    from docferry.workers import flower as dashboard
+
+    settings = Settings.load()
+    # A bad URL is reported here, not as the child's traceback.
+    RedisAddress.of(settings)
+    with suppress(KeyboardInterrupt), dashboard.listen(host, port, settings) as listener, embedded.services(settings):
+        address = url_of(listener)
+        with dashboard.serving(settings, listener) as child:
+            note(f"Flower is at {address} (see /conversions and /metrics). Ctrl-C stops it.")
+            raise DocferryError(f"Flower stopped by itself, with status {child.wait()}.", code="flower_stopped")
+
+
+def serve(
+    host: Annotated[str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_API_TOKEN.")] = LOOPBACK,
+    port: Port = 8000,
+    sandbox: Sandbox = False,
+) -> None:
+    """Serve the HTTP job API, for applications in any language. Workers do the converting."""
+    from docferry.web import server
+
+    with (
+        suppress(KeyboardInterrupt),
+        connected(sandbox=sandbox, with_sandbox=True) as client,
+        listen(host, port, guard="DOCFERRY_API_TOKEN", guarded=bool(client.settings.api_token)) as listener,
+    ):
+        api = server.prepare(client)
+        note(f"The job API is at {url_of(listener)} (see /openapi.json). Ctrl-C stops it.")
+        api.run([listener])
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`docferry sandbox`: the local stand-in for PDF Craft, in the foreground."""
 
 import shlex
-import signal
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Annotated
 
 import typer
 from typer import Option
+
+from docferry.errors import ConfigurationError
 
 _FAULTS = "Faults"
 _TIMING = "Timing"
@@ -45,10 +46,8 @@ def sandbox(
     ] = 0,
 ) -> None:
     """Run a free, local stand-in for PDF Craft, and print the settings that point docferry at it."""
-    from docferry.errors import ConfigurationError
     from docferry.sandbox import Sandbox
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         server = Sandbox(
             data or stack.enter_context(tempfile.TemporaryDirectory(prefix="docferry-sandbox-")),

@@ -68,8 +68,8 @@ def test_the_handle_loads_no_web_framework():
 
 
 def test_the_command_prints_its_settings_and_ends_cleanly():
-    code = "import typer; from docferry.cli.sandbox import sandbox; typer.run(sandbox)"
-    with python(code, "--port", 0, "--key", "secret", "--slots", 1) as command:
+    code = "from docferry.cli import main; main()"
+    with python(code, "sandbox", "--port", 0, "--key", "secret", "--slots", 1) as command:
         try:
             settings = dict(command.stdout.readline().split()[1].split("=") for _ in range(2))
             assert settings["PDFCRAFT_API_KEY"] == "secret"
