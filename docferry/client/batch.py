@@ -6,7 +6,7 @@ from typing import Self
 
 from docferry.client.job import Job
 from docferry.client.mounts import prepare_output
-from docferry.client.waiting import Waitable, pauses
+from docferry.client.waiting import Waitable
 from docferry.errors import DocferryError, NotFound
 from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger import Ledger
@@ -36,7 +36,7 @@ class Batch(BatchView, Waitable):
 
     def __init__(self, ledger: Ledger, record: BatchRecord) -> None:
         super().__init__(record)
-        self._ledger = ledger
+        self._ledger, self._account_id = ledger, record.account
 
     def rows(self) -> Iterator[Row[Job]]:
         return self._ledger.reports.batch_rows(self.record, partial(Job, self._ledger))
@@ -53,11 +53,8 @@ class Batch(BatchView, Waitable):
         super().__init__(find_batch(self._ledger, self.id))
         return self
 
-    def waiting(self, timeout: float | None = None) -> Iterator[float]:
-        def look() -> str | None:
-            return None if self.reload().status.finished else f"Batch {self.id} has {self.unfinished} unfinished."
-
-        return pauses(self._ledger, self.record.account, timeout, look)
+    def _look(self) -> str | None:
+        return None if self.reload().status.finished else f"Batch {self.id} has {self.unfinished} unfinished."
 
     def cancel(self, *, abandon: bool = False) -> list[Job]:
         """As `Job.cancel`, for each job. Returns the jobs that were unfinished, as they now stand."""

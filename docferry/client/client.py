@@ -91,11 +91,11 @@ class Client:
         """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
         from docferry.client.submit import candidates, recording
 
-        batch = {"id": f"b{os.urandom(5).hex()}", "webhook": options.get("webhook") or None}
-        submission, outputs = self._submission(to, out, translate, options, batch["id"])
-        named = [sources] if isinstance(sources, str | os.PathLike) else sources
-        recording.record_batch(submission, candidates.of_batch(submission, named, outputs), batch)
-        return self.batch(str(batch["id"]))
+        batch_id = f"b{os.urandom(5).hex()}"
+        submission, outputs = self._submission(to, out, translate, options, batch_id)
+        batch = {"id": batch_id, "webhook": options.get("webhook") or None}
+        recording.record_batch(submission, candidates.of_batch(submission, sources, outputs), batch)
+        return self.batch(batch_id)
 
     def plan(
         self,
@@ -111,8 +111,7 @@ class Client:
 
         submission, outputs = self._submission(to, out, translate, options | {"on_done": None})
         submission.store = None
-        named = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return plan.make_plan(submission, candidates.of_batch(submission, named, outputs))
+        return plan.make_plan(submission, candidates.of_batch(submission, sources, outputs))
 
     def submit_task(
         self,
@@ -129,9 +128,8 @@ class Client:
         from docferry.client.submit.submission import Handling, Submission, refuse_unknown
 
         refuse_unknown(options, Handling)
-        submission = Submission(
-            self.ledger, self.settings, self.account(options.get("account")), out, options, owner=self.owner
-        )
+        account = self.account(options.get("account"))
+        submission = Submission(self.ledger, self.settings, account, out, options, owner=self.owner)
         return recording.record_job(submission, candidates.of_task(submission, path, input, name, idempotency_key))
 
     def get(self, job_id: str) -> Job:
@@ -274,10 +272,9 @@ class Client:
 
         refuse_unknown(options, Options)
         wanted = outputs(to, translate, options)
+        account = self.account(options.get("account"))
         shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
-        return Submission(
-            self.ledger, self.settings, self.account(options.get("account")), out, options, **shared
-        ), wanted
+        return Submission(self.ledger, self.settings, account, out, options, **shared), wanted
 
 
 def _statuses(status: str | Iterable[str] | None) -> list[Status]:

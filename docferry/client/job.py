@@ -1,10 +1,9 @@
 """A handle on a job."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 from docferry.client.mounts import prepare_output
-from docferry.client.waiting import Waitable, pauses
+from docferry.client.waiting import Waitable
 from docferry.errors import NotFound
 from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger import Ledger
@@ -24,17 +23,14 @@ class Job(JobView, Waitable):
 
     def __init__(self, ledger: Ledger, record: JobRecord, repeated: bool = False) -> None:
         super().__init__(record, repeated)
-        self._ledger = ledger
+        self._ledger, self._account_id = ledger, record.account
 
     def reload(self) -> Self:
         self.record = find_job(self._ledger, self.id)
         return self
 
-    def waiting(self, timeout: float | None = None) -> Iterator[float]:
-        def look() -> str | None:
-            return None if self.reload().status.finished else f"Job {self.id} is still {self.status}."
-
-        return pauses(self._ledger, self.record.account, timeout, look)
+    def _look(self) -> str | None:
+        return None if self.reload().status.finished else f"Job {self.id} is still {self.status}."
 
     def cancel(self, *, abandon: bool = False) -> bool:
         """Whether the job is now cancelled. A launched job can't be stopped, so its result is still delivered.

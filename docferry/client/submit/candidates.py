@@ -58,13 +58,14 @@ def of_upload(
 
 
 def of_batch(
-    submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, given: Path | Iterable[BatchSource], outputs: Sequence[Output]
 ) -> Iterator[Candidate | PassedOver]:
     """A source that is refused becomes a candidate too, and never stops the rest.
 
     `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
     destination may prove to be a later source's result, so the candidate that would replace it comes last.
     """
+    named = [given] if isinstance(given, str | os.PathLike) else given
     owners: dict[str, str] = {}
     last: list[Candidate] = []
     for candidate in _each_candidate(submission, named, outputs):
