@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from socket import gethostname
@@ -155,7 +155,5 @@ class Store:
                 found.append(KeptResult(parents[0], parents[1], proof, details["size"], delivered_at))
         return found
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        with locations.reaching(self.location, StoreUnavailable):
-            yield
+    def _reaching(self) -> AbstractContextManager[None]:
+        return locations.reaching(self.location, StoreUnavailable)

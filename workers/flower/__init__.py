@@ -18,7 +18,7 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
 
 
 @contextmanager
-def running(settings: Settings, port: int = FLOWER_PORT) -> Iterator[str]:
+def running(settings: Settings, port: int) -> Iterator[str]:
     """Flower on loopback. Yields its address, which has a free port if the default one is taken."""
     try:
         listener = listen(LOOPBACK, port, settings)

@@ -29,9 +29,8 @@ class SlotChart:
                 ours[-1 - age], everyones[-1 - age] = own, own + foreign
         ours[-1], everyones[-1] = sum(slot.job is not None for slot in account.holders), len(account.holders)
         height = max(account.slots, *everyones)
-        return cls(
-            height, _area(ours, height), _area(everyones, height), round(100 * sum(ours) / STEPS / account.slots)
-        )
+        percent_used = round(100 * sum(ours) / STEPS / account.slots)
+        return cls(height, _area(ours, height), _area(everyones, height), percent_used)
 
 
 def _area(levels: Sequence[int], height: int) -> str:

@@ -149,11 +149,9 @@ class Destination:
     def _replaced(self, just_now: bool = False) -> list[ErrorShape]:
         """Read from the folder, so that what an attempt moved just before it was killed is reported too."""
         places = self._set_aside() if just_now or self._job.overwrite else []
-        message, facts = (
-            "What was there is now at $path.",
-            ({"path": locations.join(self._job.out, place)} for place in places),
-        )
-        return [DocferryError(message, code="output_replaced", facts=each).to_stored() for each in facts]
+        paths = [locations.join(self._job.out, place) for place in places]
+        message = "What was there is now at $path."
+        return [DocferryError(message, code="output_replaced", facts={"path": path}).to_stored() for path in paths]
 
     def _beside(self, suffix: str) -> str:
         stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))

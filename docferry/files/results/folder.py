@@ -157,11 +157,9 @@ class OutputFolder:
             receipt = self._recognition.folder(name, files, wanted, expected)
         if receipt is None:
             return None
-        return (
-            Finding("gone", receipt)
-            if is_folder and not is_whole(files, receipt)
-            else Finding("there", receipt, copy=name)
-        )
+        if is_folder and not is_whole(files, receipt):
+            return Finding("gone", receipt)
+        return Finding("there", receipt, copy=name)
 
     def _is_precious(self, folder: str, file: str) -> bool:
         path = PurePosixPath(file)
