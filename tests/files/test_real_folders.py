@@ -73,7 +73,7 @@ def test_odd_names_and_odd_files(live):
         assert f"-> out/{result}/document.md\n" in run.stdout
     assert "in/\\x1b[2Jline\\nbreak.pdf" in run.stdout
     assert "in/caf\\xe9.pdf" in run.stdout
-    assert "error\\x1b[31m.pdf is an HTML page" in run.stdout
+    assert "error\\x1b[31m.pdf (markdown): It is an HTML page" in run.stdout
     assert "passed over 4 (2 hidden, 1 link loop, 1 other type)" in run.stdout
     assert "\x1b" not in run.stdout + run.stderr + live.run("jobs").stdout + live.worker.logs()
 

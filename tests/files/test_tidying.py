@@ -78,7 +78,7 @@ def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
 
     (payment,) = live.client.ledger.reports.payments()
     assert (payment.conversion, payment.pages, payment.budget) == (first.record.conversion, 3, "team")
-    when = f"{datetime.fromtimestamp(payment['at'] / 1000, UTC):%Y-%m-%d at %H:%M} UTC"
+    when = f"{datetime.fromtimestamp(payment.at / 1000, UTC):%Y-%m-%d at %H:%M} UTC"
     assert (refused.returncode, live.charges) == (1, 1)
     for fact in (when, f"last lay at {live.out}/book.", "3 pages", "[result_expired]"):
         assert fact in refused.stdout

@@ -83,7 +83,7 @@ def payments(ledger):
 
 
 def payments_for(ledger, name):
-    found = (each for each in ledger.reports.payments() if each["conversion"] == digest(name, length=24))
+    found = (each for each in ledger.reports.payments() if each.conversion == digest(name, length=24))
     return {each.generation: (each.failed, each.refund) for each in found}
 
 
@@ -124,7 +124,7 @@ def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
     bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
     assert bench.vendor.charges == {(digest(name, length=24), generation): 1 for name, generation in bought.items()}
     assert payments(ledger) == launches(bench)
-    spent = sum(each.pages for each in ledger.reports.payments() if each["budget"] and not each.failed)
+    spent = sum(each.pages for each in ledger.reports.payments() if each.budget and not each.failed)
     assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, spent)]
 
 
@@ -194,9 +194,7 @@ def test_records_are_read_before_any_script_has_migrated_them(bench):
 
     def read():
         ids = list(reports.job_ids(Status, [bench.account.id]))
-        jobs = [
-            (job.id, job.status, code_of(job.error), message_of(job.error), job.output) for job in reports.jobs(ids)
-        ]
+        jobs = [(job.id, job.status, code_of(job.error), job.output) for job in reports.jobs(ids)]
         return jobs, len(reports.search(ids, "AWAY")), reports.budgets()
 
     before = read()

@@ -143,8 +143,8 @@ def test_an_idle_worker_asks_nothing_of_the_service(live):
     delivered(live.submit())
 
     def requests_after_a_heartbeat():
-        heartbeat = live.status.workers[0]["ends"]
-        until(lambda: live.status.workers[0]["ends"] > heartbeat)
+        heartbeat = live.status.workers[0].ends
+        until(lambda: live.status.workers[0].ends > heartbeat)
         return live.sandbox.stats().api_requests
 
     assert requests_after_a_heartbeat() == requests_after_a_heartbeat()
