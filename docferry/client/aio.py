@@ -172,5 +172,6 @@ class AsyncClient:
     cancel_all = _threaded_as(Client.cancel_all, _jobs)
 
     set_budget = _threaded(Client.set_budget)
+    set_tenant = _threaded(Client.set_tenant)
     budgets = _threaded(Client.budgets)
     budget = _threaded(Client.budget)

@@ -16,9 +16,10 @@ from docferry.ledger.address import RedisAddress
 from docferry.model.account import Account
 from docferry.model.batch import Row, job_row
 from docferry.model.job import UNFINISHED, Status
-from docferry.model.reports import BudgetReport
+from docferry.model.reports import BudgetReport, TenantReport
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
+from docferry.model.tenants import TenantLimits, checked_limits
 from docferry.settings import Settings
 
 if TYPE_CHECKING:
@@ -251,6 +252,10 @@ class Client:
             if budget["name"] == name:
                 return budget
         raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
+
+    def set_tenant(self, name: str, **limits: Unpack[TenantLimits]) -> dict[str, Any]:
+        """A limit that is left out stays as it is, and None lifts it. Returns the limits, and `held` and `spent`."""
+        return TenantReport.of(self.ledger.jobs.set_tenant(name, checked_limits(limits))).model_dump()
 
     def account(self, name: str | None = None) -> Account:
         """The account that jobs go to."""

@@ -1,6 +1,6 @@
 """What callers do to the ledger: submit jobs, control them, and set their limits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +8,8 @@ from docferry.ledger.connection import Connection, decode
 from docferry.model.account import Account
 from docferry.model.job import JobRecord, Status
 from docferry.model.problems import StoredError
-from docferry.model.records import Budget
+from docferry.model.records import Budget, Tenant
+from docferry.model.tenants import tenant_id
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
 
@@ -73,6 +74,11 @@ class Jobs:
 
     def set_budget(self, name: str, pages: int) -> Budget:
         return decode(Budget, self._connection.run("client/set_budget", name=name, pages=pages))
+
+    def set_tenant(self, name: str, limits: Mapping[str, int | None]) -> Tenant:
+        """`limits` has fields of the tenant's record. None lifts one."""
+        limits = {field: False if limit is None else limit for field, limit in limits.items()}
+        return decode(Tenant, self._connection.run("client/set_tenant", id=tenant_id(name), name=name, limits=limits))
 
     def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:
         """Returns every mount point that a host's output folders have been made under, these included."""

@@ -20,6 +20,7 @@ class ConversionRecord(Conversion):
 
     account: str = ""
     state: Literal["new", "created", "uploaded", "running", "succeeded", "failed", "gone"] = "new"
+    tenant_id: str | None = None
     jobs: int = 0  # How many have joined it, and
     leader: str | None = None  # the one that runs its steps.
     uploads_only: bool = False  # No file has asked for it, so it is forgotten with its jobs.

@@ -1,7 +1,7 @@
 """A job as the ledger holds it: what a caller asked for, and how far it has come."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -75,6 +75,9 @@ class JobRecord:
     submission: str = ""  # Tells a script that runs twice from a caller who submits twice.
     batch: str | None = None
     later_batches: Sequence[str] = ()  # Those that repeated it.
+    tenant: str | None = None
+    tenant_id: str | None = None  # Keys and other records hold only this digest of the name.
+    metadata: Mapping[str, str] = field(default_factory=dict)
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()
@@ -93,7 +96,9 @@ class JobRecord:
 
     # Its present step.
     joined: bool = False  # It leads or follows its conversion.
-    rank: float | None = None  # Its place in the line for a token.
+    rank: float | None = None  # Its place in the order of launches; see lua/lib/shares.lua.
+    share: str | None = None  # The share that lists it as staged.
+    lifted: int | None = None  # The best priority among its followers.
     step: str | None = None
     fence: int = 0
     turn: Literal["sent", "leased"] | None = None  # How far the step's message has come.

@@ -64,6 +64,8 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
         where = " It last lay at $path." if "path" in facts else ""
         gone = f"This was paid for{when}, but neither the service nor the store has the result any more.{where}"
         return _Problem(f"{gone} To pay for $pages again: $remedy", "retry_paying")
+    if code == "budget_exceeded" and "budget" not in facts:
+        return _Problem("$name needs $pages, and its tenant has $left left this month.", field="tenant")
     if code == "worker_crashed":
         return _Problem("The $step step crashed its worker: $cause", retryable="final" not in facts)
     if code == "abandoned" and "kept" in facts:

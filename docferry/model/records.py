@@ -56,6 +56,17 @@ class Budget:
 
 
 @dataclass(frozen=True, slots=True)
+class Tenant:
+    id: str
+    name: str
+    month: int  # The one that `spent` counts.
+    held: int
+    spent: int
+    pages: int | None = None  # Its monthly limit.
+    max_running: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Payment:
     conversion: str
     generation: int
@@ -116,6 +127,7 @@ class AccountRecord:
     hangs: Mapping[str, Restriction] | None = None  # By what doesn't answer.
     quiet_since: int | None = None  # See lua/lib/progress.lua.
     served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
+    clocks: Sequence[float] = ()  # For each priority; see lua/lib/shares.lua.
     trusted: str | None = None  # The epoch in which it was last reconciled.
     sampled: int | None = None
 

@@ -67,6 +67,8 @@ class JobReport(Report):
     account: str = read_at("record", "account")
     batch: str | None = read_at("record", "batch")
     budget: str | None = read_at("record", "budget")
+    tenant: str | None = read_at("record", "tenant")
+    metadata: dict[str, str] = read_at("record", "metadata")
     idempotency_key: str | None = read_at("record", "key")
     remote_id: str | None = read_at("record", "remote_id")
     output: Location | None
@@ -163,6 +165,14 @@ class BudgetReport(Report):
     held: int
     spent: int
     left: int
+
+
+class TenantReport(Report):
+    name: str
+    max_running: int | None
+    monthly_pages: int | None = read_at("pages")
+    held: int
+    spent: int = Field(description="In this calendar month, in UTC.")
 
 
 class CauseReport(Worded):

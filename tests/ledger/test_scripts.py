@@ -14,7 +14,7 @@ from docferry.ledger.scripts import LUA, script_source, uses
 from docferry.ledger.work import ConversionRecord
 from docferry.model.job import JobRecord
 from docferry.model.problems import revive
-from docferry.model.records import AccountRecord, BatchRecord, Budget, Payment, Worker
+from docferry.model.records import AccountRecord, BatchRecord, Budget, Payment, Tenant, Worker
 
 FILES = {path: path.read_text() for path in sorted(LUA.glob("*/*.lua"))}
 CODE = {path: re.sub(r"--.*|'[^'\n]*'", "", text) for path, text in FILES.items()}
@@ -51,8 +51,9 @@ def test_each_script_states_its_inputs_and_outcomes_and_compiles(bench):
         ("account", AccountRecord),
         ("batch", BatchRecord),
         ("item", OutboxItem),
-        ("budget", Budget),
+        ("budget|limit", Budget),
         ("payment", Payment),
+        ("tenant", Tenant),
         ("worker", Worker),
     ],
 )

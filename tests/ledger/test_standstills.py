@@ -68,7 +68,7 @@ def test_a_cause_that_nobody_listed_is_reported_too(bench):
     bench.clockwork.ledger.jobs.pause_account(bench.account, True)
     bench.submit()
     redis = bench.clockwork.redis
-    redis.delete(*redis.keys(bench.clockwork.key("lane*")))
+    redis.delete(*redis.keys(bench.clockwork.key("share*")))
     bench.clockwork.ledger.jobs.pause_account(bench.account, False)
 
     bench.run(MINUTE)

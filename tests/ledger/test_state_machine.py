@@ -19,12 +19,14 @@ from hypothesis.stateful import (
 
 from docferry.model.job import FINISHED
 from docferry.model.steps import STEPS
+from docferry.model.tenants import tenant_id
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
 from tests.support.clockwork import Clockwork
 
 SLOTS, BUDGET, MAX_JOBS = 2, 1000, 8
+TENANTS = ("capped", "free")
 anyone = st.integers(0, 20)
 fates = st.sampled_from(["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job"])
 waits = st.sampled_from([1, 600, 3100, 5100, 61000])
@@ -43,6 +45,7 @@ documents = st.fixed_dictionaries(
     {
         "content": st.sampled_from(["a", "a", "b", None]),
         "priority": st.integers(0, 2),
+        "tenant": st.sampled_from([None, None, *TENANTS]),
         "start_timeout": st.sampled_from([None, None, None, 500, 7000]),
         "pay_again": st.sampled_from([False] * 5 + [True]),
         "out": st.sampled_from(["/out", "/other"]),
@@ -61,6 +64,7 @@ class Machine(RuleBasedStateMachine):
         self.clockwork, self.redis, self.ledger = clockwork, clockwork.redis, clockwork.ledger
         clockwork.wipe()
         self.ledger.jobs.set_budget("pages", BUDGET)
+        self.ledger.jobs.set_tenant("capped", {"max_running": 1})
         self.simulation = Simulation(clockwork)
         self.vendor = self.simulation.vendor
         self.entries, self.snapshot = {}, None
@@ -179,7 +183,9 @@ class Machine(RuleBasedStateMachine):
             return
         status, waiting = self.ledger.reports.status()[self.clockwork.account.id], set(before.values()) - set(FINISHED)
         running = len(self.vendor.living("running"))
-        unpaused = {job["status"] for job in self.jobs() if not job.get("paused")} & waiting
+        unpaused = {
+            job["status"] for job in self.jobs() if not job.get("paused") and job.get("tenant") != "capped"
+        } & waiting
         only_for_the_service = (
             running and "downloading" not in waiting and (running == SLOTS or unpaused <= {"running"})
         )
@@ -273,17 +279,19 @@ class Machine(RuleBasedStateMachine):
         reads.smembers(key("tokens")).zrange(key("due"), 0, -1).zrange(key("ready"), 0, -1)
         reads.zrange(key("window"), 0, -1).smembers(key("unsaved")).hkeys(key("running"))
         for priority in range(3):
-            reads.zrange(key(f"lane:*:{priority}::out"), 0, -1)
+            for tenant in ("", *map(tenant_id, TENANTS)):
+                reads.zrange(key(f"queue:*:{priority}:{tenant}::out"), 0, -1)
         tokens, due, ready, window, unsaved, watched, *lanes = reads.execute()
+        queued = {member[10:] for lane in lanes for member in lane}
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
         assert len(tokens) <= SLOTS
-        assert set().union(due, ready, window, watched, *lanes) <= unfinished.keys()
+        assert set().union(due, ready, window, watched, queued) <= unfinished.keys()
         assert unsaved <= {job["conversion"] for job in jobs if job["status"] == "downloading"}
 
         leading = set()
         for job in unfinished.values():
             if job["status"] == "queued":
-                assert job.get("paused") or job["id"] in lanes[job["priority"]]
+                assert job.get("paused") or job["id"] in queued
                 continue
             leader = self.conversion(job).get("leader")
             if leader == job["id"] or job["status"] == "downloading":
@@ -293,6 +301,7 @@ class Machine(RuleBasedStateMachine):
                 assert leader in unfinished, job
                 assert self.redis.sismember(key(f"followers:{job['conversion']}"), job["id"])
         assert tokens <= leading
+        assert {job["id"] for job in jobs if "share" in job} == set(window)
 
         budget = self.ledger.reports.budgets()[0]
         assert budget.held == sum(job["pages"] for job in jobs if job.get("held"))
@@ -322,6 +331,7 @@ class Machine(RuleBasedStateMachine):
         self.every_job_is_accounted_for()
         self.payment_records_match_the_charges(settled=True)
         self._check_unpaid_jobs()
+        assert self.redis.keys(self.clockwork.key("share*")) + self.redis.keys(self.clockwork.key("queue*")) == []
         self._check_kept_results_are_not_bought_again()
 
     def _check_kept_results_are_not_bought_again(self):

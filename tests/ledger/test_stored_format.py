@@ -90,7 +90,7 @@ def payments_for(ledger, name):
 @pytest.mark.parametrize("file", sorted(HERE.glob("format-?.json")), ids=lambda file: file.stem)
 def test_a_stored_ledger_opens_whole(bench, file):
     ledger = load(bench, file)
-    unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
+    unpaid = 11 - launches(bench).total()
     batch = Batch(ledger, find_batch(ledger, "batch"))
     assert {job.status for job in batch.jobs} == set(Status)
     assert len(ledger.reports.status()[bench.account.id].holders) == 3

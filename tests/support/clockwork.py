@@ -4,6 +4,7 @@ from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.scripts import script_source
 from docferry.model.account import Account
+from docferry.model.tenants import tenant_id
 from docferry.model.text import digest
 
 START = 1_800_000_000_000
@@ -43,12 +44,14 @@ class Clockwork:
     def key(self, name):
         return f"docferry:account:{self.account.id}:{name}"
 
-    def entry(self, name, content=None, **fields):
+    def entry(self, name, content=None, tenant=None, **fields):
         """What a client would submit for a new document."""
         job = {
             "id": digest(name, length=16),
             "submission": str(self.now),
-            "conversion": digest(content or name, length=24),
+            "conversion": digest(content or name, *filter(None, [tenant]), length=24),
+            "tenant": tenant,
+            "tenant_id": tenant and tenant_id(tenant),
             "sha256": digest(content or name, length=64),
             "parameters": {"to": "markdown"},
             **dict.fromkeys(("name", "source", "target", "place"), name),

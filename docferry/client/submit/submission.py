@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any, Self, TypedDict
@@ -12,13 +12,14 @@ from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.listing import is_within
 from docferry.files.results.folder import Finding, OutputFolder, host_marker
-from docferry.files.results.receipts import Receipt, conversion_id, receipt_name
+from docferry.files.results.receipts import Receipt, receipt_name
 from docferry.files.store import FOLDERS
 from docferry.ledger import Ledger
 from docferry.model.account import Account
 from docferry.model.job import PRIORITIES, Priority
 from docferry.model.lazy import lazy
 from docferry.model.parameters import Parameters
+from docferry.model.tenants import checked_metadata, tenant_id
 from docferry.model.text import digest
 from docferry.settings import Settings
 
@@ -41,6 +42,8 @@ class Handling(TypedDict, total=False):
     start_timeout: float | None
     webhook: str | None
     on_done: Any
+    tenant: str | None
+    metadata: Mapping[str, str] | None
     # `out` lies in DOCFERRY_STORE, and is deleted when its last job's record is dropped.
     temporary_out: bool
 
@@ -110,7 +113,12 @@ class Submission:
         self._names_priority = bool(options.get("priority"))
         if not isinstance(pay := options.get("pay"), bool | None):
             raise InvalidRequest(f"pay must be true or false, not {type(pay).__name__}.", field="pay")
+        tenant, metadata = options.get("tenant"), options.get("metadata")
+        self.tenant_id = None if tenant is None else tenant_id(tenant)
         self._shared = {
+            "tenant": tenant,
+            "tenant_id": self.tenant_id,
+            "metadata": None if metadata is None else checked_metadata(metadata) or None,
             "out": self.folder.location,
             "out_id": digest(self.folder.real_location, length=8),
             "temporary_out": locations.join(location, self.subfolder) if self.subfolder else None,
@@ -128,12 +136,12 @@ class Submission:
         return self.ledger.stores.ledger_id()
 
     def wanted(self, sha256: str, output: Output) -> Receipt:
-        return Receipt(self.account.service, sha256, output.identity, conversion_id(sha256, output.identity))
+        return Receipt.wanted(self.account.service, sha256, output.identity, self.tenant_id)
 
     def job_id(self, sha256: str, output: Output, target: str, key: str | None) -> str:
         """It follows from the key, so the same submit is the same job even after Redis has lost everything."""
         parts = ("key", _key(key)) if key is not None else (self._request(sha256, output, target),)
-        return digest(self.account.id, *parts, length=16)
+        return digest(self.account.id, *parts, *filter(None, [self.tenant_id]), length=16)
 
     def candidate(
         self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any

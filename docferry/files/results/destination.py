@@ -30,11 +30,9 @@ class Destination:
     def __init__(self, job: JobRecord, conversion: Conversion, service: str) -> None:
         self._job = job
         self._folder = OutputFolder.of(job)
-        self._receipt = Receipt(
-            service,
-            job.sha256,
-            job.parameters.identity(),
-            job.conversion,
+        self._receipt = replace(
+            Receipt.wanted(service, job.sha256, job.parameters.identity(), job.tenant_id),
+            conversion=job.conversion,
             remote_id=conversion.remote_id or "",
             generation=conversion.generation,
             paid_at=conversion.paid_at or None,

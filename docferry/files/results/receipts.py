@@ -48,6 +48,12 @@ class Receipt:
     fingerprints: Sequence[str] = ()
 
     @classmethod
+    def wanted(cls, service: str, sha256: str, parameters: Mapping[str, Any], tenant_id: str | None) -> Self:
+        """The tenant counts as a parameter, so that tenants share no conversion, result or proof of payment."""
+        parameters = {**parameters, "tenant": tenant_id} if tenant_id else parameters
+        return cls(service, sha256, parameters, conversion_id(sha256, parameters))
+
+    @classmethod
     def parse(cls, text: bytes | None) -> Self | None:
         """Format 1 has no conversion, time, size or fingerprints. What is damaged or newer vouches for nothing."""
         try:
@@ -96,6 +102,8 @@ class Receipt:
     def differs_from(self, wanted: "Receipt") -> str | None:
         if self.service != wanted.service:
             return f"came from another service ({self.service})"
+        if self.parameters.get("tenant") != wanted.parameters.get("tenant"):
+            return "belongs to another tenant"
         if self.sha256 != wanted.sha256:
             return "was made from another source, or from this one before it was edited"
         if self.parameters != wanted.parameters:

@@ -1,17 +1,17 @@
 -- A dry run: what submit.lua would decide for the same entries. Changes nothing.
 --
 -- In:  account; entries, as for submit.lua; and what earlier parts of the same run would have changed:
---      held = {budget -> pages} and places = {destination -> the job that would have it, or FREED}.
+--      held = {a limit's record -> pages} and places = {destination -> the job that would have it, or FREED}.
 -- Out: decisions, one for each entry as lib/admission.lua describes them, and held and places as they would then stand.
 -- Uses: Admission, Budgets, Conversions, Jobs, Records
 
 local FREED = ''
 local held, places = args.held, args.places
-for name, pages in pairs(held) do Budgets.get(name).held = pages end
+for name, pages in pairs(held) do Records.get(name).held = pages end
 
 local function move_hold(job, change)
   change(job)
-  if job.budget then held[job.budget] = Budgets.get(job.budget).held end
+  for name, limit in pairs(Budgets.of(job)) do held[name] = limit.pages and limit.held end
 end
 
 local function earlier_in_call(job)
@@ -37,9 +37,10 @@ for index, entry in ipairs(args.entries) do
     move_hold(displaced, Budgets.release)
     places[asked.place] = FREED
   end
-  if decision.budget then
+  if decision.verdict == 'convert' then
+    local budget = decision.budget or (job and job.held and job.budget) or nil
     move_hold(job or asked, Budgets.release)
-    move_hold({budget = decision.budget, pages = asked.pages}, Budgets.hold)
+    move_hold({budget = budget, tenant_id = asked.tenant_id, pages = asked.pages}, Budgets.hold)
   end
   if decision.verdict == 'convert' or decision.verdict == 'collect' then
     decision.failed = decision.verdict == 'collect' and (Conversions.known(asked) or {}).error or nil

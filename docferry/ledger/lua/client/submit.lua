@@ -32,8 +32,8 @@ local function apply_limits(job, again, decision)
   if decision.budget then
     Budgets.release(job)
     job.budget = decision.budget
-    Budgets.hold(job)
   end
+  Budgets.hold(job)
   job.may_pay, job.pay_again = true, job.pay_again or again.pay_again
   if job.cancel and Admission.is_mendable(job.cancel) then
     job.cancel = nil

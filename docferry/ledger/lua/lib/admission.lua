@@ -7,7 +7,7 @@
 --   ended          the job failed or was cancelled earlier, and stays so
 --   refused        `error` says why
 -- `displaced` is a job that must stop for it: one with the same destination, or the same job if it is over budget.
--- Uses: Budgets, Conversions, Jobs
+-- Uses: Budgets, Conversions, Jobs, Tenants
 
 local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded'})
 
@@ -45,16 +45,22 @@ local function claim_destination(job, decision, earlier_in_call)
   return decision
 end
 
-local function hold_pages(job, decision, budget)
-  if decision.verdict ~= 'convert' or not budget then return decision end
+-- The error with which a limit refuses the job's pages, if it does.
+local function excess(job, decision, name, limit)
   local other = decision.displaced
-  local left = Budgets.left(budget) + (other and other.held and other.budget == budget and other.pages or 0)
-  if job.pages > left then
-    local facts = {name = job.name, pages = job.pages, budget = budget, left = math.max(left, 0)}
-    return refuse(problem('budget_exceeded', facts))
-  end
+  local left = Budgets.left(limit) + (other and other.held and Budgets.of(other)[name] and other.pages or 0)
+  if job.pages <= left then return nil end
+  local budget = name:match('^budget:(.*)')
+  return problem('budget_exceeded', {name = job.name, pages = job.pages, budget = budget, left = math.max(left, 0)})
+end
+
+local function hold_pages(job, decision, budget)
+  if decision.verdict ~= 'convert' then return decision end
+  local tenant = not job.held and Tenants.get(job.tenant_id)
+  local error = Budgets.get(budget) and excess(job, decision, 'budget:' .. budget, Budgets.get(budget))
+    or tenant and excess(job, decision, 'tenant:' .. tenant.id, tenant)
   decision.budget = budget
-  return decision
+  return error and refuse(error) or decision
 end
 
 local function would_pay(job, proof, pay_again)

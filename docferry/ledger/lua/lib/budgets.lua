@@ -1,31 +1,35 @@
--- Budgets in pages: held when a job may pay, spent if the vendor did the work for it, otherwise returned.
--- Uses: Records
+-- Limits in pages: a named budget, and a tenant's month. Pages are held when a job may pay, spent if the vendor did
+-- the work for it, and otherwise returned.
+-- Uses: Records, Tenants
 
 function Budgets.get(name)
-  return Records.get('budget:' .. name)
+  return name and Records.get('budget:' .. name)
 end
 
-function Budgets.left(name)
-  local budget = Budgets.get(name)
-  return budget.pages - budget.held - budget.spent
+function Budgets.left(limit)
+  return limit.pages and limit.pages - limit.held - limit.spent or math.huge
+end
+
+-- The limits that the job's pages count against, by the names of their records.
+function Budgets.of(job)
+  local limits = {}
+  if job.budget then limits['budget:' .. job.budget] = Budgets.get(job.budget) end
+  if job.tenant_id then limits['tenant:' .. job.tenant_id] = Tenants.open(job.tenant_id, job.tenant) end
+  return limits
 end
 
 function Budgets.hold(job)
-  if not job.budget or job.held then return end
-  local budget = Budgets.get(job.budget)
-  budget.held, job.held = budget.held + job.pages, true
+  if job.held then return end
+  for _, limit in pairs(Budgets.of(job)) do limit.held, job.held = limit.held + job.pages, true end
 end
 
 function Budgets.release(job)
   if not job.held then return end
-  local budget = Budgets.get(job.budget)
-  budget.held, job.held = budget.held - job.pages, nil
+  for _, limit in pairs(Budgets.of(job)) do limit.held = limit.held - job.pages end
+  job.held = nil
 end
 
 function Budgets.settle(job)
-  if job.held and job.pays then
-    local budget = Budgets.get(job.budget)
-    budget.spent = budget.spent + job.pages
-  end
+  for _, limit in pairs(job.held and job.pays and Budgets.of(job) or {}) do limit.spent = limit.spent + job.pages end
   Budgets.release(job)
 end

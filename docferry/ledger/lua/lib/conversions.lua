@@ -84,6 +84,7 @@ function Conversions.open(job)
     Records.put(Conversions.record_name(job.account, job.conversion), conversion)
     if found then Conversions.replace_task(conversion, 'adopt', found) end
   end
+  conversion.tenant_id = job.tenant_id
   conversion.uploads_only = job.upload == true and conversion.uploads_only ~= false
   return conversion
 end

@@ -1,7 +1,8 @@
 -- Where a job goes next. Scripts record what happened to a conversion, and Flow.advance draws the consequence.
 --
 -- These functions call one another, because one job's end can hand the lead to another job, which then advances.
--- Uses: Accounts, Batches, Budgets, Conversions, Jobs, Leases, Outbox, Payments, Queue, Records, Stores, Tokens, Watch
+-- Uses: Accounts, Batches, Budgets, Conversions, Jobs, Leases, Outbox, Payments, Queue, Records, Shares, Stores,
+-- Uses: Tenants, Tokens, Watch
 
 local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
 
@@ -17,8 +18,7 @@ function Flow.withdraw(job)
   elseif job.status == 'running' then
     Watch.remove(job)
   else
-    call('ZREM', under(job.account, 'window'), job.id)
-    call('ZREM', under(job.account, 'ready'), job.id)
+    Shares.leave_window(job)
   end
 end
 
@@ -67,7 +67,7 @@ function Flow.finish(job, status, error)
   leave(job)
   Jobs.clear_trouble(job)
   Jobs.set_status(job, status)
-  job.error, job.ended, job.step, job.paused, job.store = error, now, nil, nil, nil
+  job.error, job.ended, job.step, job.paused, job.store, job.rank = error, now, nil, nil, nil, nil
   call('ZREM', under(job.account, 'deadlines'), job.id)
   if call('HGET', 'places', job.place) == job.id then call('HDEL', 'places', job.place) end
   Budgets.settle(job)
@@ -80,17 +80,12 @@ function Flow.finish(job, status, error)
   Records.retire('job:' .. job.id)
 end
 
-local function enter_window(job)
-  call('ZADD', under(job.account, 'window'), job.priority, job.id)
-  if job.status == 'ready' then call('ZADD', under(job.account, 'ready'), job.rank, job.id) end
-end
-
 local function resolve_doubt(job, conversion)
   conversion.leader = job.id
   Jobs.set_status(job, 'ready')
   if Tokens.is_held_by(conversion) then return Leases.schedule(job, 'launch') end
   Leases.schedule(job, 'launch', DOUBT_CHECK)
-  if Jobs.may_launch(job) then enter_window(job) end
+  if Jobs.may_launch(job) then Queue.enter_window(job) end
 end
 
 local function follow(job, conversion)
@@ -100,10 +95,7 @@ local function follow(job, conversion)
   call('SADD', followers, job.id)
   -- One script advances all of them at each change, so a lane of identical files must not let in its whole backlog.
   if call('SCARD', followers) > MANY_FOLLOWERS then Queue.count_as_snoozed(job) end
-  if leader.rank and job.rank < leader.rank then
-    leader.rank = job.rank
-    call('ZADD', under(job.account, 'ready'), 'XX', leader.rank, leader.id)
-  end
+  Shares.lift(leader, job.priority)
 end
 
 local function prepare(job, conversion)
@@ -116,10 +108,11 @@ local function prepare(job, conversion)
   if not Jobs.may_proceed(job) then return Flow.requeue(job) end
   if not may_lead then return follow(job, conversion) end
   if not Jobs.may_pay(job) then return Flow.finish(job, 'failed', Jobs.expired(job)) end
+  if not Tenants.may_stage(job.account, job.tenant_id, conversion.id) then return Flow.requeue(job) end
   conversion.leader = job.id
   Tokens.release(conversion)
   Jobs.set_status(job, conversion.state == 'uploaded' and 'ready' or 'staging')
-  enter_window(job)
+  Queue.enter_window(job)
   if conversion.state == 'uploaded' then
     job.step = 'launch'
   else
@@ -168,7 +161,7 @@ local NEXT = {
 function Flow.advance(job)
   Flow.withdraw(job)
   local conversion = join(job)
-  job.remote_id, job.rank = conversion.remote_id, job.rank or Queue.next_rank(job)
+  job.remote_id = conversion.remote_id
   if Conversions.is_launched(conversion) then Payments.bill(job, conversion) end
   NEXT[conversion.state](job, conversion)
 end

@@ -4,7 +4,7 @@
 --   migration              record: how far the change from an older format has come
 --   id                     a random name, which the ledger's uploads carry in the store
 --   epoch                  record: the run of Redis in which no write has been lost
---   sequence               counter: orders jobs, batches, payments and lanes
+--   sequence               counter: orders jobs, batches and payments
 --   job:ID                 record: what a caller asked for, and how far it has come
 --   places                 hash, destination -> the unfinished job that has reserved it
 --   batches                zset of batch ids, by sequence
@@ -15,6 +15,7 @@
 --   batch:ID:ended         list: its jobs, in the order in which they ended
 --   idle_batches           zset of batches that are unsealed or added no job, by their last change
 --   budgets, budget:NAME   set of names; record
+--   tenant:ID              record: a tenant's name and limits, and its pages this month
 --   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
 --   stores                 record: what each worker's store holds, and whether it can take more
 --   store_changes          counter: rises whenever a store is worth measuring again
@@ -34,11 +35,16 @@
 --   conversion:ID          record: what the service is paid for
 --   followers:ID           set: jobs that wait on the job that leads that conversion
 --   found                  hash, conversion id -> the task that the last reconciling found
---   lanes:OWNER            zset of open lanes, by priority and then in rotation
---   lane:LANE              zset of queued job ids, by sequence
---   resting:LANE           set: the lane's unlaunched jobs that are snoozed
---   window                 zset: jobs being staged or ready, by priority
---   ready                  zset: uploaded jobs that want a token, by rank
+--   shares:OWNER           zset of the shares that have a job to offer, by its tag; see shares.lua
+--   share:SHARE            record: one tenant's waiting work of one priority
+--   share:SHARE:lanes      zset of its open lanes, by the rank of each one's next job
+--   capped                 set: the shares whose tenants have reached max_running
+--   queue:LANE             zset of queued jobs, by rank and then by sequence; see queue.lua
+--   queue:LANE:longest     zset: the same jobs, if they are a batch's, the longest first
+--   queue:LANE:batch       record: their pages, and how far the batch has come
+--   queue:LANE:snoozed     set: the lane's unlaunched jobs that are snoozed
+--   window                 zset: jobs being staged or ready, by tag
+--   ready                  zset: uploaded jobs that want a token, by tag
 --   tokens                 set: the conversions that hold a slot
 --   released               set: tasks whose token came back since the watcher last set out
 --   running                hash, job id -> what the watcher needs to know of its task
@@ -77,7 +83,7 @@ function Records.put(name, record)
 end
 
 function Records.delete(name)
-  loaded[name] = false
+  loaded[name], as_read[name] = false, false
   call('DEL', name)
   call('ZREM', 'expiry', name)
 end

@@ -1,5 +1,5 @@
 -- Keeps the slots busy: uploads jobs ahead, and gives each free token to the next that is ready.
--- Uses: Accounts, Breaker, Flow, Jobs, Leases, Queue, Stores, Tokens, WakeUps, Watch
+-- Uses: Accounts, Breaker, Conversions, Flow, Jobs, Leases, Queue, Shares, Stores, Tenants, Tokens, WakeUps, Watch
 
 local STAGED_PER_SCRIPT = 200
 
@@ -13,11 +13,12 @@ local function grant_tokens(account)
     local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
     if not id then return end
     local job = Jobs.get(id)
-    if not Jobs.may_launch(job) then
+    if not Jobs.may_launch(job) or not (Tenants.may_launch(job) or Conversions.in_doubt_for(job)) then
       Flow.advance(job)
     elseif not Stores.have_room(account) or Breaker.holds_back(account) then
       return
     else
+      Queue.charge(job)
       Flow.withdraw(job)
       call('SADD', under(account.id, 'tokens'), job.conversion)
       Leases.schedule(job, 'launch')
@@ -25,15 +26,27 @@ local function grant_tokens(account)
   end
 end
 
--- Each priority counts only itself and those above, so that an urgent job is staged beyond a full window.
+-- The job that is furthest back in a crowded window returns to the queue. Its upload is kept.
+local function trim_window(account)
+  local excess = call('ZRANGE', under(account.id, 'window'), 4 * account.slots, -1)
+  local last = excess[1] and Jobs.get(excess[#excess])
+  if not last or not Jobs.is_staged(last) then return end
+  Flow.withdraw(last)
+  Flow.requeue(last)
+end
+
+-- Only the jobs that would go before it count, so a job that should go next is uploaded even into a full window.
 local function stage_jobs(account)
   if (account.stage_after or 0) > now then return end
+  Shares.review_caps(account)
   for _ = 1, STAGED_PER_SCRIPT do
-    local job = Queue.head(account)
+    local job, tag = Queue.head(account)
     if not job then return end
-    local ahead = call('ZCOUNT', under(account.id, 'window'), '-inf', job.priority)
+    local ahead = call('ZCOUNT', under(account.id, 'window'), '-inf', tag)
     if ahead + Tokens.taken(account) >= 2 * account.slots then return end
+    Queue.rank(job)
     Flow.advance(job)
+    trim_window(account)
   end
   WakeUps.set('dispatcher', 'backlog', now)
 end

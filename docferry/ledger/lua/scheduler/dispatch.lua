@@ -59,9 +59,19 @@ local function seems_lost(job, route)
     or tonumber(call('HGET', under(account.id, 'passed'), job.queue) or 0) > job.sent
 end
 
+-- Jobs that are being staged go last, and in their order, since the first to be uploaded takes a free slot.
+local function due_jobs()
+  local ids, tags = overdue('due'), {}
+  for place, id in ipairs(ids) do
+    tags[id] = tonumber(call('ZSCORE', under(account.id, 'window'), id)) or place - BATCH - 1
+  end
+  table.sort(ids, function(one, other) return tags[one] < tags[other] end)
+  return ids
+end
+
 local function take_messages()
   local messages = {}
-  for _, id in ipairs(overdue('due')) do
+  for _, id in ipairs(due_jobs()) do
     local job = Jobs.get(id)
     local due = tonumber(call('ZSCORE', under(account.id, 'due'), id))
     if not due or due > now then

@@ -3,7 +3,9 @@
 --
 -- In:  migrating, which lets this script past the check of the format.
 -- Out: whether there is more to do.
--- Uses: Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Payments, Records, Stores
+-- Uses: Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Payments, Queue, Records, Stores, Tokens
+
+local OBSOLETE = set_of({'undelivered', 'lanes', 'lane', 'resting'})
 
 local state = Records.get('migration')
 if not state then
@@ -84,7 +86,20 @@ local function record_payments(job, conversion)
   conversion.payer = nil
 end
 
+-- Format 1 had other lanes, and ranked jobs by their arrival alone.
+local function queue_anew(job)
+  if not job.share and job.status ~= 'queued' then job.rank = nil end
+  if job.status == 'queued' then
+    Queue.add(job)
+  elseif call('ZSCORE', under(job.account, 'window'), job.id) then
+    if not job.share then Queue.enter_window(job) end
+  elseif Jobs.is_staged(job) and job.trouble and not Tokens.is_held_by(Conversions.of(job)) then
+    Queue.count_as_snoozed(job)
+  end
+end
+
 local function migrate_job(job)
+  queue_anew(job)
   job.upload = job.source:find('/sources/' .. ('%x'):rep(32) .. '$') and true or nil
   job.restarts_when_submitted, job.receipt = nil, nil
   migrate_errors(job)
@@ -144,7 +159,7 @@ for _, key in ipairs(found[2]) do
     -- Held back for an output folder, which no longer holds anything back.
     for _, id in ipairs(call('SMEMBERS', name)) do Leases.schedule(Jobs.get(id), 'launch') end
     call('DEL', name)
-  elseif name:find('^account:[^:]+:undelivered:') then
+  elseif OBSOLETE[name:match('^account:[^:]+:(%a+):') or ''] then
     call('DEL', name)
   end
 end
