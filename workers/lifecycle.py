@@ -1,5 +1,6 @@
 """What happens as a Celery worker starts, loses a pool process, and stops."""
 
+import gc
 import logging
 import os
 import threading
@@ -76,6 +77,7 @@ def _load_before_forking(runner: Runner) -> None:
     for account in runner.accounts.values():
         runner.connect(account)
     locations.resolve("/")
+    gc.freeze()
 
 
 def _interrupt_steps(pids: list[int]) -> None:
