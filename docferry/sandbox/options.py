@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Envelope = Literal["nested", "top-level", "bare"]
+Envelope = Literal["nested", "top-level", "detail", "bare"]
 
 
 class Options(BaseModel):
@@ -18,6 +18,8 @@ class Options(BaseModel):
     slots: NonNegativeInt = 3
     credit: NonNegativeInt | None = None
     balance: NonNegativeInt | None = None
+    requests_per_second: PositiveInt | None = None
+    largest_upload: NonNegativeInt | None = None
 
     latency: NonNegativeFloat = 0
     base_seconds: NonNegativeFloat = 0.2
@@ -35,6 +37,7 @@ class Options(BaseModel):
 
     page_size: PositiveInt = 100
     list_order: Literal["newest", "oldest", "shuffled"] = "newest"
+    bare_empty_lists: bool = False
     ranges: bool = True
     error_envelope: Envelope = "nested"
 

@@ -79,6 +79,14 @@ class Remote:
         """Start another program's tasks, by default for the first key's user. They run until `finish`."""
         return list(self._ask("occupy", count=n, user=user))
 
+    def add_finished(self, n: int, user: str | None = None) -> None:
+        """Lengthen the finished list with another program's old tasks, by default for the first key's user."""
+        self._ask("add_finished", count=n, user=user)
+
+    def set_status(self, uuid: str, status: str | None) -> None:
+        """Show this status in the task's record, or with None its own again. It stays in the list that it is in."""
+        self._ask("set_status", uuid=uuid, status=status)
+
     def set_result(self, content: bytes, match: str | None = None) -> None:
         """Serve `content` as the result of the tasks that have `match` in their `input_filename`."""
         self._ask("set_result", content=base64.b64encode(content).decode(), match=match)

@@ -165,7 +165,11 @@ def test_rename_notification_observation_and_refund(sandbox, customer):
     assert "input_filename" not in customer.read(uuid).json()
     assert api.patch(f"{path}/notification", json=mail).json() == mail | {"notification_language": "en"}
     assert api.get(f"{path}/observation").json()["progress"]["pages"] == 1
-    assert api.get(f"{path}/observation?preview_limit=501").status_code == 400
+    assert api.get(f"{path}/observation?preview_limit=501").status_code == 200
+    language = {"notification_language": "de-DE"}
+    assert api.patch(f"{path}/notification", json=language).json() == mail | language
+    no_address = language | {"notification_email": None}
+    assert api.patch(f"{path}/notification", json=no_address).json() == no_address
     assert api.post(f"{path}/refund").status_code == 400
 
     sandbox.fail(uuid)

@@ -59,7 +59,12 @@ class Api:
         error: Answer = {"code": refusal.code, "message": refusal.message}
         if refusal.retryable is not None:
             error["retryable"] = refusal.retryable
-        envelopes: dict[str, Answer] = {"nested": {"error": error}, "top-level": error, "bare": {}}
+        envelopes: dict[str, Answer] = {
+            "nested": {"error": error},
+            "top-level": error,
+            "detail": {"detail": refusal.message},
+            "bare": {},
+        }
         return json_reply(envelopes[self._service.state.options.error_envelope], refusal.status)
 
     def create(self, call: Call) -> Answer:
@@ -74,7 +79,9 @@ class Api:
         size = min(query.limit, options.page_size)
         tasks, cursor = self._service.store.page(user, listing, options.list_order, size, query.cursor)
         call.entry.listed = [task.uuid for task in tasks]
-        answer: Answer = {"transforms": [task.record() for task in tasks]}
+        answer: Answer = (
+            {"transforms": [task.record() for task in tasks]} if tasks or not options.bare_empty_lists else {}
+        )
         return answer | {"next_cursor": cursor} if cursor else answer
 
     def read(self, call: Call) -> Answer:
@@ -116,7 +123,7 @@ class Api:
         task, settings = self._task(call), bodies.Notification.read(call.body)
         if task.status != "running":
             raise RequestError(400, "SANDBOX_NOT_RUNNING", "Only a running task's notification can be changed.")
-        task.notification = settings.model_dump()
+        task.notification = settings.changed(task.notification or task.parameters or {})
         self._service.store.save(task)
         return task.notification
 

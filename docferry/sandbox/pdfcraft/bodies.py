@@ -1,8 +1,9 @@
 """What the API accepts. It is stricter than the vendor may be: unknown fields are refused."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from docferry.sandbox.server.reply import RequestError
 
@@ -45,8 +46,13 @@ class Rename(Input):
 
 
 class Notification(Input):
-    notification_email: Address | None
+    notification_email: Address | None = None
     notification_language: MailLanguage = "en"
+
+    def changed(self, before: Mapping[str, str | None]) -> dict[str, str | None]:
+        """What the request leaves out stays as it was."""
+        kept = {name: before.get(name, default) for name, default in self.model_dump().items()}
+        return kept | self.model_dump(exclude_unset=True)
 
 
 class ListQuery(Input):
@@ -55,7 +61,7 @@ class ListQuery(Input):
 
 
 class ObservationQuery(Input):
-    preview_limit: int = Field(default=100, ge=1, le=500)
+    preview_limit: Annotated[int, Field(ge=1), AfterValidator(lambda limit: min(limit, 500))] = 100
     cursor: str | None = None
 
 

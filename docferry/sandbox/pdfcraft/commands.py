@@ -1,6 +1,7 @@
 """The control commands that concern PDF Craft's tasks. `Remote` describes each."""
 
 import base64
+import time
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -8,6 +9,7 @@ from docferry.sandbox.pdfcraft.links import Links
 from docferry.sandbox.pdfcraft.score import score
 from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.storage import Storage
+from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.reports import TaskReport
 from docferry.sandbox.server.control import Control
 from docferry.sandbox.server.gateway import Gateway
@@ -22,7 +24,7 @@ class Commands:
 
     def mount(self, control: Control) -> None:
         control.add(self.stats, self.tasks, self.finish, self.fail, self.cancel, self.expire)
-        control.add(self.occupy, self.set_result, self.links.expire_links)
+        control.add(self.occupy, self.add_finished, self.set_status, self.set_result, self.links.expire_links)
         control.on_clear_faults.append(self.storage.chosen_results.clear)
 
     def stats(self) -> dict[str, Any]:
@@ -49,13 +51,26 @@ class Commands:
         self.service.store.expire(self.service.get(uuid).uuid)
 
     def occupy(self, count: int, user: str | None = None) -> list[str]:
-        owner = user or next(iter(self.service.state.options.keys.values()), "sandbox")
-        return [self.service.occupy(owner).uuid for _ in range(count)]
+        return [self.service.occupy(self._owner(user)).uuid for _ in range(count)]
+
+    def add_finished(self, count: int, user: str | None = None) -> None:
+        owner, now = self._owner(user), time.time()
+        self.service.store.save_all(
+            Task(owner, "pdf", "old.pdf", status="succeeded", stranger=True, finished_at=now) for _ in range(count)
+        )
+
+    def set_status(self, uuid: str, status: str | None) -> None:
+        task = self.service.get(uuid)
+        task.shown_status = status
+        self.service.store.save(task)
 
     def set_result(self, content: str, match: str | None = None) -> None:
         path = self.service.store.scratch_path()
         path.write_bytes(base64.b64decode(content))
         self.storage.chosen_results.append((match or "", path))
+
+    def _owner(self, user: str | None) -> str:
+        return user or next(iter(self.service.state.options.keys.values()), "sandbox")
 
     def _unfinished(self, uuid: str) -> str:
         task = self.service.get(uuid)

@@ -59,6 +59,9 @@ class Storage:
         for name, value in upload_headers(task).items():
             if headers.get(name) != value:
                 raise RequestError(403, "SignatureDoesNotMatch", f"The header {name} is missing or was changed.")
+        largest = service.state.options.largest_upload
+        if largest is not None and int(headers["content-length"]) > largest:
+            raise RequestError(400, "EntityTooLarge", "Your proposed upload exceeds the maximum allowed size")
 
         scratch, digest = service.store.scratch_path(), hashlib.sha256()
         try:

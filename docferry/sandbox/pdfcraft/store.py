@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
@@ -49,6 +50,12 @@ class Store:
             " DO UPDATE SET listing = excluded.listing, expires_at = excluded.expires_at, task = excluded.task",
             (task.uuid, task.user, task.listing, task.expires_at, json.dumps(vars(task))),
         )
+
+    def save_all(self, tasks: Iterable[Task]) -> None:
+        with self._database:
+            self._database.execute("BEGIN")
+            for task in tasks:
+                self.save(task)
 
     def expire(self, uuid: str) -> None:
         if (task := self.find(uuid)) and not task.expired:

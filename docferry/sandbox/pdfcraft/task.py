@@ -14,6 +14,7 @@ class Task:
     input_filename: str | None = None
     uuid: str = field(default_factory=lambda: str(uuid4()))
     status: str = "waiting_for_upload"
+    shown_status: str | None = None
     parameters: dict[str, str] | None = None
     notification: dict[str, str | None] = field(default_factory=dict)
     error: dict[str, str] | None = None
@@ -43,7 +44,7 @@ class Task:
     def record(self) -> dict[str, Any]:
         fields = {
             "uuid": self.uuid,
-            "status": self.status,
+            "status": self.shown_status or self.status,
             "input_format": self.input_format,
             "input_filename": self.input_filename,
             "parameters": self.parameters,

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import time
+from collections import deque
 from typing import Any
 
 from docferry.sandbox.faults import EVERY_API_OPERATION, Fault
@@ -18,10 +20,19 @@ class FaultInjector:
         self._state = state
         self._dice = random.Random(state.options.seed)
         self._opened = asyncio.Event()
+        self._admitted: deque[float] = deque()
         state.on_configure.append(self._reseed)
 
     def choose(self, request: LoggedRequest, api: bool, statuses: tuple[int, ...]) -> Fault | None:
-        """The oldest injected fault that fits, or else what the dice say."""
+        """The rate limit, or the oldest injected fault that fits, or else what the dice say."""
+        if api and not self._admit():
+            return Fault(
+                operation=request.operation,
+                kind="status",
+                status=429,
+                code="SANDBOX_RATE_LIMIT",
+                message="Too many requests.",
+            )
         for fault in self.injected:
             aimed = fault.operation == request.operation or (api and fault.operation == EVERY_API_OPERATION)
             if aimed and (fault.match or "") in (request.input_filename or ""):
@@ -40,6 +51,16 @@ class FaultInjector:
         self._opened.set()
         self._opened = asyncio.Event()
         self.blocked.clear()
+
+    def _admit(self) -> bool:
+        now, most = time.monotonic(), self._state.options.requests_per_second
+        if most is None:
+            return True
+        while self._admitted and self._admitted[0] <= now - 1:
+            self._admitted.popleft()
+        if has_room := len(self._admitted) < most:
+            self._admitted.append(now)
+        return has_room
 
     def _roll(self, operation: str, api: bool, statuses: tuple[int, ...]) -> Fault | None:
         # One throw for all three, so that each rate is a share of all requests.
