@@ -1,6 +1,6 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass
 from typing import Any, Literal, Self
 
@@ -53,6 +53,21 @@ class RemoteTask:
     try_again: bool = False
     # It counts as failed only because the answer made no sense. It may be running, so a retry keeps its generation.
     inconclusive: bool = False
+    # The service's own word, if the provider doesn't know it. Such a task counts as running: it may be paid for.
+    unknown_status: str | None = None
+
+
+# A conversion's generation and task.
+Finding = tuple[int, RemoteTask]
+
+
+@dataclass(frozen=True, slots=True)
+class SurveyPage:
+    """What a page of `listed` tasks adds to the earlier pages, by conversion. The last page has no cursor."""
+
+    found: Mapping[str, Finding]
+    listed: int
+    cursor: str | None
 
 
 class TaskGone(Exception):

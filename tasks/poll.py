@@ -8,6 +8,9 @@ from docferry.tasks.step import Step
 
 def poll(step: Step) -> StepResult:
     task = step.provider.read(str(step.conversion.remote_id))
+    if task.unknown_status:
+        message = f"The service gives the task a status that docferry doesn't know: {task.unknown_status}."
+        raise Trouble(DocferryError(message, code="unknown_status", retryable=True), "job")
     if task.state == "created":
         message = "The service shows a task that it has launched as still waiting."
         raise Trouble(DocferryError(message, code="unexpected_answer", retryable=True), "job")

@@ -14,6 +14,7 @@ from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.results.destination import Destination
 from docferry.files.store import Store
 from docferry.ledger import Ledger
+from docferry.ledger.pace import SharedPace
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.account import Account
 from docferry.providers.base import Provider
@@ -51,7 +52,10 @@ class Runner:
 
     def connect(self, account: Account) -> Provider:
         return providers.connect(
-            account, self._stall_seconds, lambda status: self._answers.update([f"answers:{account.id}:{status}"])
+            account,
+            self._stall_seconds,
+            lambda status: self._answers.update([f"answers:{account.id}:{status}"]),
+            SharedPace(self.ledger.connection, account.id),
         )
 
     def enter_pool_process(self) -> None:

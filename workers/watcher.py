@@ -2,16 +2,22 @@
 
 import logging
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError, LedgerUnavailable
 from docferry.ledger.work import Watch
 from docferry.model.account import Account
+from docferry.providers.base import LostCursor, PagedSurvey
 from docferry.tasks.runner import Runner
 
 log = logging.getLogger("docferry.worker")
+
+# Reconciling makes way for a watch this often.
+_SURVEY_SECONDS = 2
 
 
 class Watcher:
@@ -30,7 +36,7 @@ class Watcher:
         threading.Thread(target=self._run, args=(account, watch), name="watcher", daemon=True).start()
 
     def _run(self, account: Account, watch: Watch) -> None:
-        result: Mapping[str, str] | Trouble
+        result: Mapping[str, str] | Trouble | None
         try:
             result = self._look(account, watch)
         except Trouble as trouble:
@@ -44,14 +50,36 @@ class Watcher:
         with suppress(LedgerUnavailable):
             self.ledger.work.watch_done(account, self._id, watch, result)
 
-    def _look(self, account: Account, watch: Watch) -> Mapping[str, str]:
+    def _look(self, account: Account, watch: Watch) -> Mapping[str, str] | None:
         provider = self._runner.provider(account)
         if watch.kind != "reconcile":
             return provider.running(list(watch.running))
         if watch.restarted and watch.epoch != self._log_rewritten_in:
             self._log_rewritten_in = watch.epoch
             self.ledger.connection.rewrite_log()
-        found, running = provider.survey()
+        if not isinstance(provider, PagedSurvey):
+            found, running = provider.survey()
+        elif self._read_lists(provider, account, watch):
+            found, running = self.ledger.work.findings(account), provider.running(list(watch.running))
+        else:
+            return None
         self.ledger.work.restore(account, watch, found)
         log.info("Checked account %s against the service's lists: %d known conversions.", account.name, len(found))
         return running
+
+    def _read_lists(self, provider: PagedSurvey, account: Account, watch: Watch) -> bool:
+        """Goes on for a while from the last page that the ledger has. Returns whether the lists have ended."""
+        work, until = self.ledger.work, time.monotonic() + _SURVEY_SECONDS
+        pages, cursor = (watch.survey.pages, watch.survey.cursor) if watch.survey else (0, None)
+        while cursor or not pages:
+            if time.monotonic() > until:
+                return False
+            try:
+                page = provider.survey_page(cursor, partial(work.findings, account) if pages else lambda among: {})
+            except LostCursor:
+                work.forget_pages(account, self._id, watch)
+                raise
+            pages, cursor = pages + 1, page.cursor
+            if not work.keep_page(account, self._id, watch, pages, page):
+                return False
+        return True

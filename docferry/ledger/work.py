@@ -1,17 +1,18 @@
 """What workers do to the ledger: take due work, hold a lease for a step, and record how the step went."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from threading import Event
 from typing import Any, Literal
 
-from docferry.conversion import Conversion, Proof, RemoteTask, Trouble
+from docferry.conversion import Conversion, Finding, Proof, RemoteTask, SurveyPage, Trouble
 from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
-from docferry.model.records import Many
+from docferry.model.records import Many, Survey
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,8 @@ class Watch:
     # The ledger holds writes from before this run of Redis.
     restarted: bool
     running: Many[str]
+    # Where reconciling goes on from.
+    survey: Survey | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,7 +171,27 @@ class Work:
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
         self._connection.run("steps/crashed", job=job, fence=fence, step=step, cause=cause)
 
-    def restore(self, account: Account, watch: Watch, found: Mapping[str, tuple[int, RemoteTask]]) -> None:
+    def keep_page(self, account: Account, worker_id: str, watch: Watch, number: int, page: SurveyPage) -> bool:
+        """Returns whether the caller is still the one to read the lists."""
+        found = {name: json.dumps([generation, asdict(task)]) for name, (generation, task) in page.found.items()}
+        details = {"number": number, "found": found, "listed": page.listed, "cursor": page.cursor}
+        return bool(self._as_watcher("survey_page", account, worker_id, watch, **details))
+
+    def forget_pages(self, account: Account, worker_id: str, watch: Watch) -> None:
+        self._as_watcher("survey_page", account, worker_id, watch, lost=True)
+
+    def findings(self, account: Account, among: Sequence[str] | None = None) -> dict[str, Finding]:
+        """What the kept pages show of these conversions, or of all."""
+        key = f"{self._connection.prefix}account:{account.id}:surveyed"
+        with self._connection.redis() as client:
+            if among is None:
+                texts = dict(client.hscan_iter(key, count=CHUNK))
+            else:
+                texts = dict(zip(among, client.hmget(key, among) if among else (), strict=True))
+        stored = {name: json.loads(text) for name, text in texts.items() if text}
+        return {name: (generation, RemoteTask(**task)) for name, (generation, task) in stored.items()}
+
+    def restore(self, account: Account, watch: Watch, found: Mapping[str, Finding]) -> None:
         """Brings the ledger up to what the service's lists show: for each conversion, its generation and task."""
         tasks = (
             (name, {**asdict(task), "generation": generation, "key": account.key_fingerprint})
@@ -181,12 +204,20 @@ class Work:
         while after is not False:
             after = self._connection.run("scheduler/adopt_queued", account=account.id, after=after)
 
-    def watch_done(self, account: Account, worker_id: str, watch: Watch, result: Mapping[str, str] | Trouble) -> None:
-        outcome = {"failure": result.to_stored()} if isinstance(result, Trouble) else {"running": dict(result)}
+    def watch_done(
+        self, account: Account, worker_id: str, watch: Watch, result: Mapping[str, str] | Trouble | None
+    ) -> None:
+        """`result` is what runs, or why that isn't known, or None from reconciling that has more to read."""
+        if isinstance(result, Trouble):
+            self._as_watcher("watch_done", account, worker_id, watch, failure=result.to_stored())
+        else:
+            self._as_watcher("watch_done", account, worker_id, watch, running=None if result is None else dict(result))
+
+    def _as_watcher(self, script: str, account: Account, worker_id: str, watch: Watch, **details: Any) -> Any:
         brief = {"kind": watch.kind, "at": watch.at, "epoch": watch.epoch}
         key = account.key_fingerprint
-        self._connection.run(
-            "scheduler/watch_done", account=account.id, worker=worker_id, key=key, watch=brief, **outcome
+        return self._connection.run(
+            f"scheduler/{script}", account=account.id, worker=worker_id, key=key, watch=brief, **details
         )
 
     def count(self, amounts: Mapping[str, int]) -> None:

@@ -15,8 +15,11 @@ from docferry.wording import COMMAND_LINE, Remedy, Wording
 
 # Work that has stood still for this many seconds is reported, whatever the cause.
 STANDSTILL = 45
-# These can hold while other work goes on.
-PARTIAL = ("some_keys_refused", "jobs_in_trouble")
+# These can hold while other work goes on. The harmless ones are never a stall by themselves.
+HARMLESS = ("some_keys_refused", "reconciling")
+PARTIAL = (*HARMLESS, "jobs_in_trouble")
+# Reconciling that is over within this many seconds isn't worth a word.
+BRIEF_SURVEY = 2
 
 
 class Cause:
@@ -73,6 +76,10 @@ class Diagnosis:
             yield Cause("no_worker", "No worker is alive for this account.", f"Run `docferry worker{self._flag}`.")
             return
         yield from self._service_causes()
+        if (survey := self._overview.survey) and self._now - survey.since >= BRIEF_SURVEY * 1000:
+            read = f"{counted(survey.listed, 'task')} read in {duration((self._now - survey.since) / 1000)}"
+            message = f"Reconciling the ledger with the service's lists, so that nothing is paid for twice: {read}."
+            yield Cause("reconciling", message, "Launches begin when it ends.")
         yield from self._store_causes()
         yield from self._slot_causes()
         if self._overview.troubled and (trouble := (job := self._overview.troubled[0]).trouble):

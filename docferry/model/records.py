@@ -98,6 +98,19 @@ class FailingTasks:
 
 
 @dataclass(frozen=True, slots=True)
+class Survey:
+    """How far reconciling has read the service's lists."""
+
+    epoch: str
+    key: str  # The fingerprint of the API key that reads them.
+    since: int
+    pages: int
+    listed: int  # The tasks on those pages.
+    furthest: int  # The most pages that any try has read.
+    cursor: str | None = None  # None before the first page and after the last.
+
+
+@dataclass(frozen=True, slots=True)
 class AccountRecord:
     id: str
     name: str
@@ -109,6 +122,7 @@ class AccountRecord:
     paused: int | None = None
     no_credit: Restriction | None = None
     held: Restriction | None = None  # A rate limit.
+    pace: Mapping[str, float] | None = None  # See lua/lib/pace.lua.
     full: Mapping[str, int] | None = None  # A launch was refused for want of a slot.
     setbacks: int = 0  # Jobs that the service has failed in a row, and
     stage_after: int | None = None  # when the next may join them.
@@ -117,10 +131,12 @@ class AccountRecord:
     quiet_since: int | None = None  # See lua/lib/progress.lua.
     served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
     trusted: str | None = None  # The epoch in which it was last reconciled.
+    survey: Survey | None = None
     sampled: int | None = None
 
     # The watcher's lease and failures, and its plan.
     duty: Mapping[str, Any] | None = None
+    last_duty: str | None = None
     duty_trouble: StoredError | None = None
     duty_failures: int = 0
     duty_after: int | None = None
@@ -156,6 +172,7 @@ class AccountOverview:
     history: Many[list[int]]
     oldest_queued: JobRecord | None = None
     slowest: JobSince | None = None
+    survey: Survey | None = None  # While reconciling is under way.
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from docferry.model.causes import PARTIAL, STANDSTILL, Cause, Diagnosis, Slot
+from docferry.model.causes import HARMLESS, PARTIAL, STANDSTILL, Cause, Diagnosis, Slot
 from docferry.model.job import ANYONE, UNFINISHED, Status
 from docferry.model.records import AccountOverview, JobSince, StoreRecord
 from docferry.model.reports import StatusReport
@@ -42,7 +42,7 @@ class AccountStatus:
     def stalled(self) -> bool:
         """Whether there is work, and a cause that keeps it from finishing."""
         moving = self.counts["running"] + self.counts["downloading"] > self.troubled_count and self.quiet < STANDSTILL
-        harmless = PARTIAL if moving else ("some_keys_refused",)
+        harmless = PARTIAL if moving else HARMLESS
         return self.unfinished > 0 and any(cause.code not in harmless for cause in self.causes)
 
     def serves_anyone(self) -> bool:

@@ -8,7 +8,7 @@ from docferry.conversion import TaskGone, Trouble
 from docferry.errors import ConfigurationError, DocferryError
 from docferry.model.account import Account
 from docferry.providers.base import Provider
-from docferry.providers.http import Http
+from docferry.providers.http import Http, Pace
 from docferry.providers.pdfcraft.provider import PdfCraft
 from docferry.providers.refabric import Refabric
 from docferry.settings import Settings
@@ -16,7 +16,12 @@ from docferry.settings import Settings
 PROVIDERS: dict[str, Callable[[Account, Http], Provider]] = {"pdfcraft": PdfCraft, "refabric": Refabric}
 
 
-def connect(account: Account, stall_seconds: float, on_answer: Callable[[str], None] = lambda status: None) -> Provider:
+def connect(
+    account: Account,
+    stall_seconds: float,
+    on_answer: Callable[[str], None] = lambda status: None,
+    pace: Pace | None = None,
+) -> Provider:
     """Connections don't survive a fork, so call this in the process that will use the provider."""
     choices = f"Account {account.name}'s provider must be {', '.join(PROVIDERS)}, or your own as module:Class"
     if account.provider not in PROVIDERS and ":" not in account.provider:
@@ -25,7 +30,7 @@ def connect(account: Account, stall_seconds: float, on_answer: Callable[[str], N
         provider_class = PROVIDERS.get(account.provider) or resolve_name(account.provider)
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigurationError(f"{choices}: {error}.") from None
-    return provider_class(account, Http(account, stall_seconds, on_answer))
+    return provider_class(account, Http(account, stall_seconds, on_answer, pace))
 
 
 def observe(settings: Settings, account_id: str, remote_id: str) -> Mapping[str, Any]:

@@ -1,14 +1,16 @@
 """What the five steps need of a service."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
-from docferry.conversion import Conversion, RemoteTask
+from docferry.conversion import Conversion, Finding, RemoteTask, SurveyPage, Trouble
 from docferry.model.accepts import ANYTHING, TASKS, Accepts
 from docferry.model.job import ErrorShape, JobRecord
 
 # Reads the job's source from its start, anew on each call.
 SourceReader = Callable[[], Iterator[bytes]]
+# What the earlier pages of a survey have shown of these conversions.
+EarlierFindings = Callable[[Sequence[str]], Mapping[str, Finding]]
 
 
 class Provider(Protocol):
@@ -44,6 +46,18 @@ class Provider(Protocol):
 
     def observe(self, remote_id: str) -> Mapping[str, Any]:
         """The service's own account of a running task's progress, for people to read."""
+
+
+@runtime_checkable
+class PagedSurvey(Protocol):
+    """A provider with long lists adds this. Workers then call it in place of `survey`, and keep each page."""
+
+    def survey_page(self, cursor: str | None, earlier: EarlierFindings) -> SurveyPage:
+        """The first page, or the one after `cursor`, which may come from another worker. Its findings are kept."""
+
+
+class LostCursor(Trouble):
+    """A list can't be read any further from this cursor, so its reader must start again."""
 
 
 class DirectProvider(Provider):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from importlib.metadata import version
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -81,8 +81,20 @@ def unexpected_answer(what: str) -> Trouble:
     return Trouble(DocferryError(message, code="unexpected_answer", retryable=True), "service")
 
 
+class Pace(Protocol):
+    """What all workers share of an account's rate limit."""
+
+    def wait_for_turn(self) -> None:
+        """Raises Trouble during a pause that the service has asked for."""
+
+    def slow_down(self, trouble: Trouble) -> None: ...
+
+
 class Http:
-    def __init__(self, account: Account, stall_seconds: float, on_answer: Callable[[str], None]) -> None:
+    def __init__(
+        self, account: Account, stall_seconds: float, on_answer: Callable[[str], None], pace: Pace | None = None
+    ) -> None:
+        self._pace = pace
         self._account = account
         self._on_answer = on_answer
         self._host = urlsplit(account.base_url).hostname
@@ -103,6 +115,8 @@ class Http:
     ) -> httpx.Response:
         """One try. `body` is bytes, or sent as JSON. No redirect is followed: only this host gets the API key."""
         content, as_json = (body, None) if isinstance(body, bytes) else (None, body)
+        if self._pace:
+            self._pace.wait_for_turn()
         try:
             response = self._api.request(
                 method, self._account.base_url + path, headers=headers, content=content, json=as_json, params=query
@@ -112,7 +126,10 @@ class Http:
             raise network_trouble(str(self._host), error, "service") from None
         self._on_answer(str(response.status_code))
         if not response.is_success:
-            raise self._classify(response)
+            trouble = self._classify(response)
+            if self._pace and trouble.retry_after:
+                self._pace.slow_down(trouble)
+            raise trouble
         return response
 
     def scrub(self, text: object) -> str:
@@ -178,5 +195,26 @@ def _error_object(response: httpx.Response) -> dict[str, Any]:
         return {}
     inner = body.get("error")
     if isinstance(inner, str):
-        return {"message": inner} | body
-    return body | inner if isinstance(inner, dict) else body
+        body = {"message": inner} | body
+    return _with_detail(body | inner if isinstance(inner, dict) else body)
+
+
+def _with_detail(said: dict[str, Any]) -> dict[str, Any]:
+    """A `detail` is an error object, a message, or a list of the request's faults."""
+    detail = said.get("detail")
+    if isinstance(detail, dict) and detail.keys() & {"code", "message"}:
+        said, detail = detail | said, detail.get("message")
+    if not detail:
+        return said
+    words = "; ".join(map(_fault_in_words, detail if isinstance(detail, list) else [detail]))
+    message = said.get("message")
+    return said | {"message": f"{message} ({words})" if message and message != words else words}
+
+
+def _fault_in_words(fault: Any) -> str:
+    match fault:
+        case {"loc": list(place), "msg": message}:
+            return f"{'.'.join(map(str, place))}: {message}"
+        case {"msg": message} | {"message": message}:
+            return str(message)
+    return str(fault)

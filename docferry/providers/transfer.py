@@ -21,7 +21,7 @@ def put(client: httpx.Client, url: str, headers: Mapping[str, str], size: int, c
     sized.setdefault("Content-Length", str(size))
     with _reaching_storage():
         response = client.put(url, headers=sized, content=chunks)
-    if response.status_code == 413:
+    if response.status_code == 413 or (response.is_client_error and "<Code>EntityTooLarge</Code>" in response.text):
         raise Trouble(DocferryError("The service refused the file as too large.", code="source_too_large"), "final")
     _check(response)
     return "ETag" in response.headers and not response.content

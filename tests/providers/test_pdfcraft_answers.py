@@ -10,6 +10,8 @@ import pytest
 
 from docferry.conversion import TaskGone, Trouble
 from docferry.model.parameters import Parameters
+from docferry.providers.base import LostCursor
+from docferry.sandbox import Sandbox
 from docferry.sandbox.samples import make_pdf
 from tests.providers.direct import connect, job_record, new_conversion, serving, trouble_of
 from tests.support.processes import free_port
@@ -108,7 +110,7 @@ def test_only_a_request_that_was_never_sent_counts_as_refused(sandbox, provider)
     assert trouble_of(nobody.create, JOB, new_conversion()).refused
 
 
-@pytest.mark.parametrize("envelope", ["nested", "top-level", "bare"])
+@pytest.mark.parametrize("envelope", ["nested", "top-level", "detail", "bare"])
 def test_the_cap_a_second_launch_and_expiry_are_understood_in_each_envelope(sandbox, provider, envelope):
     sandbox.configure(error_envelope=envelope, slots=1)
     first, second = uploaded(provider), uploaded(provider)
@@ -150,6 +152,92 @@ def test_a_404_proves_nothing_while_the_task_is_listed_or_the_lists_fail_too(san
     sandbox.inject(operation, "status", times=None, status=404, body=body, retryable=False)
 
     assert trouble_of(provider.read, remote_id).scope == "service"
+
+
+def list_requests(sandbox):
+    return sum(count for name, count in sandbox.stats().requests.items() if name.startswith("list_"))
+
+
+def test_a_404_among_50000_finished_tasks_takes_four_list_requests_and_is_still_doubted(tmp_path):
+    with Sandbox(tmp_path, convert=False, hold=True) as sandbox:
+        provider = connect(sandbox.base_url, sandbox.api_key)
+        expired, buried = launched(provider), launched(provider)
+        sandbox.finish()
+        sandbox.expire(expired)
+        sandbox.add_finished(50_000)
+
+        with pytest.raises(TaskGone):
+            provider.read(expired)
+        assert list_requests(sandbox) == 4
+
+        # One route fails for all tasks; one route for this task alone; every route about a task, but not the lists.
+        for operations, match in ((["read"], None), (["read"], "book"), (["read", "observation"], None)):
+            for operation in operations:
+                sandbox.inject(operation, "status", times=None, match=match, status=404, body="json")
+            assert trouble_of(provider.read, buried).scope == "service"
+            sandbox.clear_faults()
+        # A read that stays in doubt is tried three times.
+        assert list_requests(sandbox) == 4 + 3 * 3 * 4
+
+
+def test_an_empty_list_sent_as_an_empty_object_is_read_but_proves_no_404(sandbox, provider):
+    sandbox.configure(bare_empty_lists=True)
+    assert (provider.survey(), provider.find(new_conversion())) == (({}, {}), None)
+
+    with serving(lambda request: (200, {}) if "/?" in request.path else (404, {})) as proxy:
+        assert trouble_of(connect(proxy, KEY).read, "task").scope == "service"
+
+    sandbox.expire(remote_id := launched(provider))
+    for _ in range(2):
+        with pytest.raises(TaskGone):
+            provider.read(remote_id)
+    ours = [task for task in sandbox.tasks() if task.user == sandbox.api_key and task.uuid != remote_id]
+    assert [(task.input_filename, task.status) for task in ours] == [("docferry-check.pdf", "waiting_for_upload")]
+
+
+def test_a_long_search_goes_on_from_its_cursor_after_a_429(sandbox, provider):
+    oldest, *_ = [created(provider) for _ in range(8)]
+    sandbox.configure(page_size=1, requests_per_second=3)
+    before = len(sandbox.requests("list_waiting"))
+
+    assert provider.find(oldest) == oldest.remote_id
+
+    statuses = [request.status for request in sandbox.requests("list_waiting")[before:]]
+    assert (statuses.count(200), 429 in statuses) == (8, True)
+
+
+def test_a_list_that_goes_round_in_a_wide_circle_is_given_up():
+    def answer(request):
+        return 200, {"transforms": [], "next_cursor": str((int(request.path.rpartition("=")[2]) + 1) % 7)}
+
+    with serving(answer) as url:
+        assert isinstance(trouble_of(connect(url, KEY).survey), LostCursor)
+
+
+def test_a_file_that_storage_finds_too_large_is_sent_once(sandbox, provider):
+    sandbox.configure(largest_upload=len(PDF) - 1)
+
+    trouble = trouble_of(provider.upload, JOB, conversion := created(provider), source)
+
+    assert (trouble.scope, trouble.error.code) == ("final", "source_too_large")
+    assert [request.status for request in requests_about(sandbox, "upload", conversion.remote_id)] == [400]
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "message"),
+    [
+        ({"detail": f"No plan for {KEY}"}, "http_422", "No plan for [key]"),
+        ({"detail": {"code": "PLAN", "message": "No plan"}}, "PLAN", "No plan"),
+        ({"detail": [{"loc": ["body", "name"], "msg": "Too long"}, "Odd"]}, "http_422", "body.name: Too long; Odd"),
+        ({"error": {"code": "PLAN", "message": "No plan", "detail": "It ended"}}, "PLAN", "No plan (It ended)"),
+        ({"error": "No plan", "detail": {"pages": 9}}, "http_422", "No plan ({'pages': 9})"),
+    ],
+)
+def test_an_errors_detail_is_passed_on(body, code, message):
+    with serving(lambda request: (422, body)) as url:
+        error = trouble_of(connect(url, KEY).create, JOB, new_conversion()).error
+
+    assert (error.code, error.message) == (code, message)
 
 
 def test_a_wrong_base_url_is_named_whatever_code_its_404_has():

@@ -1,23 +1,25 @@
 """PDF Craft's requests, and how to recover when one is in doubt."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from docferry.conversion import Conversion, RemoteTask, TaskGone, Trouble
+from docferry.conversion import Conversion, Finding, RemoteTask, SurveyPage, TaskGone, Trouble
 from docferry.errors import DocferryError
 from docferry.model.accepts import DOCUMENTS
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers import transfer
-from docferry.providers.base import SourceReader
+from docferry.providers.base import EarlierFindings, SourceReader
 from docferry.providers.http import Http, HttpTrouble, json_object, quick_tries, unexpected_answer
 from docferry.providers.pdfcraft import wire
+from docferry.providers.pdfcraft.lists import Lists, Position
 
 _LISTS = (wire.WAITING, wire.RUNNING, wire.FINISHED)  # The way that tasks move, so that none overtakes the reader.
 _PREFERENCE = ("created", "failed", "running", "succeeded")
+_PAGES_FOR_A_404 = 2
 
 
 class PdfCraft:
@@ -26,15 +28,20 @@ class PdfCraft:
     def __init__(self, account: Account, http: Http) -> None:
         self._http = http
         self._headers = {"Authorization": f"Bearer {account.api_key}", "Accept": "application/json"}
+        self._lists = Lists(http, self._headers)
 
     def create(self, job: JobRecord, conversion: Conversion) -> str:
-        body = {"input_format": job.format, "input_filename": wire.tagged_name(job, conversion)}
+        return self._create(job.format, wire.tagged_name(job, conversion))
+
+    def _create(self, input_format: str, name: str) -> str:
+        body = {"input_format": input_format, "input_filename": name}
         return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body))).remote_id
 
     def find(self, conversion: Conversion) -> str | None:
         tag = (conversion.id, conversion.generation)
-        matches = (record for record in self._list(wire.WAITING) if wire.tag_of(record) == tag)
-        return next((self._task(record).remote_id for record in matches), None)
+        return next(
+            (record["uuid"] for record in self._lists.records(wire.WAITING) if wire.tag_of(record) == tag), None
+        )
 
     def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
         remote_id = str(conversion.remote_id)
@@ -112,24 +119,30 @@ class PdfCraft:
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
-        return {record["uuid"]: self._name(record) for record in self._list(wire.RUNNING, retry=False)}
+        return {record["uuid"]: self._name(record) for record in self._lists.records(wire.RUNNING, retry=False)}
 
-    def survey(self) -> tuple[Mapping[str, tuple[int, RemoteTask]], Mapping[str, str]]:
-        best: dict[str, tuple[int, RemoteTask]] = {}
-        running: dict[str, str] = {}
-        for name in _LISTS:
-            for record in self._list(name):
-                if name == wire.RUNNING:
-                    running[record["uuid"]] = self._name(record)
-                elif name == wire.FINISHED:
-                    running.pop(record["uuid"], None)
-                if tag := wire.tag_of(record):
-                    found = (tag[1], self._task(record))
-                    if tag[0] not in best or self._outranks(found, best[tag[0]]):
-                        best[tag[0]] = found
-        return best, running
+    def survey(self) -> tuple[Mapping[str, Finding], Mapping[str, str]]:
+        found: dict[str, Finding] = {}
+        cursor = None
+        while True:
+            page = self.survey_page(cursor, lambda among: found)
+            found.update(page.found)
+            if not (cursor := page.cursor):
+                return found, self.running(())
 
-    def _outranks(self, found: tuple[int, RemoteTask], known: tuple[int, RemoteTask]) -> bool:
+    def survey_page(self, cursor: str | None, earlier: EarlierFindings) -> SurveyPage:
+        position = Position.load(cursor) if cursor else Position(_LISTS[0])
+        page = quick_tries(partial(self._lists.page, position))
+        ours = [(tag, record) for record in page.records if (tag := wire.tag_of(record))]
+        best = dict(earlier([conversion for (conversion, _), _ in ours]))
+        for (conversion, generation), record in ours:
+            found = (generation, wire.listed_task(record, position.name, self._http.scrub))
+            if conversion not in best or self._outranks(found, best[conversion]):
+                best[conversion] = found
+        following = page.following or next(map(Position, _LISTS[_LISTS.index(position.name) + 1 :]), None)
+        return SurveyPage(best, len(page.records), following.dump() if following else None)
+
+    def _outranks(self, found: Finding, known: Finding) -> bool:
         (generation, task), (known_generation, known_task) = found, known
         if generation != known_generation:
             return generation > known_generation
@@ -146,7 +159,7 @@ class PdfCraft:
     def refund(self, remote_id: str) -> None:
         # The answer's shape is unknown, so the record is what counts.
         if self.read(remote_id).refund == "available":
-            self._http.request("POST", f"/transforms/{quote(remote_id, safe='')}/refund", self._headers)
+            self._http.request("POST", f"{_path(remote_id)}/refund", self._headers)
             if self.read(remote_id).refund == "available":
                 raise Trouble(DocferryError("The refund isn't on the task's record yet.", retryable=True), "job")
 
@@ -154,58 +167,58 @@ class PdfCraft:
         return dict(self._http.redact(self._about(remote_id, "GET", "/observation")))
 
     def _about(self, remote_id: str, method: str, action: str = "", body: Any = None) -> dict[str, Any]:
-        path = f"/transforms/{quote(remote_id, safe='')}"
         try:
-            return json_object(self._http.request(method, path + action, self._headers, body=body))
+            return json_object(self._http.request(method, _path(remote_id) + action, self._headers, body=body))
         except HttpTrouble as answer:
             if answer.status != 404:
                 raise
-            if self._is_gone(remote_id, path):
-                raise TaskGone from None
+            try:
+                if self._is_gone(remote_id):
+                    raise TaskGone from None
+            except Trouble as trouble:
+                if trouble.concerns_account:
+                    raise
             raise answer.with_scope("service") from None
 
-    def _is_gone(self, remote_id: str, path: str) -> bool:
+    def _is_gone(self, remote_id: str) -> bool:
         """A proxy or a wrong URL can answer 404 too. Only the real API can also list its tasks without this one."""
-        unlisted = False
-        try:
-            if unlisted := not any(record["uuid"] == remote_id for name in _LISTS for record in self._list(name)):
-                # Paging can miss a task while others leave the lists, so the task itself has the last word.
-                self._http.request("GET", path, self._headers)
-        except Trouble as trouble:
-            if trouble.concerns_account:
-                raise
-            return unlisted and isinstance(trouble, HttpTrouble) and trouble.status == 404
-        return False
+        witness, seen_all = None, True
+        for name in _LISTS:
+            for number, page in enumerate(self._lists.pages(name), 1):
+                listed = [record["uuid"] for record in page.records]
+                if remote_id in listed:
+                    return False
+                witness = listed[-1] if listed else witness
+                cut_short = name != wire.RUNNING and number >= _PAGES_FOR_A_404 and page.following is not None
+                seen_all = seen_all and not cut_short and not page.bare
+                if cut_short:
+                    break
+        # Paging can miss a task while others leave the lists, so the task itself has the last word.
+        return (seen_all or self._is_alone_in_missing(remote_id, witness)) and self._answers_404(_path(remote_id))
 
-    def _list(self, name: str, retry: bool = True) -> Iterator[dict[str, Any]]:
-        query: dict[str, Any] = {"limit": 100}
-        seen: set[tuple[str, ...]] = set()
-        while True:
-            read_page = partial(self._page, name, query)
-            page = quick_tries(read_page) if retry else read_page()
-            yield from page["transforms"]
-            if not page.get("next_cursor"):
-                return
-            mark = (str(page["next_cursor"]), *(record["uuid"] for record in page["transforms"]))
-            if mark in seen:
-                raise unexpected_answer("a list that ends")
-            seen.add(mark)
-            query["cursor"] = page["next_cursor"]
+    def _is_alone_in_missing(self, remote_id: str, witness: str | None) -> bool:
+        """For lists that are too long to read, or prove nothing: a second route lacks it, and another task reads."""
+        if not self._answers_404(f"{_path(remote_id)}/observation"):
+            return False
+        # An empty task is free, and is listed for the next look.
+        witness = witness or self._create("pdf", "docferry-check.pdf")
+        return json_object(self._http.request("GET", _path(witness), self._headers)).get("uuid") == witness
 
-    def _page(self, name: str, query: Mapping[str, Any]) -> dict[str, Any]:
+    def _answers_404(self, path: str) -> bool:
         try:
-            page = json_object(self._http.request("GET", f"/transforms/{name}/", self._headers, query=query))
+            self._http.request("GET", path, self._headers)
         except HttpTrouble as answer:
-            # No job is at fault, so none may fail. Lists always exist, so a 404 is a proxy's or a wrong base URL's.
-            scope = "service" if answer.scope == "final" else answer.scope
-            raise answer.with_scope(scope, "http_404" if answer.status == 404 else None) from None
-        records = page.get("transforms")
-        if not isinstance(records, list) or not all(map(wire.is_record, records)):
-            raise unexpected_answer("a list of tasks")
-        return page
+            if answer.status != 404:
+                raise
+            return True
+        return False
 
     def _name(self, record: dict[str, Any]) -> str:
         return self._http.scrub(record.get("input_filename") or "")
 
     def _task(self, record: Any) -> RemoteTask:
         return wire.task_of(record, self._http.scrub)
+
+
+def _path(remote_id: str) -> str:
+    return f"/transforms/{quote(remote_id, safe='')}"

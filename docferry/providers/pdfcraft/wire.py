@@ -51,12 +51,19 @@ def is_record(record: Any) -> bool:
     return isinstance(record, dict) and isinstance(record.get("uuid"), str) and record["uuid"] != ""
 
 
+def listed_task(record: dict[str, Any], list_name: str, scrub: Callable[[object], str]) -> RemoteTask:
+    """Where the status says nothing that is known, the list still tells whether the task was launched."""
+    if str(record.get("status")) in _STATES:
+        return task_of(record, scrub)
+    return RemoteTask(record["uuid"], "created" if list_name == WAITING else "running")
+
+
 def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
-    if not is_record(record):
+    if not is_record(record) or record.get("status") in (None, ""):
         raise unexpected_answer("a task record")
-    state = _STATES.get(str(record.get("status")))
+    state = _STATES.get(str(record["status"]))
     if state is None:
-        raise unexpected_answer("a task record with a known status")
+        return RemoteTask(record["uuid"], "running", unknown_status=scrub(record["status"]))
     if state != "failed":
         return RemoteTask(record["uuid"], state)
     said = record["error"] if isinstance(record.get("error"), dict) else {}

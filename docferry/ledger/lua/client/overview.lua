@@ -2,14 +2,14 @@
 --
 -- In:  history: whether to include the last hour's use of the slots.
 -- Out: an Overview; see model/records.py.
--- Uses: Accounts, Constants, Conversions, Jobs, Progress, Stores
+-- Uses: Accounts, Constants, Conversions, Jobs, Progress, Stores, Watch
 
 local SHOWN = 20
 
 local function describe(account)
   local report = {
     record = account, waiting_since = now, counts = {}, holders = {}, troubled = {}, history = {},
-    reconciled = Accounts.is_reconciled(account), slowest = Progress.slowest(account),
+    reconciled = Accounts.is_reconciled(account), survey = Watch.survey(account), slowest = Progress.slowest(account),
     troubled_count = call('ZCARD', under(account.id, 'troubled')),
     unsaved = call('SCARD', under(account.id, 'unsaved')),
     samples = call('LRANGE', under(account.id, 'samples'), 0, -1),

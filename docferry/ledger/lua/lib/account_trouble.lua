@@ -1,5 +1,5 @@
 -- Trouble that concerns a whole account, and not one job.
--- Uses: Watch
+-- Uses: Pace, Watch
 
 -- Records a failed request if its scope is the account's. Returns whether it was.
 function AccountTrouble.note(account, key, failure)
@@ -15,7 +15,7 @@ function AccountTrouble.note(account, key, failure)
     account.full = {at = now, refusals = refusals, ends = now + backoff(refusals, 4000, 300000)}
     Watch.plan(account)
   elseif failure.scope == 'service' and failure.delay then
-    account.held = {error = failure.error, ends = math.max(now + failure.delay, (account.held or {}).ends or 0)}
+    Pace.hold(account, failure)
   else
     return false
   end

@@ -34,6 +34,7 @@
 --   conversion:ID          record: what the service is paid for
 --   followers:ID           set: jobs that wait on the job that leads that conversion
 --   found                  hash, conversion id -> the task that the last reconciling found
+--   surveyed               hash, conversion id -> the best task in the pages that reconciling has read so far
 --   lanes:OWNER            zset of open lanes, by priority and then in rotation
 --   lane:LANE              zset of queued job ids, by sequence
 --   resting:LANE           set: the lane's unlaunched jobs that are snoozed

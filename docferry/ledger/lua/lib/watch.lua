@@ -1,5 +1,5 @@
 -- When the running list is next read: rarely while nothing can be near its end, densely when something is.
--- Uses: Accounts, Leases, WakeUps
+-- Uses: Accounts, Epoch, Leases, WakeUps
 
 -- A little over half a second, so that jitter on the way never puts three requests into one second.
 local FASTEST, SLOWEST = 510, 10000
@@ -22,6 +22,21 @@ function Watch.tasks(account)
   local tasks, flat = {}, call('HGETALL', under(account.id, 'running'))
   for index = 1, #flat, 2 do tasks[flat[index]] = cjson.decode(flat[index + 1]) end
   return tasks
+end
+
+-- Whether the watch that the caller was given is still its own.
+function Watch.is_callers(account)
+  return account.duty ~= nil and account.duty.worker == args.worker and account.duty.at == args.watch.at
+end
+
+function Watch.clear_failures(account)
+  account.duty_failures, account.duty_trouble, account.duty_after = nil, nil, nil
+end
+
+-- How far reconciling has read the lists. What was read in an earlier epoch is worth nothing.
+function Watch.survey(account)
+  local survey, epoch = account.survey, Epoch.unbroken()
+  return survey and epoch and survey.epoch == epoch.id and survey or nil
 end
 
 -- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.

@@ -91,8 +91,14 @@ local function next_watch()
   local refused = account.refused[worker.key]
   if refused then return 'probe', has_work() and refused.ends or math.huge end
   local not_before = math.max(account.duty_after or 0, account.duty and account.duty.ends or 0)
-  if Accounts.is_reconciled(account) then return 'watch', math.max(account.watch_at or math.huge, not_before) end
-  return 'reconcile', has_work() and not_before or math.huge
+  local watch_at = math.max(account.watch_at or math.huge, not_before)
+  if Accounts.is_reconciled(account) then return 'watch', watch_at end
+  -- Watches take turns with reconciling, so that paid results are collected meanwhile.
+  if account.last_duty == 'reconcile' and watch_at <= now then return 'watch', watch_at end
+  -- A cursor is good for one key only.
+  local survey = Watch.survey(account)
+  local left_to_others = survey and survey.key ~= worker.key and Accounts.served_with(account, 'key', survey.key)
+  return 'reconcile', has_work() and not left_to_others and not_before or math.huge
 end
 
 local function take_watch()
@@ -109,8 +115,11 @@ local function take_watch()
     call('DEL', under(account.id, 'released'))
     for _, task in pairs(Watch.tasks(account)) do table.insert(running, task.remote_id) end
   end
-  local current = Epoch.current()
-  return {kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running}
+  local current, survey = Epoch.current(), Watch.survey(account)
+  return {
+    kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running,
+    survey = survey and survey.key == worker.key and survey or nil,
+  }
 end
 
 local function soonest(name)

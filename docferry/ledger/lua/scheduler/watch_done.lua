@@ -1,13 +1,14 @@
 -- The end of a watch of any kind. Jobs whose tasks have left the running list go on to poll.
 --
--- In:  account id, worker id, key, watch; then either failure, or running = {remote id -> display name}.
+-- In:  account id, worker id, key, watch; then failure, or running = {remote id -> display name}, or neither if
+--      reconciling has only made way for a watch.
 -- Out: nothing.
--- Uses: AccountTrouble, Accounts, Conversions, Epoch, Jobs, Slots, WakeUps, Watch
+-- Uses: AccountTrouble, Accounts, Conversions, Epoch, Jobs, Slots, Tokens, WakeUps, Watch
 
 local account, watch = Accounts.get(args.account), args.watch
 if not account then return end
-local is_ours = account.duty and account.duty.worker == args.worker and account.duty.at == watch.at
-if is_ours then account.duty = nil end
+local is_ours = Watch.is_callers(account)
+if is_ours then account.duty, account.last_duty = nil, watch.kind end
 WakeUps.set('dispatcher', 'watch done', now)
 
 if args.failure then
@@ -19,9 +20,14 @@ if args.failure then
   return
 end
 account.refused[args.key] = nil
-if not is_ours or watch.epoch ~= Epoch.current().id then return end
-account.duty_failures, account.duty_trouble, account.duty_after = nil, nil, nil
-if watch.kind == 'reconcile' then account.trusted = watch.epoch end
+if not is_ours or watch.epoch ~= Epoch.current().id or not args.running then return end
+if watch.kind == 'reconcile' then
+  account.trusted, account.survey = watch.epoch, nil
+  call('UNLINK', under(account.id, 'surveyed'))
+end
+-- A running list that works says nothing of the lists that reconciling waits for.
+local reconciled = Accounts.is_reconciled(account)
+if reconciled then Watch.clear_failures(account) end
 
 local ours = set_of(call('SMEMBERS', under(account.id, 'released')))
 for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
@@ -44,7 +50,9 @@ end
 
 for id, task in pairs(Watch.tasks(account)) do
   local job = not args.running[task.remote_id] and task.since <= watch.at and Jobs.get(id)
-  if job and Watch.poll_soon(job) and watch.kind == 'watch' and not job.early_polls then
+  -- Nobody knows when such a task will end, but the service doesn't count it as running.
+  if job and job.trouble and job.trouble.code == 'unknown_status' then Tokens.release(Conversions.of(job)) end
+  if job and Watch.poll_soon(job) and watch.kind == 'watch' and reconciled and not job.early_polls then
     Watch.learn(account, task, (math.max(account.watched_at, task.since) + watch.at) / 2)
   end
 end
