@@ -35,6 +35,7 @@
 --   conversion:ID          record: what the service is paid for
 --   followers:ID           set: jobs that wait on the job that leads that conversion
 --   found                  hash, conversion id -> the task that the last reconciling found
+--   surveyed               hash, conversion id -> the best task in the pages that reconciling has read so far
 --   shares:OWNER           zset of the shares that have a job to offer, by its tag; see shares.lua
 --   share:SHARE            record: one tenant's waiting work of one priority
 --   share:SHARE:lanes      zset of its open lanes, by the rank of each one's next job
