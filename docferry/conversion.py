@@ -58,14 +58,14 @@ class RemoteTask:
 
 
 # A conversion's generation and task.
-Finding = tuple[int, RemoteTask]
+FoundTask = tuple[int, RemoteTask]
 
 
 @dataclass(frozen=True, slots=True)
 class SurveyPage:
     """What a page of `listed` tasks adds to the earlier pages, by conversion. The last page has no cursor."""
 
-    found: Mapping[str, Finding]
+    found: Mapping[str, FoundTask]
     listed: int
     cursor: str | None
 

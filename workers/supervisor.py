@@ -47,7 +47,8 @@ class Supervisor:
     ) -> None:
         check_server(settings)
         slots = sum(account.slots for account in settings.accounts_with_keys())
-        sizes = {"control": min(slots + 1, 8), "transfers": min(2 * slots, 8)}
+        # With two processes at least, a step that hangs leaves one for the rest.
+        sizes = {"control": min(max(slots // 2 + 1, 2), 8), "transfers": min(max(slots, 2), 8)}
         environment = os.environ | {
             "DOCFERRY_SANDBOX": str(settings.sandbox),
             "DOCFERRY_SANDBOX_URL": settings.sandbox_url or "",

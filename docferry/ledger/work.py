@@ -7,7 +7,7 @@ from itertools import islice
 from threading import Event
 from typing import Any, Literal
 
-from docferry.conversion import Conversion, Finding, Proof, RemoteTask, SurveyPage, Trouble
+from docferry.conversion import Conversion, FoundTask, Proof, RemoteTask, SurveyPage, Trouble
 from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
 from docferry.model.account import Account
@@ -181,7 +181,7 @@ class Work:
     def forget_pages(self, account: Account, worker_id: str, watch: Watch) -> None:
         self._as_watcher("survey_page", account, worker_id, watch, lost=True)
 
-    def findings(self, account: Account, among: Sequence[str] | None = None) -> dict[str, Finding]:
+    def findings(self, account: Account, among: Sequence[str] | None = None) -> dict[str, FoundTask]:
         """What the kept pages show of these conversions, or of all."""
         key = f"{self._connection.prefix}account:{account.id}:surveyed"
         with self._connection.redis() as client:
@@ -192,7 +192,7 @@ class Work:
         stored = {name: json.loads(text) for name, text in texts.items() if text}
         return {name: (generation, RemoteTask(**task)) for name, (generation, task) in stored.items()}
 
-    def restore(self, account: Account, watch: Watch, found: Mapping[str, Finding]) -> None:
+    def restore(self, account: Account, watch: Watch, found: Mapping[str, FoundTask]) -> None:
         """Brings the ledger up to what the service's lists show: for each conversion, its generation and task."""
         tasks = (
             (name, {**asdict(task), "generation": generation, "key": account.key_fingerprint})

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, Protocol, runtime_checkable
 
-from docferry.conversion import Conversion, Finding, RemoteTask, SurveyPage, Trouble
+from docferry.conversion import Conversion, FoundTask, RemoteTask, SurveyPage, Trouble
 from docferry.model.accepts import ANYTHING, TASKS, Accepts
 from docferry.model.job import ErrorShape, JobRecord
 
 # Reads the job's source from its start, anew on each call.
 SourceReader = Callable[[], Iterator[bytes]]
 # What the earlier pages of a survey have shown of these conversions.
-EarlierFindings = Callable[[Sequence[str]], Mapping[str, Finding]]
+EarlierFindings = Callable[[Sequence[str]], Mapping[str, FoundTask]]
 
 
 class Provider(Protocol):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from docferry.conversion import Conversion, Finding, RemoteTask, SurveyPage, TaskGone, Trouble
+from docferry.conversion import Conversion, FoundTask, RemoteTask, SurveyPage, TaskGone, Trouble
 from docferry.errors import DocferryError
 from docferry.model.accepts import DOCUMENTS
 from docferry.model.account import Account
@@ -121,8 +121,8 @@ class PdfCraft:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
         return {record["uuid"]: self._name(record) for record in self._lists.records(wire.RUNNING, retry=False)}
 
-    def survey(self) -> tuple[Mapping[str, Finding], Mapping[str, str]]:
-        found: dict[str, Finding] = {}
+    def survey(self) -> tuple[Mapping[str, FoundTask], Mapping[str, str]]:
+        found: dict[str, FoundTask] = {}
         cursor = None
         while True:
             page = self.survey_page(cursor, lambda among: found)
@@ -142,7 +142,7 @@ class PdfCraft:
         following = page.following or next(map(Position, _LISTS[_LISTS.index(position.name) + 1 :]), None)
         return SurveyPage(best, len(page.records), following.dump() if following else None)
 
-    def _outranks(self, found: Finding, known: Finding) -> bool:
+    def _outranks(self, found: FoundTask, known: FoundTask) -> bool:
         (generation, task), (known_generation, known_task) = found, known
         if generation != known_generation:
             return generation > known_generation
