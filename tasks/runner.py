@@ -34,6 +34,7 @@ class Runner:
         self.ledger = ledger
         self.accounts = {account.id: account for account in settings.accounts_with_keys()}
         self.store = Store(settings)
+        self._paces = {account_id: SharedPace(ledger.connection, account_id) for account_id in self.accounts}
         self._stall_seconds = settings.stall_seconds
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -55,7 +56,7 @@ class Runner:
             account,
             self._stall_seconds,
             lambda status: self._answers.update([f"answers:{account.id}:{status}"]),
-            SharedPace(self.ledger.connection, account.id),
+            self._paces[account.id],
         )
 
     def enter_pool_process(self) -> None:
@@ -82,6 +83,7 @@ class Runner:
         return result
 
     def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> StepResult:
+        self._paces[account.id].is_clear = not lease.paced
         with self._keeper.holding(lease):
             destination = Destination(lease.job, lease.conversion, account.service)
             return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store))

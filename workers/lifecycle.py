@@ -77,6 +77,7 @@ def _load_before_forking(runner: Runner) -> None:
     for account in runner.accounts.values():
         runner.connect(account)
     locations.resolve("/")
+    runner.ledger.work.prepare_steps()
     # The collector writes to every object that it looks at, which would give each pool process its own copy.
     os.register_at_fork(before=gc.freeze)
 

@@ -70,7 +70,7 @@ def _with_docferry(rig: Rig, worker: Process, source: Path, size: int) -> tuple[
     while not job.reload().status.finished and time.time() < deadline:
         growth = max(growth, *(process.memory_info().rss - rss for process, rss in at_rest.items()))
         # The sandbox's log has the start of a download but not its end, so the file is watched.
-        if not arrived and job.status == "downloading" and _holds_file_of(out, size):
+        if not arrived and job.status == "downloading" and _holds_file_of(rig.folder / "home" / "store", size):
             arrived = time.time()
         time.sleep(0.03)
     if job.status != "succeeded":

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.checks import NO_CLUSTER, judge
-from docferry.ledger.scripts import script_source
+from docferry.ledger.scripts import LUA, script_source
 
 _Record = TypeVar("_Record")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -28,6 +28,14 @@ def decode(kind: type[_Record], stored: Any) -> _Record:
 @cache
 def _sha(source: str) -> str:
     return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def prepare(kinds: Sequence[type], scripts: str) -> None:
+    """Builds the decoders of those records, and the scripts in that folder."""
+    for kind in kinds:
+        _adapter(kind)
+    for path in (LUA / scripts).iterdir():
+        _sha(script_source(f"{scripts}/{path.stem}"))
 
 
 def _without_nulls(value: Any) -> Any:

@@ -14,8 +14,13 @@ class SharedPace:
 
     def __init__(self, connection: Connection, account_id: str) -> None:
         self._connection, self._account_id = connection, account_id
+        #: The ledger has just said that requests aren't paced, so the next one need not ask.
+        self.is_clear = False
 
     def wait_for_turn(self) -> None:
+        if self.is_clear:
+            self.is_clear = False
+            return
         with suppress(LedgerUnavailable):
             reply = self._ask()
             if reply.get("wait"):

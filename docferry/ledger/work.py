@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any, Literal
 
 from docferry.conversion import Conversion, FoundTask, Proof, RemoteTask, SurveyPage, Trouble
-from docferry.ledger.connection import Connection, decode
+from docferry.ledger.connection import Connection, decode, prepare
 from docferry.ledger.jobs import CHUNK
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
@@ -97,6 +97,7 @@ class Lease:
     conversion: Conversion
     _key: str
     _connection: Connection
+    paced: bool = False
     #: Set before the script that ends the step is sent. From then on, a refused renewal doesn't mean a lost lease.
     ending: Event = field(default_factory=Event)
 
@@ -157,6 +158,10 @@ class Work:
         )
         return decode(Round, reply)
 
+    def prepare_steps(self) -> None:
+        """Builds what a first step would, so that processes that are forked later share it."""
+        prepare((JobRecord, ConversionRecord, StepResult), scripts="steps")
+
     def check_out(self, account_id: str, worker_id: str) -> None:
         self._connection.run("scheduler/check_out", account=account_id, worker=worker_id)
 
@@ -165,9 +170,8 @@ class Work:
         reply = self._connection.run("steps/claim", job=job, fence=fence, step=step, key=key)
         if not reply:
             return None
-        return Lease(
-            decode(JobRecord, reply["job"]), decode(ConversionRecord, reply["conversion"]), key, self._connection
-        )
+        record, conversion = decode(JobRecord, reply["job"]), decode(ConversionRecord, reply["conversion"])
+        return Lease(record, conversion, key, self._connection, reply["paced"])
 
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
         self._connection.run("steps/crashed", job=job, fence=fence, step=step, cause=cause)

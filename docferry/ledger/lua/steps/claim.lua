@@ -1,7 +1,7 @@
 -- Takes the lease for one step, and raises the fence so that any copy of the message does nothing.
 --
 -- In:  job, fence and step from the message; key: the fingerprint of the worker's API key.
--- Out: the job and its conversion, or false if the message is stale or the step must not run now.
+-- Out: the job, its conversion and whether requests are paced; or false if the message is stale or the step must not run now.
 -- Uses: Accounts, Constants, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Progress, Slots
 
 local job = Jobs.get(args.job)
@@ -32,7 +32,7 @@ job.turn, job.claimed, job.claimed_with = 'leased', now, args.fence
 Leases.look_again(job, Constants.LEASE)
 
 local conversion = Conversions.of(job)
-local reply = {job = job, conversion = cjson.decode(cjson.encode(conversion))}
+local reply = {job = job, paced = account.pace ~= nil, conversion = cjson.decode(cjson.encode(conversion))}
 reply.conversion.in_doubt = Conversions.in_doubt(conversion)
 -- From here on a task may exist that the ledger doesn't know, so the next attempt looks for it first.
 if job.step == 'create' then conversion.creating = true end
