@@ -16,6 +16,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_rand
 from docferry.conversion import Scope, Trouble
 from docferry.errors import DocferryError
 from docferry.model.account import Account
+from docferry.providers.proxies import ProxyRouter
 
 T = TypeVar("T")
 
@@ -90,8 +91,7 @@ class Http:
             httpx.Client,
             headers={"User-Agent": f"docferry/{version('docferry')}"},
             timeout=httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10)),
-            verify=tls_context(),
-            trust_env=self._host not in ("localhost", "127.0.0.1", "::1"),
+            transport=ProxyRouter(account.base_url, tls_context()),
         )
         # Storage has a client of its own, so that no cookie or header of the API's can reach another host.
         self._api, self.storage = new_client(), new_client()
