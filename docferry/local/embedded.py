@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from docferry.errors import ConfigurationError
 from docferry.files import locations
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
+from docferry.local import redis_program
 from docferry.local.processes import Child, python_module
 from docferry.settings import Settings
 
@@ -42,13 +42,7 @@ def _redis(settings: Settings) -> Iterator[None]:
     ledger = Ledger(RedisAddress.of(settings), settings.prefix)
 
     def command() -> list[str]:
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
-        if program is None:
-            raise ConfigurationError(
-                "Neither redis-server nor valkey-server is on PATH. Install one (apt-get install redis-server, or "
-                "brew install redis), or set DOCFERRY_REDIS_URL."
-            )
-        return [program, *_REDIS_OPTIONS]
+        return [redis_program.find(), *_REDIS_OPTIONS]
 
     def on_start() -> None:
         clean_run_id = _take_clean_run_id(folder)

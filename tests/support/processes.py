@@ -1,7 +1,6 @@
 """Local processes, in the shape that pytest-celery expects of a container."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +10,7 @@ from contextlib import suppress
 import psutil
 import redis
 
+from docferry.local import redis_program
 from tests.support.waiting import until
 
 DOCFERRY = (sys.executable, "-P", "-m", "docferry")
@@ -112,10 +112,9 @@ class RedisServer(Process):
         self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{self.port}/0"
         self.celeryconfig = {"url": self.url, "host_url": self.url}
         self.client = redis.Redis(port=self.port, password=password, decode_responses=True, retry=None)
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
         basics = ["--bind", "127.0.0.1", "--port", self.port, "--dir", folder, "--save", "", "--appendonly", "yes"]
         login = ["--requirepass", password] if password else []
-        super().__init__([program, *basics, *login, *options], folder / "redis.log")
+        super().__init__([redis_program.find(), *basics, *login, *options], folder / "redis.log")
 
     def start(self):
         super().start()
