@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     pdfcraft_api_key: Secret | None = Field(None, validation_alias="pdfcraft_api_key")
     pdfcraft_base_url: BaseUrl | None = Field(None, validation_alias="pdfcraft_base_url")
     redis_url: Secret | None = None
+    allow_sentinel_split: bool = False
     home: Annotated[Path, AfterValidator(lambda path: Path(locate(path)))] = Field(
         default_factory=lambda: platformdirs.user_data_path("docferry")
     )

@@ -47,6 +47,8 @@ class Group:
         login = f"sentinel_username=watcher&sentinel_password={SENTINEL_PASSWORD}"
         self.url = f"{scheme}://:{REDIS_PASSWORD}@{servers}/main/1?{login}{query}"
         stack.env["DOCFERRY_REDIS_URL"] = self.url
+        # With one replica, the master that is left after a failover could otherwise take no writes.
+        stack.env["DOCFERRY_ALLOW_SENTINEL_SPLIT"] = "1"
 
     def _knows_replica(self):
         with suppress(redis.ConnectionError):

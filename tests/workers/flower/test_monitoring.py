@@ -96,14 +96,14 @@ def test_no_page_or_log_shows_a_secret_even_through_sentinel(stack, start_flower
         f"bind 127.0.0.1\nport {port}\ndir {stack.folder}\nrequirepass {SENTINEL_PASSWORD}\n"
         f"sentinel monitor main 127.0.0.1 {stack.redis.port} 1\nsentinel auth-pass main {REDIS_PASSWORD}\n"
     )
-    sentinel = Process(["redis-server", configuration, "--sentinel"], stack.folder / "sentinel.log")
+    sentinel = Process([stack.redis.command[0], configuration, "--sentinel"], stack.folder / "sentinel.log")
     stack.processes.append(sentinel)
     until(lambda: "+monitor" in sentinel.logs())
     servers = f"127.0.0.1:{port},127.0.0.1:{port}"
     stack.env["DOCFERRY_REDIS_URL"] = (
         f"sentinel://:{REDIS_PASSWORD}@{servers}/main?sentinel_password={SENTINEL_PASSWORD}"
     )
-    worker = stack.add_worker(DOCFERRY_LOG_FORMAT="json")
+    worker = stack.add_worker(DOCFERRY_LOG_FORMAT="json", DOCFERRY_ALLOW_SENTINEL_SPLIT=1)
     stack.wait_for_workers()
     flower = start_flower(stack)
     workers = until(lambda: len(found := known_workers(flower)) == 2 and found)
