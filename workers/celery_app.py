@@ -5,6 +5,7 @@ from typing import Any
 
 import billiard
 from celery import Celery
+from celery.app.amqp import AMQP
 from kombu import Connection, Queue
 
 from docferry.ledger import Ledger
@@ -20,16 +21,29 @@ from docferry.workers import inspection, lifecycle
 QUEUE_KINDS = ("control", "download", "upload")
 
 
+class _DiscreetConnection(Connection):
+    def info(self) -> Any:
+        """A worker's statistics hold this. Celery takes out the broker's password, but not Sentinel's."""
+        options = dict(self.transport_options or {})
+        options.pop("sentinel_kwargs", None)
+        return {**super().info(), "transport_options": options}
+
+
+class _Amqp(AMQP):
+    Connection = _DiscreetConnection
+
+
 class App(IsolatedApp):
-    """Keeps the broker's URL out of the configuration, which Flower shows and CELERY_BROKER_URL overrides."""
+    """Keeps the broker's address out of the configuration, which Flower shows and CELERY_BROKER_URL overrides."""
+
+    amqp_cls = f"{__name__}:_Amqp"
 
     def __init__(self, settings: Settings) -> None:
-        self._broker_url, transport_options, tls = RedisAddress.of(settings).broker()
+        self._broker_url, self._broker_options, tls = RedisAddress.of(settings).broker()
         super().__init__(
             "docferry",
             {
-                "broker_transport_options": transport_options
-                | {
+                "broker_transport_options": {
                     "global_keyprefix": f"{settings.prefix}:broker:",
                     "queue_order_strategy": "priority",
                     "priority_steps": [0],
@@ -52,10 +66,10 @@ class App(IsolatedApp):
         )
 
     def connection_for_read(self, url: str | None = None, **kwargs: Any) -> Connection:
-        return super().connection_for_read(self._broker_url, **kwargs)
+        return super().connection_for_read(self._broker_url, **kwargs | {"transport_options": self._broker_options})
 
     def connection_for_write(self, url: str | None = None, **kwargs: Any) -> Connection:
-        return super().connection_for_write(self._broker_url, **kwargs)
+        return super().connection_for_write(self._broker_url, **kwargs | {"transport_options": self._broker_options})
 
 
 def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, owner: str = ANYONE) -> Celery:

@@ -1,4 +1,4 @@
-"""The checks behind `docferry doctor`: Redis, the workers, the keys and the store."""
+"""The checks behind `docferry doctor`: Redis, the workers, the work, the keys and the store."""
 
 import time
 from collections import Counter, defaultdict
@@ -13,6 +13,7 @@ from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.store import Store
 from docferry.ledger import Ledger, checks
 from docferry.ledger.address import RedisAddress
+from docferry.ledger.split import judge_split
 from docferry.local import embedded
 from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
 from docferry.model.check import Check
@@ -47,12 +48,14 @@ def examine(settings: Settings, patience: float) -> list[Check]:
             with ledger.connection.redis() as client:
                 results += checks.judge(client.info())
             if not any(result.check == "redis" for result in results):
+                results += judge_split(ledger.connection, settings.allow_sentinel_split)
                 statuses = list(ledger.reports.status().values())
                 stores = ledger.reports.stores() if settings.redis_url else []
                 known = {(worker.host, worker.pid) for each in statuses for worker in each.workers}
                 replies = _ask(settings, question, known, patience)
                 results += _workers(settings, statuses, replies)
                 results += _silent(known, replies, checked=True)
+                results += _work(statuses)
         except DocferryError as error:
             results.append(_no_redis(error))
     results += _keys(settings, replies)
@@ -155,6 +158,14 @@ def _workers(settings: Settings, statuses: list[AccountStatus], replies: list[Re
     else:
         fix = f"Run `docferry worker` with this Redis and the prefix {settings.prefix}."
         yield Check("workers", "failed", "No worker is alive.", fix)
+
+
+def _work(statuses: list[AccountStatus]) -> Iterator[Check]:
+    """What `status` says. It fails where `status --check` does."""
+    for each in statuses:
+        for cause in each.causes:
+            message = f"Account {each.id}: {cause.message}"
+            yield Check("work", "failed" if each.stalled else "warning", message, cause.action)
 
 
 def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Check]:

@@ -1,16 +1,19 @@
 """What `docferry worker` runs: a Celery worker for the quick steps and another for transfers."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO, Self
 
 from docferry.errors import ConfigurationError
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
+from docferry.ledger.split import judge_split
 from docferry.local.processes import Child, python_module
 from docferry.model.job import ANYONE
 from docferry.notify.signing import Signer
@@ -22,6 +25,8 @@ NO_KEY = (
     "There is no API key. Set PDFCRAFT_API_KEY to use PDF Craft, "
     "or rehearse for free with --sandbox (or DOCFERRY_SANDBOX=1)."
 )
+# A traceback's frames, and what a worker logs when nothing has stopped it, as text or JSON.
+_NO_CAUSE = re.compile(r'\s|$|Traceback |(\S+ |\{"time": "[^"]*", "level": ")(DEBUG|INFO|WARNING)\b')
 
 
 def check_server(settings: Settings) -> list[str]:
@@ -31,7 +36,13 @@ def check_server(settings: Settings) -> list[str]:
     if settings.webhook_secret:
         Signer(settings.webhook_secret)
     with closing(Connection(RedisAddress.of(settings), settings.prefix)) as connection:
-        return connection.check_server()
+        warnings = connection.check_server()
+        for check in judge_split(connection, settings.allow_sentinel_split):
+            if check.level == "failed":
+                raise ConfigurationError(str(check))
+            if check.level == "warning":
+                warnings.append(str(check))
+        return warnings
 
 
 class Supervisor:
@@ -95,10 +106,17 @@ class Supervisor:
             failed = process.returncode > 0 and time.monotonic() - self._started_at < 30
             self._failed_starts = self._failed_starts + 1 if failed else 0
             if self._failed_starts > 4:
-                where = self._log_file.name if self._log_file else "the lines above"
-                raise ConfigurationError(f"The {pool} worker stops as soon as it starts. See {where}.")
+                cause = _last_words(self._log_file.name) if self._log_file else "Its own words are above."
+                status = f"with status {process.returncode}"
+                raise ConfigurationError(f"The {pool} worker stops as soon as it starts, {status}. {cause}".strip())
             self._start(pool)
 
     def _start(self, pool: str) -> None:
         self._started_at = time.monotonic()
         self._processes[pool] = self._spawn(self._commands[pool])
+
+
+def _last_words(log: str) -> str:
+    """Each failed start says the same, so the last few lines hold the cause."""
+    lines = [line for line in Path(log).read_text(errors="replace").splitlines() if not _NO_CAUSE.match(line)]
+    return " ".join(dict.fromkeys(line.removeprefix("docferry: ")[:600] for line in lines[-4:]))

@@ -86,6 +86,25 @@ def test_a_missing_worker_or_half_of_one_is_named(stack):
     assert faults(stack, examine_host) == {}
 
 
+def test_each_cause_that_status_names_is_reported_and_a_stall_fails(live):
+    live.wait_for_workers()
+    assert live.run("pause").returncode == 0
+    assert faults(live)["work"].startswith("warning: ")
+
+    live.sandbox.configure(credit=0)
+    live.submit()
+    assert live.run("resume").returncode == 0
+    live.wait_for_cause("no_credit")
+    assert live.run("pause").returncode == 0
+    result = live.run("doctor", "--json")
+
+    found = [each for each in json.loads(result.stdout)["findings"] if each["fix"]]
+    causes = [(f"Account {live.status.id}: {cause.message}", cause.action) for cause in live.status.causes]
+    assert len(causes) >= 2
+    assert [(each["message"], each["fix"]) for each in found] == causes
+    assert (result.returncode, {each["level"] for each in found}) == (1, {"failed"})
+
+
 def test_a_key_that_no_answer_proves_isnt_called_good(stack):
     account = {"PROVIDER": "refabric", "API_KEY": "any", "BASE_URL": stack.sandbox.base_url}
     stack.env |= {f"DOCFERRY_ACCOUNTS__IMAGES__{name}": value for name, value in account.items()}
