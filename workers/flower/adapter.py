@@ -49,7 +49,7 @@ class ExtensibleFlower(Flower):
         os.environ["FLOWER_UNAUTHENTICATED_API"] = "true"
         options.purge_offline_workers = _FORGET_WORKERS_AFTER
         loop = IOLoop.current()
-        inspector = DiscreetInspector(loop, celery, options.inspect_timeout / 1000)
+        inspector = Inspector(loop, celery, options.inspect_timeout / 1000)
         events = TaskEvents(inspector, max_tasks_in_memory=_TASKS_KEPT)
         settings |= {"template_loader": load_templates(templates), "xsrf_cookies": False}
         super().__init__(options, celery, events, loop, **urls.settings | settings)
@@ -102,14 +102,6 @@ def _outcome(result: str) -> str:
         return "on to the next step"
     words = result.strip("'")
     return f"job {words}" if words in tuple(Status) else words
-
-
-class DiscreetInspector(Inspector):
-    def _on_update(self, workername: str, method: str, response: Any) -> None:
-        if method == "stats":
-            # Celery takes out the broker's password, but leaves Sentinel's among these.
-            response.get("broker", {}).pop("transport_options", None)
-        super()._on_update(workername, method, response)
 
 
 class TaskList(TasksView):

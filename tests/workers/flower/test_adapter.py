@@ -15,7 +15,6 @@ from tests.support.waiting import until
     ("ours", "hook"),
     [
         (adapter.TaskEvents, "on_event"),
-        (adapter.DiscreetInspector, "_on_update"),
         (adapter.BrokerPage, "get_broker"),
         (adapter.QueueLengths, "get_broker"),
     ],
