@@ -1,0 +1,1 @@
+"""`docferry doctor --live`: what the real service does, set against what docferry assumes."""
