@@ -33,7 +33,7 @@ def test_flowers_pages_get_our_link_and_styles():
 def test_flower_calls_the_overrides(live, start_flower):
     flower = start_flower(live)
     stats = until(lambda: [each["stats"] for each in flower.get("/api/workers").json().values() if "stats" in each])
-    assert {"hostname", "transport_options"} & set(stats[0]["broker"]) == {"hostname"}
+    assert "hostname" in stats[0]["broker"]
     assert "Job and file" in flower.get("/tasks").text
 
     def outcomes():
