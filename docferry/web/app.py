@@ -29,6 +29,7 @@ def create_app(client: Client) -> FastAPI:
     )
     app.state.client, app.state.stopping = client, asyncio.Event()
     app.add_middleware(limits.BodyLimit, upload_mb=upload_mb)
+    app.add_middleware(limits.StallLimit, seconds=client.settings.stall_seconds)
     answer_errors(app)
     for router in (jobs.router, batches.router, deliveries.router, accounts.router):
         app.include_router(router)

@@ -1,4 +1,7 @@
-"""How much a request may hold. Starlette's own limit answers in plain text, not in the shape of every other error."""
+"""How much a request may hold, and how slowly it may come. Starlette's own limit answers in plain text."""
+
+import asyncio
+import time
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -11,6 +14,8 @@ MAX_FIELD_BYTES = 64 * 1024
 _UPLOAD_PATHS = ("/v1/jobs", "/v1/batches", "/v1/plans")
 # Any other body is read into memory.
 _OTHER_BODY_MB = 1
+# Less than this is no progress, or a byte now and then would hold a request open.
+_PROGRESS_BYTES = 1024
 
 
 class BodyLimit:
@@ -37,3 +42,33 @@ class BodyLimit:
             return message
 
         return await self._app(scope, receive_within_limit, send)
+
+
+class StallLimit:
+    """Only the time spent waiting for the body counts, so a busy server never blames its caller."""
+
+    def __init__(self, app: ASGIApp, seconds: float) -> None:
+        self._app = app
+        self._seconds = seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        more_body, waited, received = scope["type"] == "http", 0.0, 0
+
+        async def receive_in_time() -> Message:
+            nonlocal more_body, waited, received
+            if not more_body:
+                return await receive()
+            start = time.monotonic()
+            try:
+                async with asyncio.timeout(self._seconds - waited):
+                    message = await receive()
+            except TimeoutError:
+                complaint = f"The request stalled: less than 1 KiB of it came in {self._seconds:g} s."
+                raise HTTPException(408, complaint, {"Connection": "close"}) from None
+            more_body = message.get("more_body", False)
+            waited, received = waited + time.monotonic() - start, received + len(message.get("body", b""))
+            if received >= _PROGRESS_BYTES:
+                waited, received = 0, 0
+            return message
+
+        return await self._app(scope, receive_in_time, send)

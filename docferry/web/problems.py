@@ -32,7 +32,7 @@ _STATUS_BY_CODE = {
     "unknown_budget": 422,
     "internal_error": 500,
 }
-_CODE_BY_STATUS = {404: "not_found", 405: "method_not_allowed", 413: "request_too_large"}
+_CODE_BY_STATUS = {404: "not_found", 405: "method_not_allowed", 408: "request_timeout", 413: "request_too_large"}
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
@@ -66,7 +66,8 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def unfit(request: Request, error: HTTPException) -> JSONResponse:
         code = _CODE_BY_STATUS.get(error.status_code, InvalidRequest.default_code)
-        return _answer(DocferryError(f"{error.detail.rstrip('.')}.", code=code), error.status_code, error.headers)
+        problem = DocferryError(f"{error.detail.rstrip('.')}.", code=code, retryable=error.status_code == 408)
+        return _answer(problem, error.status_code, error.headers)
 
     @app.exception_handler(Exception)
     async def crashed(request: Request, error: Exception) -> JSONResponse:

@@ -10,6 +10,7 @@ from docferry.client.client import Client
 from docferry.monitoring import logs
 from docferry.web.app import create_app
 from docferry.web.starlette_adapter import spool_uploads_past
+from docferry.web.uvicorn_adapter import protocol_with_deadline
 
 _SECONDS_TO_FINISH_REQUESTS = 8
 
@@ -26,6 +27,7 @@ def prepare(client: Client) -> uvicorn.Server:
     spool_uploads_past(64 * 1024)
     config = uvicorn.Config(
         create_app(client),
+        http=protocol_with_deadline(client.settings.stall_seconds),
         log_config=None,
         # A provider's events arrive at a path that is a secret.
         access_log=False,
