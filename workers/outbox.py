@@ -21,7 +21,9 @@ from docferry.workers.loop import Loop
 
 log = logging.getLogger("docferry.outbox")
 
-AT_ONCE_PER_QUEUE = 16
+# Webhooks and callbacks share theirs among receivers: see take_outbox.lua.
+AT_ONCE = {"webhook": 64, "callback": 64}
+OTHERS_AT_ONCE = 16
 SWEEP_EVERY = 60
 COMPLAIN_EVERY = 60
 LONGEST_WAIT = 3600
@@ -34,7 +36,7 @@ class OutboxRunner(Loop):
         self._retention_days = settings.retention_days
         self._next_sweep = 0.0
         self._next_complaint = 0.0
-        # The queue of each item that is being tried, by the item's id.
+        # The pool of each item that is being tried, by the item's id.
         self._busy: dict[str, str] = {}
         self._handlers: dict[str, Callable[[OutboxItem], Attempt]] = {
             "delete": _delete,
@@ -53,10 +55,10 @@ class OutboxRunner(Loop):
         if "webhook" not in self._handlers:
             self._complain_of_waiting_webhooks()
         busy = self._busy.copy()
-        room = {queue: AT_ONCE_PER_QUEUE - list(busy.values()).count(queue) for queue in self._handlers}
+        room = {pool: AT_ONCE.get(pool, OTHERS_AT_ONCE) - list(busy.values()).count(pool) for pool in self._handlers}
         due, sleep = self.ledger.outbox.take(room, busy)
         for item in due:
-            self._busy[item.id] = item.line
+            self._busy[item.id] = item.pool
             threading.Thread(target=self._attempt, args=(item,), name=item.kind, daemon=True).start()
         return sleep
 
@@ -67,7 +69,7 @@ class OutboxRunner(Loop):
 
     def _attempt(self, item: OutboxItem) -> None:
         try:
-            attempt = self._handlers[item.line](item)
+            attempt = self._handlers[item.pool](item)
         except (DocferryError, Trouble) as error:
             attempt = Attempt("pending", str(error), retry_in=backoff(item, LONGEST_WAIT))
         except Exception as error:

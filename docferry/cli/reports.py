@@ -38,7 +38,7 @@ def status(
         _say_status(status)
     for store in [] if as_json else stores:
         say(f"{store} {store.trouble or ''}".rstrip())
-    raise Exit(1 if check and any(status.stalled for status in statuses) else 0)
+    raise Exit(1 if check and any(status.stalled or status.deliveries_stuck for status in statuses) else 0)
 
 
 def _say_status(status: "AccountStatus") -> None:

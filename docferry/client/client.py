@@ -197,7 +197,7 @@ class Client:
         return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
 
     def deliveries(self, job_or_batch_id: str) -> list[dict[str, Any]]:
-        """The webhooks that a job's or a batch's end has caused, each with its log of attempts."""
+        """The webhooks and callbacks that a job's or a batch's end has caused, each with its log of attempts."""
         job = self.ledger.reports.jobs([job_or_batch_id])[0]
         batches = [] if job else self.ledger.reports.batches([job_or_batch_id])
         if not job and not batches:
@@ -206,7 +206,7 @@ class Client:
         return [notify.describe(item) for item in self.ledger.outbox.get(ids)]
 
     def redeliver(self, delivery_id: str) -> dict[str, Any]:
-        """Sends a webhook again, under the same id."""
+        """Sends a webhook or a callback again, under the same id."""
         if item := self.ledger.outbox.redeliver(delivery_id):
             return notify.describe(item)
         raise NotFound(f"There is no delivery {delivery_id[:40]!r}.")

@@ -11,14 +11,13 @@ from docferry.model.job import JobRecord
 from docferry.model.job_view import JobView
 from docferry.model.records import BatchRecord
 from docferry.model.reports import DeliveryState
-from docferry.model.text import digest
 
 
 @dataclass(frozen=True, slots=True)
 class OutboxItem:
     id: str
     kind: Literal["webhook", "callback", "refund", "delete"]
-    # Its queue, which is its kind, and for a refund the account too.
+    # Its queue, which is its kind, with a refund's account or with a webhook's or a callback's receiver.
     line: str
     state: DeliveryState
     # The job or batch that it is owed for.
@@ -28,6 +27,9 @@ class OutboxItem:
     created: int
     attempts: int
     event: Literal["job", "batch"] | None = None
+    account: str | None = None
+    # For a callback: the status that its job ended with.
+    ending: str | None = None
     # For a webhook: the subject's stored record, as JSON, at the moment that it ended.
     snapshot: str | None = None
     # For a deletion: the target is a folder.
@@ -36,6 +38,11 @@ class OutboxItem:
     payment: int | None = None
     leased: int | None = None
     log: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def pool(self) -> str:
+        """The name under which a worker has room for it."""
+        return self.line if self.kind == "refund" else self.kind
 
     def announced(self) -> JobView | BatchView:
         stored = json.loads(self.snapshot or "")
@@ -57,8 +64,11 @@ class Outbox:
         self._connection = connection
 
     def take(self, room: Mapping[str, int], busy: Iterable[str]) -> tuple[list[OutboxItem], float]:
-        """Leases up to `room[queue]` items of each queue and renews `busy`. Also says how long to sleep."""
-        reply = self._connection.run("scheduler/take_outbox", queues=dict(room), busy=list(busy))
+        """Leases up to `room` items of each kind, or of each account's refunds, and renews `busy`.
+
+        Also says how long to sleep.
+        """
+        reply = self._connection.run("scheduler/take_outbox", room=dict(room), busy=list(busy))
         return [decode(OutboxItem, item) for item in reply["items"]], max(reply["sleep"], 0) / 1000
 
     def done(self, item: OutboxItem, attempt: Attempt) -> None:
@@ -75,19 +85,18 @@ class Outbox:
         stored = self._connection.run("client/redeliver", id=item_id)
         return decode(OutboxItem, stored) if stored else None
 
-    def keep_secret(self, text: str) -> str:
-        """Stores what an item needs but no record or report may show. Returns a reference to it."""
-        reference = digest("secret", text, length=32)
+    def credentials(self, broker: str) -> list[str]:
+        """The ways to connect to an application's broker, the newest first. No record or report may show them."""
         with self._connection.redis() as client:
-            client.hset(f"{self._connection.prefix}secrets", reference, text)
-        return reference
+            return str(client.hget(f"{self._connection.prefix}secrets", broker) or "").splitlines()
 
-    def secret(self, reference: str) -> str | None:
-        with self._connection.redis() as client:
-            return client.hget(f"{self._connection.prefix}secrets", reference)  # type: ignore[no-any-return]
+    def forget_credentials(self, broker: str, outdated: Sequence[str]) -> None:
+        self._connection.run("scheduler/forget_credentials", broker=broker, outdated=list(outdated))
 
-    def untried(self, queues: Iterable[str]) -> bool:
+    def untried(self, pools: Iterable[str]) -> bool:
         """Whether any item that is due or under way has yet to be tried once."""
+        prefix = self._connection.prefix
         with self._connection.redis() as client:
-            ids = [each for name in queues for each in client.zrange(f"{self._connection.prefix}errands:{name}", 0, 99)]
+            queues = [name for pool in pools for name in client.zrange(f"{prefix}receivers:{pool}", 0, 19) or [pool]]
+            ids = [each for name in queues for each in client.zrange(f"{prefix}errands:{name}", 0, 99)]
         return any(item.attempts == 0 for item in self.get(ids))

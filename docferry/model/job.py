@@ -78,6 +78,7 @@ class JobRecord:
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()
+    brokers: Sequence[str] = ()  # Those of its callbacks, whose credentials it keeps in the ledger.
 
     # What it may spend.
     budget: str | None = None

@@ -143,6 +143,25 @@ class JobSince:
 
 
 @dataclass(frozen=True, slots=True)
+class DeliverySince:
+    id: str
+    subject: str
+    attempts: int
+    since: int
+    detail: str = ""  # Of its last attempt.
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """An account's webhooks, or its callbacks, that haven't arrived."""
+
+    owed: int
+    given_up: int  # In the last hour.
+    oldest: DeliverySince | None = None
+    last_given_up: DeliverySince | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class AccountOverview:
     record: AccountRecord
     reconciled: bool
@@ -154,6 +173,7 @@ class AccountOverview:
     waiting_since: int
     samples: Many[float]
     history: Many[list[int]]
+    backlogs: Mapping[str, Backlog]
     oldest_queued: JobRecord | None = None
     slowest: JobSince | None = None
 

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from docferry.model import deliveries
 from docferry.model.causes import PARTIAL, STANDSTILL, Cause, Diagnosis, Slot
 from docferry.model.job import ANYONE, UNFINISHED, Status
 from docferry.model.records import AccountOverview, JobSince, StoreRecord
@@ -36,14 +37,19 @@ class AccountStatus:
         for remote_id, task in record.foreign.items() if self.unfinished else ():
             self.holders.append(Slot(None, task["name"], remote_id, (now - task["since"]) / 1000))
         own_stores = [store for store in stores if record.id in store.accounts]
-        self.causes: list[Cause] = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
+        self._job_causes = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
+        #: Of webhooks and of callbacks.
+        self.backlogs = dict(sorted(overview.backlogs.items()))
+        self.deliveries_stuck = {kind for kind, each in self.backlogs.items() if deliveries.is_stuck(each, now)}
+        undelivered = (cause for kind, each in self.backlogs.items() for cause in deliveries.causes(kind, each, now))
+        self.causes: list[Cause] = [*self._job_causes, *undelivered]
 
     @property
     def stalled(self) -> bool:
         """Whether there is work, and a cause that keeps it from finishing."""
         moving = self.counts["running"] + self.counts["downloading"] > self.troubled_count and self.quiet < STANDSTILL
         harmless = PARTIAL if moving else ("some_keys_refused",)
-        return self.unfinished > 0 and any(cause.code not in harmless for cause in self.causes)
+        return self.unfinished > 0 and any(cause.code not in harmless for cause in self._job_causes)
 
     def serves_anyone(self) -> bool:
         """Whether a worker is alive that isn't just one `convert` command's."""

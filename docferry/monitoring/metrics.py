@@ -50,6 +50,7 @@ class _LedgerCollector(Collector):
         yield _gauge("held_up", "1 for each cause that `docferry status` names.", causes, "cause")
         ages = {(account.id,): self._oldest_undelivered(account) for account in accounts}
         yield _gauge("oldest_undelivered_seconds", "How long the oldest paid result has waited for delivery.", ages)
+        yield from _deliveries(accounts)
         yield from _counted(self._ledger.reports.counters())
 
     def _oldest_undelivered(self, account: AccountStatus) -> float:
@@ -67,6 +68,16 @@ def _gauge(name: str, meaning: str, values: Mapping[Labels, float], *labels: str
     for key, value in values.items():
         gauge.add_metric(key, value)
     return gauge
+
+
+def _deliveries(accounts: list[AccountStatus]) -> Iterator[Metric]:
+    backlogs = {(account.id, kind): backlog for account in accounts for kind, backlog in account.backlogs.items()}
+    owed = {key: backlog.owed for key, backlog in backlogs.items()}
+    yield _gauge("deliveries_owed", "Webhooks and callbacks that have yet to arrive.", owed, "kind")
+    stuck = {(account.id, kind): kind in account.deliveries_stuck for account in accounts for kind in account.backlogs}
+    yield _gauge("deliveries_stuck", "1 if the oldest of them keeps failing, or nobody sends it.", stuck, "kind")
+    given_up = {key: backlog.given_up for key, backlog in backlogs.items()}
+    yield _gauge("deliveries_given_up", "Webhooks and callbacks that were given up in the last hour.", given_up, "kind")
 
 
 def _counted(counters: Mapping[str, int]) -> Iterator[Metric]:

@@ -2,17 +2,21 @@
 
 import json
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from kombu import Connection, Exchange, Queue, binding
 from kombu.utils import json as typed_json
 
+from docferry.errors import LedgerUnavailable
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.notify.backoff import backoff
 from docferry.notify.celery_adapter import IsolatedApp
 
 LONGEST_WAIT = 60
+# About six days.
+MOST_ATTEMPTS = 10_000
 JOB_HEADER = "docferry_job"
 
 _PATIENCE = 10
@@ -35,18 +39,26 @@ class _Sender(IsolatedApp):
 
 
 def send(ledger: Ledger, item: OutboxItem) -> Attempt:
-    """Never gives up on a broker."""
+    """Tries the broker's credentials from the newest on. Those that work replace the rest."""
     callback = json.loads(item.target)
-    broker = ledger.outbox.secret(callback["broker"])
-    if broker is None:
+    known = ledger.outbox.credentials(callback["broker"])
+    if not known:
         return Attempt("failed", f"The ledger no longer has the broker's address for {callback['task']}.")
-    try:
-        _publish(item, callback, json.loads(broker))
-    except Exception as error:
-        # Each transport has errors of its own, and their messages can quote the broker's URL.
-        detail = f"{callback['task']} couldn't be sent to its broker ({type(error.__cause__ or error).__name__})."
-        return Attempt("pending", detail, retry_in=backoff(item, LONGEST_WAIT))
-    return Attempt("delivered", f"{callback['task']} was sent.")
+    for credentials in known:
+        try:
+            _publish(item, callback, json.loads(credentials))
+        except Exception as error:
+            # Each transport has errors of its own, and their messages can quote the broker's URL.
+            detail = f"{callback['task']} couldn't be sent to its broker ({type(error.__cause__ or error).__name__})."
+        else:
+            if outdated := [other for other in known if other != credentials]:
+                # The message is on its way, which is what the attempt must say.
+                with suppress(LedgerUnavailable):
+                    ledger.outbox.forget_credentials(callback["broker"], outdated)
+            return Attempt("delivered", f"{callback['task']} was sent.")
+    if item.attempts + 1 >= MOST_ATTEMPTS:
+        return Attempt("failed", f"{detail} That was the last of {MOST_ATTEMPTS:,} attempts.")
+    return Attempt("pending", detail, retry_in=backoff(item, LONGEST_WAIT))
 
 
 def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any]) -> None:

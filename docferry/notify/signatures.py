@@ -10,7 +10,7 @@ from kombu.common import Broadcast
 from kombu.utils import json
 
 from docferry.errors import InvalidRequest
-from docferry.ledger import Ledger
+from docferry.notify import brokers
 from docferry.notify.celery_adapter import check_arguments, task_options
 
 # Any other would have to be registered in the workers.
@@ -23,22 +23,10 @@ _SETTINGS = (
     "task_default_exchange",
     "task_default_routing_key",
 )
-# kombu's name for each part of a connection, and Celery's.
-_BROKER = {
-    "hostname": "broker_write_url",
-    "userid": "broker_user",
-    "password": "broker_password",
-    "virtual_host": "broker_vhost",
-    "port": "broker_port",
-    "transport": "broker_transport",
-    "ssl": "broker_use_ssl",
-    "login_method": "broker_login_method",
-    "transport_options": "broker_transport_options",
-}
 
 
-def pack(ledger: Ledger, signature: Any) -> str:
-    """Equal signatures give equal text. The broker's address is stored apart, as a secret."""
+def pack(signature: Any) -> dict[str, Any]:
+    """A job's `callbacks` and `credentials`. Equal signatures give equal text, whatever the broker's password."""
     if not isinstance(signature, Signature) or signature.subtask_type:
         raise _refusal("must be the signature of one Celery task, such as my_task.s(). Use .set(link=...) for more")
     app = signature.app
@@ -52,10 +40,12 @@ def pack(ledger: Ledger, signature: Any) -> str:
     }
     if (callback["options"].get("serializer") or app.conf.task_serializer) not in _SERIALIZERS:
         raise _refusal(f"must use one of Celery's own serializers: {', '.join(_SERIALIZERS)}")
-    broker = _as_json(_broker(app), "belongs to an app whose broker options can't be written as JSON")
-    complaint = "has arguments or options that can't be written as JSON"
-    _as_json(callback, complaint)
-    return _as_json(callback | {"broker": ledger.outbox.keep_secret(broker)}, complaint)
+    connection = _connection(app)
+    credentials = _as_json(connection, "belongs to an app whose broker options can't be written as JSON")
+    # The ledger looks for the broker at the end of the text.
+    callback["broker"] = brokers.name_of(connection)
+    text = _as_json(callback, "has arguments or options that can't be written as JSON")
+    return {"callbacks": [text], "credentials": {callback["broker"]: credentials}}
 
 
 def _routing(signature: Any) -> dict[str, Any]:
@@ -81,8 +71,8 @@ def _routing(signature: Any) -> dict[str, Any]:
     return {"queue": queue and queue.as_dict(recurse=True), "options": options}
 
 
-def _broker(app: Celery) -> dict[str, Any]:
-    broker = {ours: value for ours, theirs in _BROKER.items() if (value := getattr(app.conf, theirs))}
+def _connection(app: Celery) -> dict[str, Any]:
+    broker = brokers.connection_of(app)
     address = str(broker.get("transport") or broker.get("hostname") or "")
     if not address or address.partition(":")[0] == "memory":
         raise _refusal("belongs to a Celery app with no broker that another process can reach")

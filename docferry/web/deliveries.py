@@ -1,4 +1,4 @@
-"""The webhooks' delivery log."""
+"""The delivery log of webhooks and callbacks."""
 
 from docferry.web import shapes
 from docferry.web.access import TheClient, guarded_router

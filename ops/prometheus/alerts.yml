@@ -28,6 +28,23 @@ groups:
           summary: Account {{ $labels.account }} has paid results that aren't delivered, and they expire.
           action: Run `docferry jobs --status downloading`, and mend the destination.
 
+      - alert: DocferryDeliveriesStuck
+        expr: docferry_deliveries_stuck == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Account {{ $labels.account }} owes {{ $labels.kind }}s that don't arrive.
+          action: Run `docferry status`, which names the oldest and its last error.
+
+      - alert: DocferryDeliveriesGivenUp
+        expr: docferry_deliveries_given_up > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Account {{ $labels.account }} has given {{ $labels.kind }}s up in the last hour.
+          action: Run `docferry status`, mend the receiver, and use `docferry redeliver`.
+
       # An account that is no longer used has no workers either, so that alone is no fault.
       - alert: DocferryNoWorkers
         expr: |

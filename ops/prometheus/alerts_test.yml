@@ -47,6 +47,36 @@ tests:
               summary: Account full has paid results that aren't delivered, and they expire.
               action: Run `docferry jobs --status downloading`, and mend the destination.
 
+  - name: callbacks that stay stuck, but not a receiver that is down for a moment
+    interval: 1m
+    input_series:
+      - { series: 'docferry_deliveries_stuck{account="default",kind="callback"}', values: 1x30 }
+      - { series: 'docferry_deliveries_stuck{account="default",kind="webhook"}', values: 1x5 0x25 }
+    alert_rule_test:
+      - { alertname: DocferryDeliveriesStuck, eval_time: 5m }
+      - alertname: DocferryDeliveriesStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { account: default, kind: callback, severity: warning }
+            exp_annotations:
+              summary: Account default owes callbacks that don't arrive.
+              action: Run `docferry status`, which names the oldest and its last error.
+
+  - name: a webhook that was given up, until it is sent again
+    interval: 1m
+    input_series:
+      - { series: 'docferry_deliveries_given_up{account="default",kind="webhook"}', values: 0x5 1x5 0x5 }
+    alert_rule_test:
+      - { alertname: DocferryDeliveriesGivenUp, eval_time: 3m }
+      - alertname: DocferryDeliveriesGivenUp
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { account: default, kind: webhook, severity: warning }
+            exp_annotations:
+              summary: Account default has given webhooks up in the last hour.
+              action: Run `docferry status`, mend the receiver, and use `docferry redeliver`.
+      - { alertname: DocferryDeliveriesGivenUp, eval_time: 15m }
+
   - name: no worker for an account with work, but not for a retired one
     interval: 1m
     input_series:

@@ -101,7 +101,9 @@ def test_a_stored_ledger_opens_whole(bench, file):
     assert sum(bench.vendor.charges.values()) == unpaid
     assert payments(ledger) == launches(bench)
     assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, 10)]
-    assert len(ledger.outbox.take({"webhook": 99}, [])[0]) == 12
+    first = ledger.outbox.take({"webhook": 99}, [])[0]
+    assert len(first + ledger.outbox.take({"webhook": 99}, [])[0]) == 12
+    assert ledger.reports.status()[bench.account.id].backlogs["webhook"].owed == 12
 
 
 def test_the_present_format_has_its_file(bench):

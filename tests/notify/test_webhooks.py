@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from docferry.sandbox.samples import make_pdf
-from docferry.workers.outbox import AT_ONCE_PER_QUEUE
 from tests.notify.receiver import SECRET, ended_job
 from tests.support.stack import all_delivered, delivered, reaches
 from tests.support.waiting import until
@@ -70,10 +69,10 @@ def test_a_webhook_outlives_workers_killed_before_and_while_sending_it(stack, re
 
 def test_slow_receivers_delay_no_conversion(stack, receiver):
     receiver.answers = [receiver.hang] * 1000
-    for number in range(AT_ONCE_PER_QUEUE + 1):
+    for number in range(9):
         ended_job(stack, receiver.url, f"{number}.pdf")
     stack.add_worker()
-    until(lambda: len(receiver.requests) >= AT_ONCE_PER_QUEUE)
+    until(lambda: len(receiver.requests) >= 8)
 
     batch = all_delivered(stack.submit_many(3, webhook=receiver.url))
 

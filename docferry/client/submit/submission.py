@@ -119,7 +119,7 @@ class Submission:
             "pay_again": pay or None,
             "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
-            **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
+            **notify.subscriptions(settings, options.get("webhook"), options.get("on_done")),
             **shared,
         }
 

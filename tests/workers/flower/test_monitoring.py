@@ -74,7 +74,7 @@ def test_a_worker_that_joins_later_shows_in_tasks_metrics_and_logs(stack, start_
     promtool("check", "metrics", given="\n".join(ours) + "\n")
     rules = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]
     used = {name for rule in rules for name in re.findall(r"docferry_\w+", rule["expr"])}
-    assert len(rules) == 4
+    assert len(rules) == 6
     assert used
     assert used <= {name for name, *_ in served}
 

@@ -2,7 +2,7 @@
 --
 -- In:  history: whether to include the last hour's use of the slots.
 -- Out: an Overview; see model/records.py.
--- Uses: Accounts, Constants, Conversions, Jobs, Progress, Stores
+-- Uses: Accounts, Constants, Conversions, Jobs, Outbox, Progress, Stores
 
 local SHOWN = 20
 
@@ -12,6 +12,7 @@ local function describe(account)
     reconciled = Accounts.is_reconciled(account), slowest = Progress.slowest(account),
     troubled_count = call('ZCARD', under(account.id, 'troubled')),
     unsaved = call('SCARD', under(account.id, 'unsaved')),
+    backlogs = Outbox.backlogs(account.id),
     samples = call('LRANGE', under(account.id, 'samples'), 0, -1),
   }
   for _, status in ipairs(Constants.STATUSES) do

@@ -5,7 +5,7 @@
 --      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` too outside a batch. Nothing if the
 --      same part of a batch was recorded before.
--- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
+-- Uses: Accounts, Admission, Batches, Brokers, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
 
 if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('CLUSTER')) end
 
@@ -113,13 +113,16 @@ end
 local function submit(entry)
   if entry.error then return {error = entry.error} end
   entry.job.account = account.id
-  local job, fresh = Jobs.get(entry.job.id), true
+  local job, fresh, credentials = Jobs.get(entry.job.id), true, entry.job.credentials
+  entry.job.credentials = nil
   if not job or job.submission ~= entry.job.submission then
     local decision = Admission.decide(entry, earlier_in_call)
     Lifecycle.displace(decision, entry.job)
     if decision.error then return {error = decision.error} end
     fresh = carry_out(job, entry, decision)
     job = Jobs.get(entry.job.id)
+    Brokers.hold_for_job(job, entry.job.callbacks)
+    Brokers.learn(credentials)
   end
   local stored_source = job.stored and job.source or nil
   return {id = job.id, repeated = not fresh, stored_source = stored_source, job = not args.batch and job or nil}

@@ -1,22 +1,77 @@
 -- Work that is owed beside the five steps. It is stored by the script that causes it, so no crash can lose it.
--- Uses: Epoch, Records, WakeUps
+-- Uses: Brokers, Epoch, Records, WakeUps
+
+-- A submit can be repeated without end, so a job remembers only so many of its callbacks and finished deliveries.
+local REMEMBERED = 20
+
+-- The kinds that go to a caller's receiver. Each receiver has a queue of its own, and each item stays in the log.
+Outbox.DELIVERIES = set_of({'webhook', 'callback'})
 
 function Outbox.get(id)
   return Records.get('errand:' .. id)
-end
-
-function Outbox.delete(id)
-  Records.delete('errand:' .. id)
 end
 
 function Outbox.queue(name)
   return 'errands:' .. name
 end
 
+function Outbox.receivers(kind)
+  return 'receivers:' .. kind
+end
+
+-- The name of the index of an account's deliveries that are `pending`, or have `failed`.
+function Outbox.listed(account_id, kind, state)
+  return under(account_id, kind .. 's:' .. state)
+end
+
+-- Puts a receiver behind those that are due already, or forgets it if it is owed nothing.
+function Outbox.review_receiver(kind, line)
+  local due = call('ZRANGE', Outbox.queue(line), 0, 0, 'WITHSCORES')[2]
+  if due then return call('ZADD', Outbox.receivers(kind), math.max(tonumber(due), now), line) end
+  call('ZREM', Outbox.receivers(kind), line)
+  call('SREM', 'failing_receivers', line)
+end
+
+-- `state` is nil for an item that is being deleted.
+local function set_state(item, state)
+  if state ~= 'pending' then call('ZREM', Outbox.queue(item.line), item.id) end
+  if Outbox.DELIVERIES[item.kind] then
+    Outbox.review_receiver(item.kind, item.line)
+    local function listed(name) return Outbox.listed(item.account, item.kind, name) end
+    if item.state and item.state ~= state then call('ZREM', listed(item.state), item.id) end
+    if state and state ~= 'delivered' then call('ZADD', listed(state), 'NX', now, item.id) end
+  end
+  item.state = state
+end
+
 function Outbox.schedule(item, at)
-  item.state = 'pending'
   call('ZADD', Outbox.queue(item.line), at, item.id)
+  set_state(item, 'pending')
   WakeUps.set('outbox', item.id, at)
+end
+
+Outbox.settle = set_state
+
+function Outbox.delete(id)
+  local item = Outbox.get(id)
+  set_state(item, nil)
+  if item.kind == 'callback' then Brokers.release(Brokers.of(item.target), 'errand:' .. id) end
+  Records.delete('errand:' .. id)
+end
+
+-- For a job or a batch whose record is dropped. What is still owed is deleted once it has been sent.
+function Outbox.drop_subject(name, subject)
+  for _, id in ipairs(subject.deliveries or {}) do
+    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
+  end
+  for _, broker in ipairs(subject.brokers or {}) do Brokers.release(broker, name) end
+end
+
+-- A receiver is a broker, or a webhook's host and port.
+function Outbox.line_of(kind, target)
+  if kind == 'callback' then return 'callback:' .. Brokers.of(target) end
+  local host = target:match('^[^/]*//([^/?#]*)'):match('[^@]*$')
+  return 'webhook:' .. redis.sha1hex(host:lower()):sub(1, 16)
 end
 
 local function add(kind, item)
@@ -26,15 +81,60 @@ local function add(kind, item)
   return item.id
 end
 
+local function add_delivery(kind, subject, item)
+  item.subject, item.account, item.line = subject.id, subject.account, Outbox.line_of(kind, item.target)
+  subject.deliveries = with(subject.deliveries, add(kind, item))
+end
+
 -- A webhook carries its subject as it was at that moment, whatever a retry does to it later.
 function Outbox.add_webhook(subject, event, url, snapshot)
-  local id = add('webhook', {event = event, subject = subject.id, target = url, snapshot = cjson.encode(snapshot)})
-  subject.deliveries = with(subject.deliveries, id)
+  add_delivery('webhook', subject, {event = event, target = url, snapshot = cjson.encode(snapshot)})
+end
+
+-- A callback says only which job has ended, so one that is still owed need not be owed twice.
+local function add_callback(job, callback)
+  local ids = job.deliveries or {}
+  for index = math.max(#ids - REMEMBERED, 0) + 1, #ids do
+    local item = Outbox.get(ids[index])
+    local waits = item.state == 'pending' and not item.leased
+    if waits and item.target == callback and item.ending == job.status then return end
+  end
+  add_delivery('callback', job, {event = 'job', target = callback, ending = job.status})
+  Brokers.hold(Brokers.of(callback), 'errand:' .. job.deliveries[#job.deliveries])
+end
+
+local function forget_old_callbacks(job)
+  while #(job.callbacks or {}) > REMEMBERED do table.remove(job.callbacks, 1) end
+  for index = #(job.deliveries or {}) - REMEMBERED, 1, -1 do
+    local item = Outbox.get(job.deliveries[index])
+    if item.kind == 'callback' and item.state == 'delivered' then Outbox.delete(table.remove(job.deliveries, index)) end
+  end
 end
 
 function Outbox.announce_job(job, webhooks, callbacks)
   for _, url in ipairs(webhooks or {}) do Outbox.add_webhook(job, 'job', url, job) end
-  for _, callback in ipairs(callbacks or {}) do add('callback', {subject = job.id, target = callback}) end
+  for _, callback in ipairs(callbacks or {}) do add_callback(job, callback) end
+  forget_old_callbacks(job)
+end
+
+-- For `status`: what an account's callers are owed of each kind, and what was given up in the last hour.
+function Outbox.backlogs(account_id)
+  local function describe(found)
+    local item = found[1] and Outbox.get(found[1])
+    if not item then return nil end
+    local since, last = tonumber(found[2]), item.log and item.log[#item.log] or {}
+    return {id = item.id, subject = item.subject, attempts = item.attempts, since = since, detail = last.detail}
+  end
+  local backlogs, hour_ago = {}, now - 3600000
+  for kind in pairs(Outbox.DELIVERIES) do
+    local pending, failed = Outbox.listed(account_id, kind, 'pending'), Outbox.listed(account_id, kind, 'failed')
+    backlogs[kind] = {
+      owed = call('ZCARD', pending), oldest = describe(call('ZRANGE', pending, 0, 0, 'WITHSCORES')),
+      given_up = call('ZCOUNT', failed, hour_ago, '+inf'),
+      last_given_up = describe(call('ZRANGE', failed, '+inf', hour_ago, 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')),
+    }
+  end
+  return backlogs
 end
 
 function Outbox.ask_refund(job, conversion)

@@ -20,8 +20,11 @@
 --   store_changes          counter: rises whenever a store is worth measuring again
 --   discarded              zset of results that every store is to delete, by time
 --   errand:ID              record: an outbox item, which is a webhook, callback, refund or deletion that is owed
---   errands:QUEUE          zset of outbox items, by due time
---   secrets                hash, reference -> an application's broker settings, kept out of every record
+--   errands:QUEUE          zset of outbox items, by due time. Each receiver of webhooks or callbacks has its own
+--   receivers:KIND         zset of the queues of webhooks, or of callbacks, by when each has its next turn
+--   failing_receivers      set: those of them whose last attempt failed
+--   secrets                hash, an application's broker -> its credentials, one a line, the newest first
+--   secret_users:BROKER    set: the records of the jobs and callbacks that may need them
 --   mounts:HOST            set: the mount points that a host's output folders were made under
 --   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use
@@ -46,6 +49,7 @@
 --   due                    zset of job ids, by when the dispatcher next looks at each
 --   deadlines              zset of job ids, by when each must stop if still unlaunched
 --   troubled               zset of job ids, by when their present trouble began
+--   KINDs:pending, :failed zsets of webhooks, and of callbacks, by when each came into that state
 --   passed                 hash, queue -> when its most recently claimed message was sent
 --   samples                list: milliseconds a page of recent conversions
 --   events                 zset: ids of the service's recent webhooks

@@ -3,7 +3,7 @@
 --
 -- In:  migrating, which lets this script past the check of the format.
 -- Out: whether there is more to do.
--- Uses: Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Payments, Records, Stores
+-- Uses: Brokers, Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Outbox, Payments, Records, Stores
 
 local state = Records.get('migration')
 if not state then
@@ -88,6 +88,7 @@ local function migrate_job(job)
   job.upload = job.source:find('/sources/' .. ('%x'):rep(32) .. '$') and true or nil
   job.restarts_when_submitted, job.receipt = nil, nil
   migrate_errors(job)
+  Brokers.hold_for_job(job, job.callbacks)
   job.pay_again = job.may_pay and not Jobs.is_finished(job) and was_retried(job) or nil
   migrate_conversion(Conversions.of(job))
   if job.status == 'succeeded' and job.remote_id and not Conversions.paid_at(job) then
@@ -111,9 +112,28 @@ local function migrate_job(job)
   end
 end
 
+-- Format 1 had one queue for all receivers, and kept callbacks out of the delivery log.
+local function migrate_delivery(item)
+  if not Outbox.DELIVERIES[item.kind] or item.account then return end
+  local subject = item.snapshot and cjson.decode(item.snapshot) or Jobs.get(item.subject)
+  local due = call('ZSCORE', Outbox.queue(item.line), item.id)
+  call('ZREM', Outbox.queue(item.line), item.id)
+  item.account = subject and subject.account or call('SMEMBERS', 'accounts')[1]
+  item.line = Outbox.line_of(item.kind, item.target)
+  if item.kind == 'callback' then
+    item.event, item.ending = 'job', subject and Jobs.is_finished(subject) and subject.status or 'ended'
+    Brokers.hold(Brokers.of(item.target), 'errand:' .. item.id)
+    if subject then subject.deliveries = with(subject.deliveries, item.id) end
+  end
+  if item.state == 'pending' then Outbox.schedule(item, tonumber(due) or now) end
+end
+
 -- A refund must name its payment, since a retry may have bought the next generation by the time it is sent.
 local function migrate_item(item)
-  if item.event == 'job' then item.snapshot = cjson.encode(migrate_errors(cjson.decode(item.snapshot))) end
+  migrate_delivery(item)
+  if item.snapshot and item.event == 'job' then
+    item.snapshot = cjson.encode(migrate_errors(cjson.decode(item.snapshot)))
+  end
   local job = item.kind == 'refund' and not item.payment and Jobs.get(item.subject)
   if not job then return end
   migrate_job(job)
@@ -149,5 +169,8 @@ for _, key in ipairs(found[2]) do
   end
 end
 state.cursor = found[1]
-if state.cursor == '0' then Records.delete('migration') end
+if state.cursor == '0' then
+  for _, broker in ipairs(call('HKEYS', 'secrets')) do Brokers.drop_if_unused(broker) end
+  Records.delete('migration')
+end
 return state.cursor ~= '0'

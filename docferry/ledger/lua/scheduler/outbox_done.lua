@@ -1,4 +1,4 @@
--- Records one attempt at an outbox item. Webhooks stay, with their log, as long as their subject does.
+-- Records one attempt at an outbox item. Webhooks and callbacks stay, with their log, as long as their subject does.
 --
 -- In:  id; leased, as it was taken; state (delivered, failed or pending); delay, if pending; attempt, for the log.
 -- Out: nothing.
@@ -13,10 +13,11 @@ args.attempt.at = now
 WakeUps.set('outbox', item.id, now)
 if #item.log >= LOG_LENGTH then table.remove(item.log, 1) end
 table.insert(item.log, args.attempt)
+local is_delivery = Outbox.DELIVERIES[item.kind]
+if is_delivery then call(args.state == 'pending' and 'SADD' or 'SREM', 'failing_receivers', item.line) end
 if args.state == 'pending' then return Outbox.schedule(item, now + args.delay) end
 
-item.state = args.state
-call('ZREM', Outbox.queue(item.line), item.id)
+Outbox.settle(item, args.state)
 if item.kind == 'refund' then
   local job, refund = Jobs.get(item.subject), args.state == 'delivered' and 'submitted' or 'refused'
   Payments.amend(item.payment or (job and Conversions.of(job) or {}).payment, {refund = refund})
@@ -25,6 +26,5 @@ if item.kind == 'refund' then
     Jobs.note(job, 'refund_' .. refund)
   end
 end
-if item.kind ~= 'webhook' or not Records.get(item.event .. ':' .. item.subject) then
-  Outbox.delete(item.id)
-end
+local subject = is_delivery and Records.get(item.event .. ':' .. item.subject)
+if not (subject and set_of(subject.deliveries)[item.id]) then Outbox.delete(item.id) end

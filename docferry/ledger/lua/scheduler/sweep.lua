@@ -7,9 +7,7 @@
 local PER_SCRIPT, IDLE_BATCH, DISCARDS_REMEMBERED = 300, 3600000, 30 * 86400000
 
 local function drop(name, record)
-  for _, id in ipairs(record.deliveries or {}) do
-    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
-  end
+  Outbox.drop_subject(name, record)
   Records.delete(name)
 end
 
