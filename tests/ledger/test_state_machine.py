@@ -17,7 +17,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from docferry.model.job import FINISHED, STEPS
+from docferry.model.job import FINISHED
+from docferry.model.steps import STEPS
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
