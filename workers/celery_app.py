@@ -15,6 +15,7 @@ from docferry.settings import Settings
 from docferry.tasks import chain
 from docferry.tasks.runner import Runner
 from docferry.workers import inspection, lifecycle
+from docferry.workers.kombu_adapter import BrokerConnection
 
 # In the order in which a worker serves them: a paid result before another upload.
 QUEUE_KINDS = ("control", "download", "upload")
@@ -50,6 +51,7 @@ class App(IsolatedApp):
                 "worker_redirect_stdouts": False,
             },
         )
+        self.amqp.Connection = BrokerConnection
 
     def connection_for_read(self, url: str | None = None, **kwargs: Any) -> Connection:
         return super().connection_for_read(self._broker_url, **kwargs)
