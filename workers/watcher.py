@@ -23,7 +23,6 @@ class Watcher:
         self.watching: set[str] = set()
         self._runner = runner
         self._id = worker_id
-        self._log_rewritten_in: str | None = None
 
     def start(self, account: Account, watch: Watch) -> None:
         self.watching.add(account.id)
@@ -48,9 +47,6 @@ class Watcher:
         provider = self._runner.provider(account)
         if watch.kind != "reconcile":
             return provider.running(list(watch.running))
-        if watch.restarted and watch.epoch != self._log_rewritten_in:
-            self._log_rewritten_in = watch.epoch
-            self.ledger.connection.rewrite_log()
         found, running = provider.survey()
         self.ledger.work.restore(account, watch, found)
         log.info("Checked account %s against the service's lists: %d known conversions.", account.name, len(found))

@@ -58,8 +58,6 @@ class Watch:
     kind: Literal["reconcile", "probe", "watch"]
     at: int
     epoch: str
-    # The ledger holds writes from before this run of Redis.
-    restarted: bool
     running: Many[str]
 
 

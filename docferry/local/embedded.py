@@ -1,7 +1,6 @@
 """The servers that commands start or join under DOCFERRY_HOME: Redis, and the sandbox. The last to leave stops them."""
 
 import fcntl
-import os
 import shutil
 import socket
 import time
@@ -38,7 +37,6 @@ def services(settings: Settings, *, with_sandbox: bool = False) -> Iterator[Sett
 @contextmanager
 def _redis(settings: Settings) -> Iterator[None]:
     folder = settings.home / "redis"
-    had_data = os.path.exists(folder / "appendonlydir")
     ledger = Ledger(RedisAddress.of(settings), settings.prefix)
 
     def command() -> list[str]:
@@ -51,11 +49,7 @@ def _redis(settings: Settings) -> Iterator[None]:
         return [program, *_REDIS_OPTIONS]
 
     def on_start() -> None:
-        clean_run_id = _take_clean_run_id(folder)
-        if had_data and not clean_run_id:
-            ledger.connection.rewrite_log()
-            _wait(lambda: not ledger.connection.is_rewriting_log(), _START_SECONDS)
-        (folder / "run").write_text(ledger.jobs.reopen(clean_run_id))
+        (folder / "run").write_text(ledger.jobs.reopen(_take_clean_run_id(folder)))
 
     with _shared(
         folder, command, lambda: _answers(str(ledger.connection.address)) and ledger.connection.is_up(), on_start

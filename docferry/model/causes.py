@@ -17,6 +17,7 @@ from docferry.wording import COMMAND_LINE, Remedy, Wording
 STANDSTILL = 45
 # These can hold while other work goes on.
 PARTIAL = ("some_keys_refused", "jobs_in_trouble")
+MAKE_ROOM = "Raise Redis's maxmemory, or lower DOCFERRY_RETENTION_DAYS."
 
 
 class Cause:
@@ -61,6 +62,9 @@ class Diagnosis:
 
     def causes(self) -> list[Cause]:
         causes = list(self._known_causes()) if self._unfinished or self._record.paused else []
+        if (full := self._record.redis_full) and full["ends"] > self._now:
+            message = "Redis is full, so submits are refused and nothing is launched. Paid results are still collected."
+            causes.insert(0, Cause("redis_full", message, MAKE_ROOM))
         if self._unfinished and all(cause.code in PARTIAL for cause in causes):
             causes += islice(self._standstill_causes(explained=bool(self._overview.troubled)), 1)
         return causes

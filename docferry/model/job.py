@@ -74,7 +74,8 @@ class JobRecord:
     request: str | None = None  # a digest of what it was first used for.
     submission: str = ""  # Tells a script that runs twice from a caller who submits twice.
     batch: str | None = None
-    later_batches: Sequence[str] = ()  # Those that repeated it.
+    later_batches: Sequence[str] = ()  # The last few that repeated it.
+    parts: Sequence[str] = ()  # The parts of batches that count it as open or missing, or did.
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()

@@ -33,6 +33,9 @@ class BatchRecord:
     ended: int | None = None
     webhook: str | None = None
     deliveries: Sequence[str] = ()
+    # Its entries, which reports leave out: the ids of its parts, and those that make no part yet.
+    parts: str = ""
+    tail: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class Payment:
     account: str
     pages: int
     at: int
+    remote_id: str | None = None
     budget: str | None = None
     failed: bool = False
     refund: str | None = None
@@ -110,6 +114,7 @@ class AccountRecord:
     no_credit: Restriction | None = None
     held: Restriction | None = None  # A rate limit.
     full: Mapping[str, int] | None = None  # A launch was refused for want of a slot.
+    redis_full: Mapping[str, int] | None = None  # Nothing is launched until it `ends`.
     setbacks: int = 0  # Jobs that the service has failed in a row, and
     stage_after: int | None = None  # when the next may join them.
     failing: FailingTasks | None = None

@@ -8,6 +8,7 @@ from docferry.wording import Remedy, Statement, Wording
 
 # These say where the server keeps things, which only its operator can act on.
 _OWN_MESSAGES = {
+    "ledger_full": "The server's Redis is full, so it takes no new work for now. The same request again is safe.",
     "ledger_unavailable": "The server can't reach its Redis. The same request again is safe.",
     "storage_unavailable": "The server's storage can't be used at present.",
     "store_full": "Launches have stopped, because the server's store can take no more.",

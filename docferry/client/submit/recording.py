@@ -41,7 +41,7 @@ def record_batch(submission: Submission, candidates: Iterable[Candidate | Passed
         _delete(_stored(unsent))
         if offset:
             # What is recorded goes ahead, so its batch must be able to end.
-            _record(submission, [], batch | {"sealed": True})
+            submission.ledger.jobs.seal(batch["id"])
         raise
     _record(submission, unsent, batch | {"offset": offset, "sealed": True, "passed_over": dict(passed_over)})
 

@@ -25,7 +25,8 @@ function Accounts.is_rate_limited(account)
 end
 
 function Accounts.may_spend(account)
-  return not account.paused and not lasts(account.no_credit) and Accounts.is_reconciled(account)
+  if account.paused or lasts(account.no_credit) or lasts(account.redis_full) then return false end
+  return Accounts.is_reconciled(account)
 end
 
 function Accounts.has_workers(account)

@@ -13,7 +13,7 @@ function Payments.record(job, conversion, at)
   call('ZADD', 'payments', at, conversion.payment)
   Records.put('payment:' .. conversion.payment, {
     conversion = conversion.id, generation = conversion.generation, account = job.account, pages = job.pages, at = at,
-    budget = job.budget, failed = conversion.state == 'failed' or nil,
+    remote_id = conversion.remote_id, budget = job.budget, failed = conversion.state == 'failed' or nil,
   })
 end
 

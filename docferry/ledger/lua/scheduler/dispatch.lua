@@ -109,8 +109,7 @@ local function take_watch()
     call('DEL', under(account.id, 'released'))
     for _, task in pairs(Watch.tasks(account)) do table.insert(running, task.remote_id) end
   end
-  local current = Epoch.current()
-  return {kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running}
+  return {kind = kind, at = now, epoch = Epoch.current().id, running = running}
 end
 
 local function soonest(name)

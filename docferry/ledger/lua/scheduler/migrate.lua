@@ -1,9 +1,10 @@
 -- Takes a ledger of format 1 one part further to format 2. Any number of callers may do so at once, or stop half-way:
 -- the cursor is in Redis, and every other script, of either format, refuses to run until the last part is done.
+-- mend.lua runs next, and builds the indexes that are new.
 --
 -- In:  migrating, which lets this script past the check of the format.
 -- Out: whether there is more to do.
--- Uses: Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Payments, Records, Stores
+-- Uses: Batches, Constants, Conversions, Jobs, Leases, Lifecycle, Payments, Records, Stores
 
 local state = Records.get('migration')
 if not state then
@@ -11,8 +12,8 @@ if not state then
   call('SET', 'format', Constants.FORMAT)
 end
 -- A cursor means nothing to another run of Redis. Each change below is safe to repeat.
-if not state or state.run_id ~= Epoch.run_id() then
-  state = Records.put('migration', {run_id = Epoch.run_id(), cursor = '0'})
+if not state or state.run_id ~= run_id then
+  state = Records.put('migration', {run_id = run_id, cursor = '0'})
 end
 
 -- Format 1 wrote paths and commands into its messages, where no interface could put them into its own words.
@@ -126,6 +127,16 @@ local function migrate_item(item)
   Payments.amend(item.payment, {failed = true, refund = 'available'})
 end
 
+-- Format 1 gave each batch a list of its own.
+local function migrate_entries(name)
+  local batch = Records.get(name:match('^(.*):entries$'))
+  for _, entry in ipairs(batch and not batch.total and call('LRANGE', name, 0, -1) or {}) do
+    Batches.append(batch, entry:sub(1, 1) == '{' and cjson.encode(migrate_errors(cjson.decode(entry))) or entry)
+  end
+  if batch and batch.sealed then Batches.close_part(batch) end
+  call('UNLINK', name)
+end
+
 local found = redis.call('SCAN', state.cursor, 'MATCH', prefix .. '*', 'COUNT', 500)
 for _, key in ipairs(found[2]) do
   local name = key:sub(#prefix + 1)
@@ -134,10 +145,9 @@ for _, key in ipairs(found[2]) do
   elseif name:find('^errand:') then
     migrate_item(Records.get(name))
   elseif name:find('^batch:.*:entries$') then
-    for index, text in ipairs(call('LRANGE', name, 0, -1)) do
-      local refused = text:sub(1, 1) == '{' and cjson.decode(text)
-      if refused then call('LSET', name, index - 1, cjson.encode(migrate_errors(refused))) end
-    end
+    migrate_entries(name)
+  elseif name:find('^batch:.*:open$') or name:find('^batch:.*:missing$') then
+    call('UNLINK', name)
   elseif name:find('^account:[^:]+:conversion:') then
     migrate_conversion(Records.get(name))
   elseif name:find('^account:[^:]+:gated:') then
