@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from contextlib import suppress
 from socket import gethostname
 
@@ -18,6 +19,8 @@ from docferry.workers.watcher import Watcher
 
 log = logging.getLogger("docferry.worker")
 
+UPKEEP_EVERY = 1
+
 
 class Dispatcher(Loop):
     def __init__(self, app: Celery, runner: Runner, owner: str) -> None:
@@ -27,6 +30,7 @@ class Dispatcher(Loop):
         self._id = os.urandom(6).hex() if owner == ANYONE else owner
         self._owner = owner
         self._watcher = Watcher(runner, self._id)
+        self._next_upkeep = 0.0
 
     def start(self) -> None:
         for account in self._runner.accounts.values():
@@ -34,7 +38,12 @@ class Dispatcher(Loop):
         super().start()
 
     def round(self) -> float:
-        return min(self._serve(account) for account in self._runner.accounts.values())
+        behind = False
+        if time.monotonic() >= self._next_upkeep:
+            behind = self.ledger.jobs.upkeep()
+            self._next_upkeep = time.monotonic() + (0 if behind else UPKEEP_EVERY)
+        sleep = min(self._serve(account) for account in self._runner.accounts.values())
+        return 0 if behind else sleep
 
     def stop(self) -> None:
         super().stop()

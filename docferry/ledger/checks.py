@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from docferry.model.causes import MAKE_ROOM
 from docferry.model.check import Check
 
 NO_CLUSTER = Check("redis", "failed", "Celery has no transport for Redis Cluster.", "Use a single Redis, or Sentinel.")
@@ -29,13 +30,15 @@ def _version(version: str) -> Check:
 
 
 def _eviction(info: Mapping[str, Any]) -> Check:
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+    policy = info.get("maxmemory_policy", "noeviction")
+    # The volatile policies evict only keys that expire, and no key of the ledger does.
+    if policy != "noeviction" and not policy.startswith("volatile-"):
         message = f"Redis's maxmemory-policy is {policy}, which can silently delete paid jobs."
         return Check("eviction", "failed", message, "Set it to noeviction.")
     if info.get("maxmemory") and (share := info["used_memory"] / info["maxmemory"]) > _NEARLY_FULL:
         message = f"Redis uses {share:.0%} of its maxmemory, and refuses new work when it is full."
-        return Check("eviction", "warning", message, "Raise maxmemory, or lower DOCFERRY_RETENTION_DAYS.")
-    return Check("eviction", "ok", "Redis evicts nothing.")
+        return Check("eviction", "warning", message, MAKE_ROOM)
+    return Check("eviction", "ok", "Redis evicts nothing of the ledger.")
 
 
 def _persistence(info: Mapping[str, Any]) -> Check:

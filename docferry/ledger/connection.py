@@ -1,7 +1,8 @@
 """The one door to Redis: runs scripts, and turns redis-py's errors into docferry's."""
 
-import hashlib
 import json
+import logging
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +15,11 @@ from pydantic import TypeAdapter
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.checks import NO_CLUSTER, judge
+from docferry.ledger.runs import ScriptSender
 from docferry.ledger.scripts import script_source
+from docferry.model.causes import MAKE_ROOM
+
+log = logging.getLogger("docferry.ledger")
 
 _Record = TypeVar("_Record")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -23,11 +28,6 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 def decode(kind: type[_Record], stored: Any) -> _Record:
     """The one place where the ledger's JSON becomes typed records."""
     return _adapter(kind).validate_python(stored)  # type: ignore[no-any-return]
-
-
-@cache
-def _sha(source: str) -> str:
-    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
 def _without_nulls(value: Any) -> Any:
@@ -43,11 +43,20 @@ class _OlderFormat(LedgerUnavailable):
     """No script runs until the ledger has been migrated."""
 
 
+class _Unmended(LedgerUnavailable):
+    """After a restart of Redis, no script runs until the indexes have been rebuilt."""
+
+
+class _ScriptBroke(LedgerUnavailable):
+    """A script met nil, as it does when an index names a record that isn't there or isn't in that state."""
+
+
 class Connection:
     def __init__(self, address: RedisAddress, prefix: str) -> None:
         self.address = address
         self.prefix = f"{prefix}:"
         self._redis = address.client()
+        self._scripts = ScriptSender(self._redis)
 
     @contextmanager
     def redis(self) -> Iterator[Any]:
@@ -59,24 +68,27 @@ class Connection:
     def run(self, script: str, **arguments: Any) -> Any:
         try:
             return self._evaluate(script, arguments)
-        except _OlderFormat:
-            self.migrate()
-            return self._evaluate(script, arguments)
+        except (_OlderFormat, _Unmended):
+            self._migrate_and_mend()
+        except _ScriptBroke as error:
+            log.warning("%s failed, so the ledger's indexes are checked. %s", script, error)
+            self._migrate_and_mend(broken=True)
+        return self._evaluate(script, arguments)
 
-    def migrate(self) -> None:
-        """Scripts see to this themselves. Call it before reading a key that an older format lacks."""
+    def make_ready(self) -> None:
+        """Migrates and mends the ledger if need be. Scripts see to that; call this before reading an index directly."""
+        self.run("client/ready")
+
+    def _migrate_and_mend(self, broken: bool = False) -> None:
         while self._evaluate("scheduler/migrate", {"migrating": True}):
+            pass
+        while self._evaluate("scheduler/mend", {"mending": True, "broken": broken}):
             pass
 
     def _evaluate(self, script: str, arguments: dict[str, Any]) -> Any:
-        source = self.source_of(script)
         encoded = json.dumps(_without_nulls(arguments), ensure_ascii=False, separators=(",", ":"))
-        with self.redis() as client:
-            try:
-                reply = client.evalsha(_sha(source), 0, self.prefix, encoded)
-            except redis.exceptions.NoScriptError:
-                reply = client.eval(source, 0, self.prefix, encoded)
-        return json.loads(reply)
+        with self.redis():
+            return json.loads(self._scripts.send(self.source_of(script), self.prefix, encoded))
 
     def source_of(self, script: str) -> str:
         return script_source(script)
@@ -99,16 +111,14 @@ class Connection:
             raise ConfigurationError(" ".join(failures))
         return [str(check) for check in checks if check.level == "warning"]
 
-    def rewrite_log(self) -> None:
-        """After a crash tore its log, Redis skips the half-written script, but applies it at the restart after that."""
-        # A managed Redis may refuse, and one that is already rewriting will.
-        with suppress(DocferryError), self.redis() as client:
-            if client.info("persistence").get("aof_enabled"):
-                client.bgrewriteaof()
-
-    def is_rewriting_log(self) -> bool:
+    def is_full(self) -> bool:
+        """Whether Redis has reached its maxmemory, by its own reckoning. Nothing is written."""
         with self.redis() as client:
-            return bool(client.info("persistence").get("aof_rewrite_in_progress"))
+            try:
+                client.set(f"{self.prefix}room", "", xx=True)
+            except redis.ResponseError as refusal:
+                return isinstance(refusal, redis.exceptions.OutOfMemoryError)
+        return False
 
     def close(self) -> None:
         self._redis.close()
@@ -118,6 +128,12 @@ class Connection:
             return ConfigurationError("The ledger was written by a newer docferry. Upgrade this one.")
         if str(error).startswith("OLDER_FORMAT"):
             return _OlderFormat("The ledger must be migrated first.")
+        if str(error).startswith("UNMENDED"):
+            return _Unmended("The ledger must be mended first.")
+        if re.search(r"user_script:\d+: .*\b(nil|boolean)\b", str(error)):
+            return _ScriptBroke(f"A script of the ledger failed: {error}")
+        if isinstance(error, redis.exceptions.OutOfMemoryError):
+            return LedgerUnavailable(f"Redis is full, so it takes no new work. {MAKE_ROOM}", code="ledger_full")
         if isinstance(error, redis.AuthenticationError):
             return ConfigurationError(f"Redis at {self.address} refused the password in DOCFERRY_REDIS_URL.")
         if isinstance(error, redis.exceptions.NoPermissionError):

@@ -14,6 +14,8 @@ Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
 
 # Redis serves nobody else during a script, so none takes more than a few milliseconds' worth of jobs.
 CHUNK = 200
+# Stopping or retrying a job also updates the batches that have it.
+_CONTROL_CHUNK = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,9 @@ class Jobs:
         replies = self._connection.run("client/submit", account=account.to_stored(), entries=entries, batch=batch)
         return [decode(Outcome, reply) for reply in replies]
 
+    def seal(self, batch_id: str) -> None:
+        self._connection.run("client/seal_batch", id=batch_id)
+
     def plan(
         self, account: Account, entries: list[dict[str, Any]], held: dict[str, int], places: dict[str, str]
     ) -> list[Decision]:
@@ -61,8 +66,9 @@ class Jobs:
         return [decode(Decision, decision) for decision in reply["decisions"]]
 
     def control(self, action: Action, ids: Sequence[str], **details: Any) -> Iterator[Outcome]:
-        for start in range(0, len(ids), CHUNK):
-            replies = self._connection.run("client/control", action=action, jobs=ids[start : start + CHUNK], **details)
+        for start in range(0, len(ids), _CONTROL_CHUNK):
+            chunk = ids[start : start + _CONTROL_CHUNK]
+            replies = self._connection.run("client/control", action=action, jobs=chunk, **details)
             yield from (decode(Outcome, reply) for reply in replies)
 
     def pause_account(self, account: Account, paused: bool) -> None:
@@ -81,10 +87,14 @@ class Jobs:
             client.sadd(key, *mounts)
             return set(client.smembers(key))
 
+    def upkeep(self) -> bool:
+        """Holds launches back if Redis is full, and ends batches that wait for that. Returns whether more do."""
+        return bool(self._connection.run("scheduler/upkeep", full=self._connection.is_full()))
+
     def sweep(self, retention_days: float) -> None:
         while self._connection.run("scheduler/sweep", retention=int(retention_days * 86_400_000)):
             pass
 
     def reopen(self, clean_run_id: str | None) -> str:
         """Tells the ledger that the embedded Redis has just started. Returns the new run's id."""
-        return str(self._connection.run("scheduler/reopen", clean_run_id=clean_run_id))
+        return str(self._connection.run("scheduler/reopen", clean_run_id=clean_run_id, mending=True))

@@ -2,8 +2,11 @@
 
 import heapq
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+from typing import Literal
 
 from docferry.ledger.connection import Connection, decode
 from docferry.model.batch import AnyJob, Row, job_row, refused_row
@@ -13,6 +16,7 @@ from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 
 _PAGE = 500
+_PARTS_PER_PAGE = 16
 
 
 class Reports:
@@ -27,6 +31,7 @@ class Reports:
         self, statuses: Iterable[Status], accounts: Iterable[str], before: int | None = None, page: int = _PAGE
     ) -> Iterator[str]:
         """Newest first, starting below the sequence number `before`."""
+        self._connection.make_ready()
         keys = [f"account:{account}:jobs:{status}" for account in accounts for status in statuses]
         merged = heapq.merge(*(self._descending(key, before, page) for key in keys), reverse=True)
         last = None
@@ -53,7 +58,7 @@ class Reports:
 
     def payments(self) -> Iterator[Payment]:
         """One for each launch that the service accepted, oldest first."""
-        self._connection.migrate()
+        self._connection.make_ready()
         start = 0
         while True:
             with self._connection.redis() as client:
@@ -64,26 +69,32 @@ class Reports:
             yield from filter(None, self._connection.records(Payment, "payment", numbers))
 
     def batches(self, ids: Sequence[str]) -> list[BatchRecord]:
-        return [decode(BatchRecord, batch) for batch in self._connection.run("client/batch_progress", ids=ids)]
+        found = (batch for each in ids for batch in self._connection.run("client/batch_progress", ids=[each]))
+        return [decode(BatchRecord, batch) for batch in found]
 
     def batch_ids(self, before: int | None = None) -> Iterator[str]:
+        self._connection.make_ready()
         return (batch_id for _, batch_id in self._descending("batches", before, _PAGE))
 
     def batch_rows(self, batch: BatchRecord, view: Callable[[JobRecord, bool], AnyJob]) -> Iterator[Row[AnyJob]]:
         """In the order of submission. `view` is told whether the job had ended before the batch repeated it."""
-        start = 0
-        while entries := self._range(f"batch:{batch.id}:entries", start, start + _PAGE - 1):
-            start += len(entries)
+        for entries in self._entries(batch.id):
             jobs = iter(self.jobs([entry.lstrip("=") for entry in entries if entry[0] != "{"]))
             for entry in entries:
                 if entry[0] == "{":
                     yield refused_row(decode(RefusedSource, json.loads(entry)))
                 elif job := next(jobs):
-                    yield job_row(view(job, entry[0] == "=" and job.ended is not None and job.ended <= batch.created))
+                    repeated = entry[0] == "=" and job.batch != batch.id
+                    yield job_row(view(job, repeated and job.ended is not None and job.ended <= batch.created))
 
-    def batch_members(self, batch_id: str, part: str) -> list[str]:
-        """`part` is open or missing."""
-        return self._members(f"batch:{batch_id}:{part}")
+    def batch_members(self, batch_id: str, which: Literal["open", "missing"]) -> list[str]:
+        ids: set[str] = set()
+        start = 1
+        while start:
+            reply = self._connection.run("client/batch_members", id=batch_id, set=which, start=start)
+            ids.update(reply["ids"])
+            start = reply.get("next")
+        return sorted(ids)
 
     def batch_ended(self, batch_id: str, start: int) -> list[str]:
         return self._range(f"batch:{batch_id}:ended", start, -1)
@@ -95,6 +106,10 @@ class Reports:
         """By the account's id."""
         overview = self._overview(history)
         accounts = sorted(overview.accounts, key=lambda account: account.record.id)
+        if self._connection.is_full():
+            # Workers note it too, but there may be none.
+            full = {"ends": overview.now + 1}
+            accounts = [replace(account, record=replace(account.record, redis_full=full)) for account in accounts]
         return {account.record.id: AccountStatus(account, overview.now, overview.stores) for account in accounts}
 
     def stores(self) -> list[StoreReport]:
@@ -113,7 +128,17 @@ class Reports:
     def _overview(self, history: bool = False) -> Overview:
         return decode(Overview, self._connection.run("client/overview", history=history))
 
+    def _entries(self, batch_id: str) -> Iterator[list[str]]:
+        """In pages. lua/lib/parts.lua describes them."""
+        stored = self._connection.records(dict, "batch", [batch_id])[0] or {}
+        ids = re.findall(".{16}", stored.get("parts", ""))
+        for start in range(0, len(ids), _PARTS_PER_PAGE):
+            parts = self._connection.records(dict, "part", ids[start : start + _PARTS_PER_PAGE])
+            yield [entry for part in parts if part for entry in part["entries"]]
+        yield stored.get("tail", [])
+
     def _members(self, key: str) -> list[str]:
+        self._connection.make_ready()
         with self._connection.redis() as client:
             return sorted(client.smembers(self._prefix + key))
 

@@ -25,6 +25,11 @@ _CONSTANTS = {
     "LEASE": steps.LEASE,
     "RESEND_AFTER": steps.RESEND_AFTER,
 }
+# When Redis is full it refuses new jobs, and nothing else: all other scripts lead to the end of jobs that it has.
+_FLAGS = {
+    "client/submit": "",
+    **{f"client/{name}": "no-writes" for name in ("batch_members", "batch_progress", "overview", "plan", "ready")},
+}
 
 
 def uses(text: str) -> list[str]:
@@ -48,6 +53,7 @@ def script_source(name: str) -> str:
     for module in ("Records", "WakeUps", *uses(script)):
         include(module)
     return (
+        f"#!lua flags={_FLAGS.get(name, 'allow-oom')}\n"
         f"{(LUA / 'prelude.lua').read_text()}{''.join(modules.values())}local reply = (function()\n{script}end)()\n"
         "Records.save()\nWakeUps.publish()\nreturn cjson.encode(reply or false)"
     )

@@ -145,12 +145,12 @@ def test_a_cluster_is_refused_by_worker_and_client(embedded, new_redis):
         embedded.submit()
 
 
-def test_a_worker_refuses_eviction_and_warns_of_no_persistence(stack):
-    stack.redis.client.config_set("maxmemory-policy", "volatile-lru", "appendonly", "no")
+def test_a_worker_refuses_eviction_of_lasting_keys_and_warns_of_no_persistence(stack):
+    stack.redis.client.config_set("maxmemory-policy", "allkeys-lru", "appendonly", "no")
     refused = stack.run("worker")
     assert (refused.returncode, "Set it to noeviction" in refused.stderr) == (2, True)
 
-    stack.redis.client.config_set("maxmemory-policy", "noeviction")
+    stack.redis.client.config_set("maxmemory-policy", "volatile-lru")
     worker = stack.add_worker("--only", "control", "--log-level", "warning")
     until(lambda: "LOSES EVERY JOB" in worker.logs())
 

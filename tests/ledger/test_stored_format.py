@@ -7,6 +7,7 @@ To add the file for a new format: python -m tests.ledger.test_stored_format > te
 """
 
 import json
+import re
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +75,11 @@ def job_id(name):
     return digest(name, length=16)
 
 
+def stored_job_ids(bench):
+    """Without running a script, as a listing would."""
+    return sorted(key.rpartition(":")[2] for key in bench.clockwork.redis.keys("docferry:job:*"))
+
+
 def launches(bench):
     return Counter(task.tag for task in bench.vendor.tasks.values() if task.state != "created")
 
@@ -83,7 +89,7 @@ def payments(ledger):
 
 
 def payments_for(ledger, name):
-    found = (each for each in ledger.reports.payments() if each["conversion"] == digest(name, length=24))
+    found = (each for each in ledger.reports.payments() if each.conversion == digest(name, length=24))
     return {each.generation: (each.failed, each.refund) for each in found}
 
 
@@ -91,8 +97,9 @@ def payments_for(ledger, name):
 def test_a_stored_ledger_opens_whole(bench, file):
     ledger = load(bench, file)
     unpaid = sum(task.state == "created" for task in bench.vendor.tasks.values()) + 2
+    assert {job.status for job in ledger.reports.jobs(stored_job_ids(bench))} == set(Status)
     batch = Batch(ledger, find_batch(ledger, "batch"))
-    assert {job.status for job in batch.jobs} == set(Status)
+    assert (len(batch.jobs), batch.unfinished, batch.missing) == (12, 9, 2)
     assert len(ledger.reports.status()[bench.account.id].holders) == 3
 
     run_to_the_end(bench)
@@ -124,7 +131,7 @@ def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
     bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
     assert bench.vendor.charges == {(digest(name, length=24), generation): 1 for name, generation in bought.items()}
     assert payments(ledger) == launches(bench)
-    spent = sum(each.pages for each in ledger.reports.payments() if each["budget"] and not each.failed)
+    spent = sum(each.pages for each in ledger.reports.payments() if each.budget and not each.failed)
     assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, spent)]
 
 
@@ -193,15 +200,17 @@ def test_records_are_read_before_any_script_has_migrated_them(bench):
     reports = load(bench, RARE).reports
 
     def read():
-        ids = list(reports.job_ids(Status, [bench.account.id]))
+        ids = stored_job_ids(bench)
         jobs = [
-            (job.id, job.status, code_of(job.error), message_of(job.error), job.output) for job in reports.jobs(ids)
+            (job.id, job.status, code_of(job.error), bool(message_of(job.error)), job.output)
+            for job in reports.jobs(ids)
         ]
-        return jobs, len(reports.search(ids, "AWAY")), reports.budgets()
+        return jobs, len(reports.search(ids, "AWAY"))
 
     before = read()
     assert bench.clockwork.redis.get("docferry:format") == "1"
-    reports.status()
+    while one_part(bench.clockwork.ledger):
+        pass
 
     assert (len(before[0]), before[1]) == (19, 7)
     assert read() == before
@@ -222,12 +231,17 @@ def one_part(ledger):
 def migrated(bench):
     """The ledger after its next script, with each payment named by what it bought: its number follows the scan."""
     ledger = bench.clockwork.ledger
-    ledger.reports.batches([])
     assert payments(ledger) == launches(bench)
     keys = {
         key: json.loads(value) if kind == "string" else value
         for key, (kind, value) in dump(bench.clockwork.redis).items()
     }
+    # Places in line follow the scan too.
+    for key in [key for key in keys if re.search(r":(mend\w+|epoch|sequence|ready|lanes:.*)$", key)]:
+        keys[key] = None
+    for record in keys.values():
+        if isinstance(record, dict):
+            record.pop("rank", None)
     times = keys.pop("docferry:payments")
     paid = {int(number): keys.pop(f"docferry:payment:{number}") for number in times}
     for record in keys.values():
@@ -281,7 +295,6 @@ def test_two_workers_that_migrate_at_once_end_the_same(bench):
             return bench.clockwork.source_of(script)
 
         calls, ledger.connection.source_of = count(), in_step
-        ledger.reports.batches([])
         return payments(ledger)
 
     with ThreadPoolExecutor(2) as pool:

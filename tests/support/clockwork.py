@@ -9,7 +9,7 @@ from docferry.model.text import digest
 START = 1_800_000_000_000
 _SWAPS = {
     "redis.call('TIME')": "redis.call('HMGET', 'clockwork', 'seconds', 'microseconds')",
-    "redis.call('INFO', 'server')": "('run_id:' .. redis.call('HGET', 'clockwork', 'run'))",
+    "ARGV[3]": "redis.call('HGET', 'clockwork', 'run')",
 }
 
 

@@ -122,12 +122,11 @@ class RedisServer(Process):
         until(self.ready)
 
     def tear_log(self, size):
-        """A power cut: the log ends `size(its bytes)` bytes in. Returns once a worker has had it written anew."""
+        """A power cut: the log ends `size(its bytes)` bytes in."""
         self.kill()
         log = max((self.folder / "appendonlydir").glob("*.incr.aof"), key=lambda path: int(path.name.split(".")[2]))
         os.truncate(log, max(size(log.read_bytes()), 0))
         self.start()
-        until(lambda: not log.exists())
 
     def ready(self):
         assert self.status == "running", self.logs()

@@ -3,6 +3,8 @@
 -- Times are milliseconds on Redis's clock. redis-py may run a script twice, so each is idempotent.
 
 local prefix, args = ARGV[1], cjson.decode(ARGV[2])
+-- Names this run of Redis. Some managed services refuse INFO in a script, so the caller asks: see ledger/runs.py.
+local run_id = ARGV[3]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 

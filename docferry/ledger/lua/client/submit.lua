@@ -7,14 +7,12 @@
 --      same part of a batch was recorded before.
 -- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
 
-if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('CLUSTER')) end
-
 local account = Accounts.open(args.account)
 Epoch.current()
 
 local function earlier_in_call(job)
   local holder = args.batch and call('HGET', 'places', job.place)
-  return holder and call('SISMEMBER', Batches.key(args.batch.id, 'open'), holder) == 1 and holder or nil
+  return holder and call('SISMEMBER', Batches.key(args.batch.id, 'seen'), holder) == 1 and holder or nil
 end
 
 local function finish_as_already_there(job, entry)
@@ -136,7 +134,7 @@ end
 
 local batch = args.batch and open_batch(args.batch)
 local offset = batch and args.batch.offset
-if offset and call('LLEN', Batches.key(batch.id, 'entries')) > offset then return {} end
+if offset and (batch.total or 0) > offset then return {} end
 
 local outcomes = {}
 for index, entry in ipairs(args.entries) do
@@ -145,21 +143,20 @@ for index, entry in ipairs(args.entries) do
   if batch and outcome.error then
     local refused = entry.job or entry
     batch.refused = batch.refused + 1
-    call('RPUSH', Batches.key(batch.id, 'entries'), cjson.encode({
+    Batches.add(batch, cjson.encode({
       source = refused.stored and refused.name or refused.source,
       parameters = refused.parameters, pages = refused.pages, error = outcome.error,
     }))
   elseif batch then
     batch.has_new_jobs = batch.has_new_jobs or not outcome.repeated
-    call('RPUSH', Batches.key(batch.id, 'entries'), (outcome.repeated and '=' or '') .. outcome.id)
-    Batches.track(batch, Jobs.get(outcome.id))
+    local job = Jobs.get(outcome.id)
+    Batches.add(batch, ((outcome.repeated or job.batch == batch.id) and '=' or '') .. job.id, job)
   end
 end
 if batch then
-  batch.sealed, batch.passed_over = args.batch.sealed, args.batch.passed_over
+  batch.passed_over = args.batch.passed_over
   -- Until it is sealed, the sweep looks after a batch whose submitter may have died.
-  if batch.sealed then call('ZREM', 'idle_batches', batch.id) else call('ZADD', 'idle_batches', now, batch.id) end
-  Batches.review(batch)
+  if args.batch.sealed or batch.sealed then Batches.seal(batch) else call('ZADD', 'idle_batches', now, batch.id) end
 end
 Slots.fill(account)
 return outcomes

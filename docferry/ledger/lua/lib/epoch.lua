@@ -3,24 +3,20 @@
 
 local current
 
-function Epoch.run_id()
-  return redis.call('INFO', 'server'):match('run_id:(%x+)')
-end
-
 -- The stored epoch, unless it has ended.
 function Epoch.unbroken()
   if not current then
     local record = Records.get('epoch')
-    current = record and record.run_id == Epoch.run_id() and record or nil
+    current = record and record.run_id == run_id and record or nil
   end
   return current
 end
 
 function Epoch.current()
   if not Epoch.unbroken() then
-    local run_id = Epoch.run_id()
     current = Records.put('epoch', {run_id = run_id, id = run_id .. now, first = call('INCR', 'sequence')})
-    call('SETNX', 'format', Constants.FORMAT)
+    -- A new ledger has nothing to mend.
+    if call('SETNX', 'format', Constants.FORMAT) == 1 then call('SET', 'mended', run_id) end
   end
   return current
 end

@@ -1,7 +1,11 @@
 -- Every key of the ledger. All start with the prefix. A "record" is one JSON string, whose schema is a Python class.
+-- Records are the truth. lib/indexes.lua derives the keys that only help to find them.
 --
 --   format                 the version of everything below
 --   migration              record: how far the change from an older format has come
+--   mended                 the run of Redis in which the indexes are known to agree with the records
+--   mending                record: how far the rebuilding of the indexes has come, or when it ended
+--   room                   never exists: writing to it shows whether Redis is full
 --   id                     a random name, which the ledger's uploads carry in the store
 --   epoch                  record: the run of Redis in which no write has been lost
 --   sequence               counter: orders jobs, batches, payments and lanes
@@ -9,10 +13,14 @@
 --   places                 hash, destination -> the unfinished job that has reserved it
 --   batches                zset of batch ids, by sequence
 --   batch:ID               record
---   batch:ID:entries       list: a job id (marked '=' if it was a repeat), or a refused source as JSON
---   batch:ID:open          set: its unfinished jobs
---   batch:ID:missing       set: its failed and cancelled jobs
+--   batch:ID:seen          set: the unfinished jobs that it has, until it is sealed
 --   batch:ID:ended         list: its jobs, in the order in which they ended
+--   part:ID                record: some entries in a row, shared by every batch that has the same
+--   part:ID:open           set: its unfinished jobs
+--   part:ID:missing        set: its failed and cancelled jobs
+--   part:ID:waiting        set: the batches to look at again when it has no open job
+--   part_users             hash, part id -> how often batches have it
+--   settled_parts          set: parts with no open job, whose waiting batches have yet to be looked at
 --   idle_batches           zset of batches that are unsealed or added no job, by their last change
 --   budgets, budget:NAME   set of names; record
 --   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
@@ -52,23 +60,33 @@
 --   history                list: slot use, sampled for the last hour
 -- Uses: Constants
 
-local format, migrating = unpack(redis.call('MGET', prefix .. 'format', prefix .. 'migration'))
+local format, migrating, mended = unpack(call('MGET', 'format', prefix .. 'migration', prefix .. 'mended'))
 if tonumber(format or Constants.FORMAT) > Constants.FORMAT then
   error(redis.error_reply('NEWER_FORMAT'))
 elseif (migrating or tonumber(format or Constants.FORMAT) < Constants.FORMAT) and not args.migrating then
   error(redis.error_reply('OLDER_FORMAT'))
+elseif format and mended ~= run_id and not args.migrating and not args.mending then
+  error(redis.error_reply('UNMENDED'))
 end
 
 -- Scripts change records as plain tables. Those that changed are written back when the script ends.
-local loaded, as_read = {}, {}
+local loaded, as_read, reads = {}, {}, 0
+-- Lua can pass about 8,000 arguments.
+local MOST_ARGUMENTS = 7000
 
 function Records.get(name)
   if loaded[name] == nil then
     local text = call('GET', name)
+    reads = reads + 1
     loaded[name] = text and cjson.decode(text)
     as_read[name] = text and cjson.encode(loaded[name])
   end
   return loaded[name] or nil
+end
+
+-- A measure of the work that the script has done.
+function Records.reads()
+  return reads
 end
 
 function Records.put(name, record)
@@ -95,9 +113,17 @@ function Records.forget_changes()
   loaded = {}
 end
 
+-- In one command, so that a log that ends inside this script has all of its records or none.
 function Records.save()
+  local changed = {}
   for name, record in pairs(loaded) do
     local text = record and cjson.encode(record)
-    if text and text ~= as_read[name] then call('SET', name, text) end
+    if text and text ~= as_read[name] then
+      table.insert(changed, prefix .. name)
+      table.insert(changed, text)
+    end
+  end
+  for first = 1, #changed, MOST_ARGUMENTS do
+    redis.call('MSET', unpack(changed, first, math.min(first + MOST_ARGUMENTS - 1, #changed)))
   end
 end

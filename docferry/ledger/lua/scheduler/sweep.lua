@@ -2,19 +2,26 @@
 --
 -- In:  retention.
 -- Out: whether there is more to do.
--- Uses: Batches, Conversions, Outbox, Records, Stores
+-- Uses: Batches, Conversions, Outbox, Parts, Records, Stores
 
-local PER_SCRIPT, IDLE_BATCH, DISCARDS_REMEMBERED = 300, 3600000, 30 * 86400000
+local PER_SCRIPT, PART_COST = 300, 0.1
+local IDLE_BATCH, DISCARDS_REMEMBERED = 3600000, 30 * 86400000
 
 local function drop(name, record)
   for _, id in ipairs(record.deliveries or {}) do
-    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
+    if (Outbox.get(id) or {}).state ~= 'pending' then Outbox.delete(id) end
   end
   Records.delete(name)
 end
 
+local work = 0
+
 local function drop_batch(batch)
-  for _, name in ipairs({'entries', 'open', 'missing', 'ended'}) do call('UNLINK', Batches.key(batch.id, name)) end
+  for _, id in ipairs(Parts.ids_of(batch)) do
+    Parts.release(id)
+    work = work + PART_COST
+  end
+  call('UNLINK', Batches.key(batch.id, 'ended'))
   call('ZREM', 'batches', batch.id)
   drop('batch:' .. batch.id, batch)
 end
@@ -33,17 +40,21 @@ local function drop_conversion(name, conversion)
   Records.keep(name)
 end
 
+local function is_spent()
+  return work + Records.reads() > 2 * PER_SCRIPT
+end
+
 local function older_than(name, age)
   return call('ZRANGE', name, '-inf', now - age, 'BYSCORE', 'LIMIT', 0, PER_SCRIPT)
 end
 
 local idle = older_than('idle_batches', math.min(IDLE_BATCH, args.retention))
 for _, id in ipairs(idle) do
+  if is_spent() then return true end
   call('ZREM', 'idle_batches', id)
   local batch = Batches.get(id)
   if batch and not batch.sealed then
-    batch.sealed = true
-    Batches.review(batch)
+    Batches.seal(batch)
   elseif batch and batch.ended then
     drop_batch(batch)
   end
@@ -51,8 +62,11 @@ end
 
 local expired = older_than('expiry', args.retention)
 for _, name in ipairs(expired) do
+  if is_spent() then return true end
   local record = Records.get(name)
-  if name:find('^job:') then
+  if not record then
+    Records.delete(name)
+  elseif name:find('^job:') then
     call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
     Outbox.delete_source(record)
     Outbox.delete_temporary_out(record)
@@ -64,4 +78,4 @@ for _, name in ipairs(expired) do
   end
 end
 call('ZREMRANGEBYSCORE', 'discarded', '-inf', now - math.max(args.retention, DISCARDS_REMEMBERED))
-return #idle == PER_SCRIPT or #expired == PER_SCRIPT
+return Batches.catch_up() or #idle == PER_SCRIPT or #expired == PER_SCRIPT

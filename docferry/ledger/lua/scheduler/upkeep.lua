@@ -1,0 +1,14 @@
+-- What a dispatcher does each second for the whole ledger.
+--
+-- In:  full: whether Redis has reached its maxmemory.
+-- Out: whether there is more to do.
+-- Uses: Accounts, Batches
+
+-- Memory in use wavers, and launches must not start and stop with it.
+local FULL_FOR = 5000
+
+for _, id in ipairs(args.full and call('SMEMBERS', 'accounts') or {}) do
+  local account = Accounts.get(id)
+  account.redis_full = {ends = now + FULL_FOR}
+end
+return Batches.catch_up()
