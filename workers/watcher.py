@@ -29,7 +29,6 @@ class Watcher:
         self.watching: set[str] = set()
         self._runner = runner
         self._id = worker_id
-        self._log_rewritten_in: str | None = None
 
     def start(self, account: Account, watch: Watch) -> None:
         self.watching.add(account.id)
@@ -54,9 +53,6 @@ class Watcher:
         provider = self._runner.provider(account)
         if watch.kind != "reconcile":
             return provider.running(list(watch.running))
-        if watch.restarted and watch.epoch != self._log_rewritten_in:
-            self._log_rewritten_in = watch.epoch
-            self.ledger.connection.rewrite_log()
         if not isinstance(provider, PagedSurvey):
             found, running = provider.survey()
         elif self._read_lists(provider, account, watch):

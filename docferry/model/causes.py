@@ -20,6 +20,7 @@ HARMLESS = ("some_keys_refused", "reconciling")
 PARTIAL = (*HARMLESS, "jobs_in_trouble")
 # Reconciling that is over within this many seconds isn't worth a word.
 BRIEF_SURVEY = 2
+MAKE_ROOM = "Raise Redis's maxmemory, or lower DOCFERRY_RETENTION_DAYS."
 
 
 class Cause:
@@ -64,6 +65,9 @@ class Diagnosis:
 
     def causes(self) -> list[Cause]:
         causes = list(self._known_causes()) if self._unfinished or self._record.paused else []
+        if (full := self._record.redis_full) and full["ends"] > self._now:
+            message = "Redis is full, so submits are refused and nothing is launched. Paid results are still collected."
+            causes.insert(0, Cause("redis_full", message, MAKE_ROOM))
         if self._unfinished and all(cause.code in PARTIAL for cause in causes):
             causes += islice(self._standstill_causes(explained=bool(self._overview.troubled)), 1)
         return causes

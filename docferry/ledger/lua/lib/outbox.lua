@@ -62,7 +62,7 @@ end
 -- For a job or a batch whose record is dropped. What is still owed is deleted once it has been sent.
 function Outbox.drop_subject(name, subject)
   for _, id in ipairs(subject.deliveries or {}) do
-    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
+    if Outbox.get(id) and Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
   end
   for _, broker in ipairs(subject.brokers or {}) do Brokers.release(broker, name) end
 end

@@ -127,7 +127,7 @@ local function take_watch()
   end
   local current, survey = Epoch.current(), Watch.survey(account)
   return {
-    kind = kind, at = now, epoch = current.id, restarted = current.first > 1, running = running,
+    kind = kind, at = now, epoch = current.id, running = running,
     survey = survey and survey.key == worker.key and survey or nil,
   }
 end
