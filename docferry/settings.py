@@ -13,13 +13,22 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from docferry.errors import ConfigurationError, InvalidRequest
 from docferry.model.account import DEFAULT_ACCOUNT, PDFCRAFT_URL, SANDBOX, Account
 from docferry.model.paths import locate
+from docferry.model.secret_files import read_secret_files
 
 
 def _clean_url(url: str) -> str:
@@ -92,12 +101,36 @@ class Settings(BaseSettings):
     retention_days: Annotated[float, Field(gt=0, le=36500)] = 30
     stall_seconds: Annotated[float, Field(gt=0)] = 30
     webhook_secret: Secret | None = None
+    old_webhook_secret: Secret | None = None
     allow_private_urls: bool = False
     api_token: Secret | None = None
+    old_api_token: Secret | None = None
     max_upload_mb: Annotated[int, Field(ge=1, le=4096)] = 512
     inbound_secret: Secret | None = None
     flower_password: Secret | None = None
     log_format: Literal["text", "json"] = "text"
+
+    @field_validator("old_webhook_secret", "old_api_token")
+    @classmethod
+    def _require_successor(cls, old: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        successor = str(info.field_name).removeprefix("old_")
+        if old and not info.data.get(successor):
+            raise ValueError(f"counts only beside DOCFERRY_{successor.upper()}, so set that too")
+        return old
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        for source in (env_settings, dotenv_settings):
+            assert isinstance(source, EnvSettingsSource)
+            source.env_vars = read_secret_files(source.env_vars)
+        return init_settings, env_settings, dotenv_settings
 
     @classmethod
     def load(cls, **given: Any) -> Self:

@@ -1,4 +1,4 @@
-"""Who may call: the holder of the token or, where none is set, a program on this machine that isn't a web page."""
+"""Who may call: the holder of a token or, where none is set, a program on this machine that isn't a web page."""
 
 import hmac
 from collections.abc import Callable, Coroutine
@@ -33,9 +33,10 @@ def _host_of(request: Request) -> str:
 
 
 async def _admit(request: Request) -> None:
-    if token := (await _client(request)).settings.api_token:
+    settings = (await _client(request)).settings
+    if tokens := [token.get_secret_value().encode() for token in (settings.api_token, settings.old_api_token) if token]:
         given = await _bearer(request)
-        if not given or not hmac.compare_digest(given.credentials.encode(), token.get_secret_value().encode()):
+        if not given or not any(hmac.compare_digest(given.credentials.encode(), token) for token in tokens):
             raise DocferryError("Send the server's token: Authorization: Bearer TOKEN.", code="unauthorized")
     elif not is_loopback(_host_of(request)):
         # A page whose own name was pointed at this machine (DNS rebinding) still sends that name.
