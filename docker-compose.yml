@@ -11,6 +11,7 @@ x-live-settings: &live-settings
   DOCFERRY_STORE: /data/store
   DOCFERRY_SLOTS: ${DOCFERRY_SLOTS:-}
   DOCFERRY_WEBHOOK_SECRET: ${DOCFERRY_WEBHOOK_SECRET:-}
+  DOCFERRY_OLD_WEBHOOK_SECRET: ${DOCFERRY_OLD_WEBHOOK_SECRET:-}
   PDFCRAFT_BASE_URL: ${PDFCRAFT_BASE_URL:-}
 
 # The key and the URL are fixed, and the prefix, volume and network are the rehearsal's own.
@@ -19,6 +20,7 @@ x-sandbox-settings: &sandbox-settings
   DOCFERRY_PREFIX: sandbox
   DOCFERRY_STORE: /data/store
   DOCFERRY_WEBHOOK_SECRET: ${DOCFERRY_WEBHOOK_SECRET:-}
+  DOCFERRY_OLD_WEBHOOK_SECRET: ${DOCFERRY_OLD_WEBHOOK_SECRET:-}
   PDFCRAFT_BASE_URL: http://sandbox:8765/v1/pcc-api
 
 x-docferry: &docferry
@@ -94,6 +96,7 @@ services:
     environment:
       <<: *live-settings
       DOCFERRY_API_TOKEN: ${DOCFERRY_API_TOKEN:?Set it in .env}
+      DOCFERRY_OLD_API_TOKEN: ${DOCFERRY_OLD_API_TOKEN:-}
 
   flower:
     <<: [*live, *flower]
@@ -128,6 +131,7 @@ services:
     environment:
       <<: *sandbox-settings
       DOCFERRY_API_TOKEN: ${DOCFERRY_API_TOKEN:?Set it in .env}
+      DOCFERRY_OLD_API_TOKEN: ${DOCFERRY_OLD_API_TOKEN:-}
 
   sandbox-flower:
     <<: [*sandbox, *flower]

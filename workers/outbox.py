@@ -43,7 +43,7 @@ class OutboxRunner(Loop):
             "callback": partial(callbacks.send, self.ledger),
         }
         if settings.webhook_secret:
-            signer = signing.Signer(settings.webhook_secret)
+            signer = signing.Signer(settings.webhook_secret, settings.old_webhook_secret)
             self._handlers["webhook"] = Webhooks(self.ledger, signer, settings.allow_private_urls).send
         for account in runner.accounts.values():
             self._handlers[f"refund:{account.id}"] = partial(self._refund, account)

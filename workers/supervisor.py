@@ -34,7 +34,7 @@ def check_server(settings: Settings) -> list[str]:
     if not settings.accounts_with_keys():
         raise ConfigurationError(NO_KEY, code="no_api_key")
     if settings.webhook_secret:
-        Signer(settings.webhook_secret)
+        Signer(settings.webhook_secret, settings.old_webhook_secret)
     with closing(Connection(RedisAddress.of(settings), settings.prefix)) as connection:
         warnings = connection.check_server()
         for check in judge_split(connection, settings.allow_sentinel_split):

@@ -2,6 +2,9 @@
 
 from datetime import datetime
 
+import pytest
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
 from docferry.sandbox.samples import make_pdf
 from tests.notify.receiver import SECRET, ended_job
 from tests.support.stack import all_delivered, delivered, reaches
@@ -97,9 +100,22 @@ def test_the_workers_guard_has_the_last_word_and_the_commands_show_and_repeat_a_
     assert settled(stack, job)["id"] == receiver.requests[0].headers["webhook-id"] == delivery["id"]
 
 
-def test_a_worker_does_not_start_with_an_unusable_secret(stack):
-    result = stack.run("worker", DOCFERRY_WEBHOOK_SECRET="not base64!")
+def test_while_a_secret_is_replaced_a_receiver_may_have_either(stack, receiver):
+    new, unrelated = "whsec_" + "N" * 32, "whsec_" + "U" * 32
+    stack.add_worker("--only", "control", DOCFERRY_WEBHOOK_SECRET=new, DOCFERRY_OLD_WEBHOOK_SECRET=SECRET)
+    settled(stack, job := ended_job(stack, receiver.url))
+
+    (request,) = receiver.requests
+    for secret in (new, SECRET):
+        assert Webhook(secret).verify(request.body, request.headers)["data"]["id"] == job.id
+    with pytest.raises(WebhookVerificationError):
+        Webhook(unrelated).verify(request.body, request.headers)
+
+
+@pytest.mark.parametrize("setting", ["DOCFERRY_WEBHOOK_SECRET", "DOCFERRY_OLD_WEBHOOK_SECRET"])
+def test_a_worker_does_not_start_with_an_unusable_secret(stack, setting):
+    result = stack.run("worker", **{"DOCFERRY_WEBHOOK_SECRET": SECRET, setting: "not base64!"})
 
     assert result.returncode == 2
-    assert "DOCFERRY_WEBHOOK_SECRET must be" in result.stderr
+    assert f"{setting} must be" in result.stderr
     assert "Traceback" not in result.stderr

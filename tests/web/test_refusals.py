@@ -100,6 +100,15 @@ def test_a_token_guards_everything_but_health_and_is_needed_beyond_loopback(stac
     assert TOKEN not in api.process.logs()
 
 
+def test_while_a_token_is_replaced_a_caller_may_have_either(serve):
+    api = serve(DOCFERRY_API_TOKEN="the-new-token", DOCFERRY_OLD_API_TOKEN=TOKEN)
+
+    def status_for(token):
+        return api.get("/v1/jobs", headers={"Authorization": f"Bearer {token}"}).status_code
+
+    assert [status_for(token) for token in ("the-new-token", TOKEN, "a-third-token", "None")] == [200, 200, 401, 401]
+
+
 def test_a_large_upload_is_not_held_in_memory(stack, serve):
     api = serve()
     server, large = psutil.Process(api.process.pid), stack.document(padding=96 * 2**20)
