@@ -34,8 +34,11 @@ class Wording:
         if not statement.facts and not statement.remedy:
             return template
         words = {name: self._fact(name, value) for name, value in statement.facts.items()}
-        command = Template(self.commands[statement.remedy]).safe_substitute(words) if statement.remedy else ""
+        command = Template(self.command(statement.remedy)).safe_substitute(words) if statement.remedy else ""
         return Template(template).safe_substitute(words, remedy=command)
+
+    def command(self, remedy: Remedy) -> str:
+        return self.commands[remedy]
 
     def location(self, location: str) -> str:
         return location
