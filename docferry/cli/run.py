@@ -10,8 +10,8 @@ from typer import Option
 
 from docferry.cli.common import Sandbox, connected
 from docferry.cli.output import note
-from docferry.errors import DocferryError
-from docferry.local.listening import FLOWER_PORT, LOOPBACK, listen, url_of
+from docferry.errors import ConfigurationError, DocferryError
+from docferry.local.listening import FLOWER_PORT, LOOPBACK, clean_url_prefix, listen, url_of
 
 if TYPE_CHECKING:
     from docferry import Client
@@ -92,18 +92,23 @@ def flower(
 def serve(
     host: Annotated[str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_API_TOKEN.")] = LOOPBACK,
     port: Port = 8000,
+    url_prefix: Annotated[str, Option(help="The path under which a reverse proxy offers it, such as /docferry.")] = "",
     sandbox: Sandbox = False,
 ) -> None:
     """Serve the HTTP job API, for applications in any language. Workers do the converting."""
     from docferry.web import server
 
+    url_prefix = clean_url_prefix(url_prefix)
     with (
         suppress(KeyboardInterrupt),
         connected(sandbox=sandbox, with_sandbox=True) as client,
         listen(host, port, guard="DOCFERRY_API_TOKEN", guarded=bool(client.settings.api_token)) as listener,
     ):
-        api = server.prepare(client)
-        note(f"The job API is at {url_of(listener)} (see /openapi.json). Ctrl-C stops it.")
+        if url_prefix and not client.settings.api_token:
+            message = "Whoever reaches the proxy could read your jobs and spend your credit. Set DOCFERRY_API_TOKEN."
+            raise ConfigurationError(message, field="DOCFERRY_API_TOKEN")
+        api = server.prepare(client, url_prefix)
+        note(f"The job API is at {url_of(listener)}{url_prefix} (see /openapi.json). Ctrl-C stops it.")
         api.run([listener])
 
 

@@ -1,6 +1,7 @@
 """Sockets for Flower and the job API. Both can spend money, so neither listens beyond loopback unguarded."""
 
 import ipaddress
+import re
 import socket
 
 from docferry.errors import ConfigurationError
@@ -31,6 +32,14 @@ def listen(host: str, port: int, *, guard: str, guarded: bool) -> socket.socket:
         raise ConfigurationError(
             f"Can't listen on port {port} of {host}: {error}. Choose another port or host."
         ) from None
+
+
+def clean_url_prefix(text: str) -> str:
+    """`docferry/` becomes `/docferry`, and `/` becomes no prefix."""
+    prefix = f"/{text.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+        raise ConfigurationError("--url-prefix must be a path of letters, digits and - . _ ~, such as /docferry.")
+    return prefix
 
 
 def url_of(listener: socket.socket) -> str:

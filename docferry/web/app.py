@@ -8,14 +8,16 @@ from fastapi import FastAPI
 from docferry.client.client import Client
 from docferry.web import accounts, batches, deliveries, jobs, limits, refabric_events
 from docferry.web.problems import PROBLEMS, answer_errors
+from docferry.web.url_prefix import UrlPrefix
 
 
-def create_app(client: Client) -> FastAPI:
+def create_app(client: Client, url_prefix: str = "") -> FastAPI:
     upload_mb = client.settings.max_upload_mb
     app = FastAPI(
         title="docferry",
         version=version("docferry"),
         description=f"Convert PDFs and EPUBs. A request holds up to {upload_mb} MiB and {limits.MAX_FILES} files.",
+        servers=[{"url": url_prefix}] if url_prefix else None,
         # Both pages load their scripts from other sites.
         docs_url=None,
         redoc_url=None,
@@ -30,6 +32,8 @@ def create_app(client: Client) -> FastAPI:
     app.state.client, app.state.stopping = client, asyncio.Event()
     app.add_middleware(limits.BodyLimit, upload_mb=upload_mb)
     app.add_middleware(limits.StallLimit, seconds=client.settings.stall_seconds)
+    # The last to be added runs first, so nothing else sees the prefix.
+    app.add_middleware(UrlPrefix, prefix=url_prefix)
     answer_errors(app)
     for router in (jobs.router, batches.router, deliveries.router, accounts.router):
         app.include_router(router)

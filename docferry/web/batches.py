@@ -10,6 +10,7 @@ from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.jobs import Abandon, Pay, cancel_outcome
 from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("batches")
@@ -25,7 +26,7 @@ def submit_batch(
     """A refused file doesn't stop the rest. The same request again is a new batch of the same jobs."""
     out = forms.folder_for_request(client, form)
     batch = client.submit_many(map(forms.named, form.file), out=out, start_timeout=start_timeout, **form.options())
-    response.headers["Location"] = f"/v1/batches/{batch.id}"
+    response.headers["Location"] = public_path(f"/v1/batches/{batch.id}")
     return shapes.BatchInFull.of(batch)
 
 

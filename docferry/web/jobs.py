@@ -13,6 +13,7 @@ from docferry.model.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("jobs")
@@ -39,7 +40,7 @@ def submit_job(
     name, file = forms.named(form.file)
     job = client.submit(file, name=name, out=out, idempotency_key=key, start_timeout=start_timeout, **form.options())
     response.status_code = 200 if job.repeated else 201
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    response.headers["Location"] = public_path(f"/v1/jobs/{job.id}")
     return shapes.Job.of(job)
 
 

@@ -21,12 +21,12 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def prepare(client: Client) -> uvicorn.Server:
+def prepare(client: Client, url_prefix: str) -> uvicorn.Server:
     logs.configure(client.settings, "INFO")
     # By default a megabyte of each file stays in memory, which adds up in a batch.
     spool_uploads_past(64 * 1024)
     config = uvicorn.Config(
-        create_app(client),
+        create_app(client, url_prefix),
         http=protocol_with_deadline(client.settings.stall_seconds),
         log_config=None,
         # A provider's events arrive at a path that is a secret.

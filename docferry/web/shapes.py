@@ -10,6 +10,8 @@ from docferry.model import reports
 from docferry.model.job import JobRecord
 from docferry.model.reports import Error, Report, Time
 from docferry.model.wording import RemoteWording
+from docferry.web.url_prefix import public_path
+from docferry.wording import Remedy
 
 _ID = r"^[A-Za-z0-9_]{1,64}$"
 _FIELD_NAMES = {"source": "file", "idempotency_key": "Idempotency-Key", "start_timeout": "Start-Timeout"}
@@ -22,6 +24,10 @@ Limit = Annotated[int, Query(ge=1, le=500)]
 
 
 class _HttpWording(RemoteWording):
+    def command(self, remedy: Remedy) -> str:
+        method, path = super().command(remedy).split(" ", 1)
+        return f"{method} {public_path(path)}"
+
     def field(self, name: str) -> str:
         return _FIELD_NAMES.get(name, name)
 
@@ -42,7 +48,7 @@ def _allowing(*lines: str) -> Callable[[type[_Shape]], type[_Shape]]:
 
 
 def _result_url(job: JobRecord | None) -> str | None:
-    return f"/v1/jobs/{job.id}/result" if job and job.temporary_out and job.output else None
+    return public_path(f"/v1/jobs/{job.id}/result") if job and job.temporary_out and job.output else None
 
 
 class Problem(Answer):

@@ -21,6 +21,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def is_alive(process):
     """An orphan that has ended stays a zombie where no init process reaps it."""
     with suppress(psutil.NoSuchProcess):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -139,6 +140,16 @@ class Stack:
 
     def wait_for_cause(self, code):
         return until(lambda: next((cause for cause in self.status.causes if cause.code == code), None))
+
+
+def address_of(server):
+    """Where a command says that it listens, without any prefix."""
+
+    def announced():
+        assert server.ready(), server.logs()
+        return re.search(r"http://127\.0\.0\.1:\d+", server.logs())
+
+    return until(announced)[0]
 
 
 def reaches(job, status):

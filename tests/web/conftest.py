@@ -1,10 +1,10 @@
-import re
 from contextlib import ExitStack
 
 import httpx
 import pytest
 
-from tests.support.waiting import PATIENCE, until
+from tests.support.stack import address_of
+from tests.support.waiting import PATIENCE
 from tests.web.calls import WEBHOOK_SECRET, Api, Receiver
 
 
@@ -15,12 +15,7 @@ def serve(stack):
 
     def start(**env):
         process = stack.start("serve", "--port", "0", **env)
-
-        def address():
-            assert process.ready(), process.logs()
-            return re.search(r"http://127\.0\.0\.1:\d+", process.logs())
-
-        api = Api(base_url=until(address)[0], timeout=httpx.Timeout(2 * PATIENCE), trust_env=False)
+        api = Api(base_url=address_of(process), timeout=httpx.Timeout(2 * PATIENCE), trust_env=False)
         api.process, api.private = process, [str(stack.folder), f"127.0.0.1:{stack.redis.port}"]
         return cleanup.enter_context(api)
 
