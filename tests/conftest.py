@@ -10,6 +10,11 @@ from tests.support.redis_fixtures import certificates, new_redis, tls_options, t
 from tests.support.stack import Stack  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    if "bucket" in item.fixturenames:
+        item.add_marker("s3")
+
+
 @pytest.fixture(autouse=True)
 def own_settings(monkeypatch, tmp_path):
     """No test sees the developer's key, Redis, data folder or .env file."""
