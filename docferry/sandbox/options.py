@@ -29,6 +29,7 @@ class Options(BaseModel):
     upload_seconds: NonNegativeFloat = 0
     download_seconds: NonNegativeFloat = 0
     hold: bool = False
+    fail_tasks: bool = False
 
     upload_deadline: NonNegativeFloat = 3600
     result_lifetime: NonNegativeFloat | None = None

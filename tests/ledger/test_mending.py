@@ -112,7 +112,7 @@ def test_a_log_that_is_cut_inside_any_script_is_mended_at_each_restart(tmp_path)
         server.teardown()
 
 
-@pytest.mark.parametrize("index", ["due", "ready", "deadlines", "jobs:queued", "lanes:*", "tokens"])
+@pytest.mark.parametrize("index", ["due", "ready", "deadlines", "jobs:queued", "shares:*", "tokens"])
 def test_a_script_that_trips_on_an_index_has_it_mended(bench, index, caplog):
     submit(bench, "batch")
     bench.run()

@@ -71,7 +71,9 @@ def test_a_waiting_folder_costs_a_small_record_a_run_and_every_run_reports_and_i
 
     assert max(commands) < MOST_COMMANDS
     assert [(row.source, row.outcome) for row in batches[40].rows()] == [(name, "cancelled") for name in names]
-    announced = [item.announced() for item in cron.ledger.outbox.take({"webhook": 999}, [])[0]]
+    announced = []
+    while items := cron.ledger.outbox.take({"webhook": 999}, [])[0]:
+        announced += [item.announced() for item in items]
     assert sorted((each.id, each.total, each.missing) for each in announced) == sorted(
         (batch.id, 200, 200) for batch in batches
     )

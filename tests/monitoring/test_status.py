@@ -53,3 +53,15 @@ def test_status_opens_with_a_pause_a_strangers_tasks_and_an_overdue_task(live):
     delivered(job)
     result = live.run("status", "--check")
     assert (result.returncode, "!" in result.stdout) == (0, False)
+
+
+def test_launches_stop_while_the_service_fails_every_task(live):
+    live.sandbox.configure(fail_tasks=True)
+    batch = live.submit_many(20)
+    live.wait_for_cause("tasks_failing")
+    assert re.search(r"tasks in a row have failed.*SANDBOX_OUTAGE.*`docferry resume`", stalled(live))
+    assert live.charges < 10
+
+    live.sandbox.configure(fail_tasks=False)
+    live.client.resume()
+    assert batch.wait(60).summary.counts["delivered"] > 10

@@ -94,6 +94,8 @@ class Runner:
             self.end(task.uuid, "succeeded")
 
     async def _convert(self, task: Task) -> dict[str, str] | None:
+        if self._state.options.fail_tasks:
+            return {"code": "SANDBOX_OUTAGE", "message": "The sandbox was told to fail every task."}
         source, result = self._store.path(task.uuid, "source"), self._store.path(task.uuid, "result")
         try:
             await asyncio.to_thread(convert, task, source, result, self._state.options)

@@ -111,7 +111,7 @@ end
 -- The next job and its tag, among the shares that a live worker will serve.
 function Queue.head(account)
   local share, tag = first_share(account)
-  while share and not Tenants.may_stage(account.id, share.tenant_id) do
+  while tag and not Tenants.may_stage(account.id, share.tenant_id) do
     Shares.cap(share)
     share, tag = first_share(account)
   end
