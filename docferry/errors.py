@@ -18,6 +18,7 @@ class DocferryError(Exception):
     def __init__(
         self,
         message: str,
+        rebuilt: Mapping[str, Any] | None = None,
         *,
         code: str | None = None,
         retryable: bool | None = None,
@@ -25,12 +26,19 @@ class DocferryError(Exception):
         facts: Mapping[str, Any] | None = None,
         remedy: Remedy | None = None,
     ) -> None:
+        if rebuilt:
+            code, retryable, field = rebuilt["code"], rebuilt["retryable"], rebuilt["field"]
         self.code = code or self.default_code
         self.retryable = self.default_retryable if retryable is None else retryable
         self.field = field
         self.template, self.facts, self.remedy = message, facts or {}, remedy
         self.message = COMMAND_LINE.say(self)
         super().__init__(self.message)
+        # A Celery result backend keeps only the class and these, and calls the one with the others.
+        self.args = (self.message, {"code": self.code, "retryable": self.retryable, "field": self.field})
+
+    def __str__(self) -> str:
+        return self.message
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.message!r}, code={self.code!r})"
