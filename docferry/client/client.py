@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from docferry import notify
+from docferry.client import in_process
 from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
@@ -76,8 +77,10 @@ class Client:
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
         if isinstance(source, str | os.PathLike):
-            return recording.record_job(submission, candidates.of_path(submission, source, output, idempotency_key))
-        return recording.record_job(submission, candidates.of_upload(submission, source, name, output, idempotency_key))
+            candidate = candidates.of_path(submission, source, output, idempotency_key)
+        else:
+            candidate = candidates.of_upload(submission, source, name, output, idempotency_key)
+        return self._submitted(recording.record_job(submission, candidate), options)
 
     def submit_many(
         self,
@@ -95,6 +98,8 @@ class Client:
         submission, outputs = self._submission(to, out, translate, options, batch_id)
         batch = {"id": batch_id, "webhook": options.get("webhook") or None}
         recording.record_batch(submission, candidates.of_batch(submission, sources, outputs), batch)
+        if notify.stays_in_process(on_done := options.get("on_done")):
+            in_process.call_back(self.settings, on_done, self.batch(batch_id).jobs)
         return self.batch(batch_id)
 
     def plan(
@@ -130,7 +135,8 @@ class Client:
         refuse_unknown(options, Handling)
         account = self.account(options.get("account"))
         submission = Submission(self.ledger, self.settings, account, out, options, owner=self.owner)
-        return recording.record_job(submission, candidates.of_task(submission, path, input, name, idempotency_key))
+        candidate = candidates.of_task(submission, path, input, name, idempotency_key)
+        return self._submitted(recording.record_job(submission, candidate), options)
 
     def get(self, job_id: str) -> Job:
         return Job(self.ledger, find_job(self.ledger, job_id))
@@ -255,6 +261,11 @@ class Client:
     def account(self, name: str | None = None) -> Account:
         """The account that jobs go to."""
         return account_for(self.settings, self.ledger, name)
+
+    def _submitted(self, job: Job, options: "Handling") -> Job:
+        if notify.stays_in_process(on_done := options.get("on_done")):
+            in_process.call_back(self.settings, on_done, [job])
+        return job
 
     def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
         accounts = [account.id for account in self.ledger.reports.accounts()]

@@ -4,6 +4,7 @@
 """
 
 from docferry.ledger.address import RedisAddress
+from docferry.ledger.canvas import Canvas
 from docferry.ledger.connection import Connection
 from docferry.ledger.jobs import Jobs
 from docferry.ledger.outbox import Outbox
@@ -17,6 +18,7 @@ class Ledger:
         self.connection = Connection(address, prefix)
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
+        self.canvas = Canvas(self.connection)
         self.outbox = Outbox(self.connection)
         self.stores = Stores(self.connection)
         self.reports = Reports(self.connection)

@@ -12,6 +12,8 @@ from docferry.model.reports import Delivery
 from docferry.notify import events, targets
 from docferry.settings import Settings
 
+JOB_HEADER = "docferry_job"
+
 
 def subscriptions(settings: Settings, webhook: str | None, on_done: Any) -> dict[str, Any]:
     """The fields of a submitted job that say whom to tell. The ledger keeps `credentials` apart from its record."""
@@ -23,6 +25,14 @@ def subscriptions(settings: Settings, webhook: str | None, on_done: Any) -> dict
 
         fields |= pack(on_done)
     return fields
+
+
+def stays_in_process(on_done: Any) -> bool:
+    """Whether there is a callback that no worker could send: its app is eager, or its broker is `memory://`."""
+    if on_done is None:
+        return False
+    conf = on_done.app.conf
+    return conf.task_always_eager or str(conf.broker_transport or conf.broker_write_url).partition(":")[0] == "memory"
 
 
 def describe(item: OutboxItem) -> dict[str, Any]:

@@ -11,14 +11,16 @@ from kombu.utils import json as typed_json
 from docferry.errors import LedgerUnavailable
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import Attempt, OutboxItem
+from docferry.notify import JOB_HEADER
 from docferry.notify.backoff import backoff
 from docferry.notify.celery_adapter import IsolatedApp
 
 LONGEST_WAIT = 60
 # About six days.
 MOST_ATTEMPTS = 10_000
-JOB_HEADER = "docferry_job"
 
+# The options that hold other tasks, which travel in the message's body.
+_WORKFLOW = ("chain", "chord", "link", "link_error")
 _PATIENCE = 10
 # kombu would wait for ever on Redis and on AMQP, and wouldn't ask AMQP whether the message arrived.
 _TRANSPORT_DEFAULTS = {
@@ -62,11 +64,13 @@ def send(ledger: Ledger, item: OutboxItem) -> Attempt:
 
 
 def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any]) -> None:
-    options = _typed(callback["options"])
-    args, kwargs = callback["args"], callback["kwargs"]
-    # As JSON they stay as the application wrote them, with any types that only it has registered.
-    if options.get("serializer", callback["settings"]["task_serializer"]) != "json":
-        args, kwargs = _typed([args, kwargs])
+    options = dict(callback["options"])
+    workflow = {name: options.pop(name) for name in _WORKFLOW if name in options}
+    body: list[Any] = [callback["args"], callback["kwargs"], workflow]
+    # As JSON it stays as the application wrote it, with any types that only it has registered.
+    is_json = options.get("serializer", callback["settings"]["task_serializer"]) == "json"
+    args, kwargs, workflow = body if is_json else _typed(body)
+    options = _typed(options) | workflow
     options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, item.id)))
     options |= {"headers": options.get("headers", {}) | {JOB_HEADER: item.subject}, "retry": False}
     broker["transport_options"] = _TRANSPORT_DEFAULTS | broker.get("transport_options", {})

@@ -37,6 +37,11 @@ def task_options(task: Any) -> dict[str, Any]:
     return {"ignore_result": task.ignore_result, **task._get_exec_options()}
 
 
+def in_place_of(task: Any, request: Any, args: Any, kwargs: Any) -> Any:
+    """A signature with the request's id, queue, chain, chord and links, as `retry` makes one. It never expires."""
+    return task.signature_from_request(request, args, kwargs).set(expires=None)
+
+
 def check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Raises the TypeError that `apply_async` would."""
     if task.typing and hasattr(task, "__header__"):

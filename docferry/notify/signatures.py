@@ -10,7 +10,7 @@ from kombu.common import Broadcast
 from kombu.utils import json
 
 from docferry.errors import InvalidRequest
-from docferry.notify import brokers
+from docferry.notify import brokers, stays_in_process
 from docferry.notify.celery_adapter import check_arguments, task_options
 
 # Any other would have to be registered in the workers.
@@ -40,11 +40,16 @@ def pack(signature: Any) -> dict[str, Any]:
     }
     if (callback["options"].get("serializer") or app.conf.task_serializer) not in _SERIALIZERS:
         raise _refusal(f"must use one of Celery's own serializers: {', '.join(_SERIALIZERS)}")
+    complaint = "has arguments or options that can't be written as JSON"
+    if stays_in_process(signature):
+        # A test should fail where the real thing would.
+        _as_json(callback, complaint)
+        return {}
     connection = _connection(app)
     credentials = _as_json(connection, "belongs to an app whose broker options can't be written as JSON")
     # The ledger looks for the broker at the end of the text.
     callback["broker"] = brokers.name_of(connection)
-    text = _as_json(callback, "has arguments or options that can't be written as JSON")
+    text = _as_json(callback, complaint)
     return {"callbacks": [text], "credentials": {callback["broker"]: credentials}}
 
 
@@ -73,9 +78,8 @@ def _routing(signature: Any) -> dict[str, Any]:
 
 def _connection(app: Celery) -> dict[str, Any]:
     broker = brokers.connection_of(app)
-    address = str(broker.get("transport") or broker.get("hostname") or "")
-    if not address or address.partition(":")[0] == "memory":
-        raise _refusal("belongs to a Celery app with no broker that another process can reach")
+    if not (broker.get("transport") or broker.get("hostname")):
+        raise _refusal("belongs to a Celery app with no broker")
     return broker
 
 

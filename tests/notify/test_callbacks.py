@@ -222,7 +222,6 @@ def test_what_could_never_be_sent_is_refused_at_submit(stack):
         ("job's id first", no_arguments.s()),
         ("serializers", shop.done.s().set(serializer="own")),
         ("no broker", celery.Celery(set_as_current=False).signature("lost")),
-        ("no broker", celery.Celery(broker="memory://", set_as_current=False).signature("lost")),
     ]
     for complaint, on_done in complaints:
         with pytest.raises(InvalidRequest, match=complaint) as refusal:

@@ -57,6 +57,8 @@ for _, name in ipairs(expired) do
     drop(name, record)
   elseif name:find('^batch:') then
     drop_batch(record)
+  elseif name:find('^canvas:') then
+    Records.delete(name)
   else
     drop_conversion(name, record)
   end
