@@ -1,9 +1,10 @@
-"""One POST to a receiver that isn't trusted: to a checked address, within a time limit, reading only the head."""
+"""One request to a host that isn't trusted: to a checked address, and within a time limit."""
 
 import asyncio
 import socket
-import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, TypeVar
 
 import httpx
 
@@ -11,6 +12,7 @@ from docferry.notify.targets import HOW_TO_ALLOW, is_public
 from docferry.providers.http import tls_context
 
 _CONNECT_SECONDS = 5
+_Result = TypeVar("_Result")
 
 
 class Unreachable(Exception):
@@ -22,20 +24,19 @@ class Forbidden(Exception):
 
 
 def post(url: str, headers: Mapping[str, str], body: bytes, *, seconds: float, allow_private: bool) -> httpx.Response:
-    deadline = time.monotonic() + seconds
-    try:
-        request = httpx.Request("POST", url, headers=headers, content=body)
-        addresses = _resolve(request.url.raw_host.decode())
-    except (httpx.InvalidURL, UnicodeError):
-        raise Forbidden("The URL isn't valid.") from None
-    addresses = [address for address in addresses if allow_private or is_public(address)]
-    if not addresses:
-        raise Forbidden(f"{request.url.host} is private or loopback. {HOW_TO_ALLOW}")
-    if request.url.userinfo:
-        request = next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
+    """Reads only the head of the answer."""
+
+    async def head() -> httpx.Response:
+        async with answer("POST", url, headers, body, allow_private=allow_private) as response:
+            return response
+
+    return within(seconds, head())
+
+
+def within(seconds: float, exchange: Coroutine[Any, Any, _Result]) -> _Result:
     try:
         # httpx's own timeouts are for each read, so a receiver that drips its answer would never meet one.
-        return asyncio.run(asyncio.wait_for(_send(request, addresses), deadline - time.monotonic()))
+        return asyncio.run(asyncio.wait_for(exchange, seconds))
     except TimeoutError:
         raise Unreachable(f"No answer within {seconds:g} s.") from None
     except httpx.ConnectError as error:
@@ -53,7 +54,21 @@ def _resolve(host: str) -> list[str]:
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
-async def _send(request: httpx.Request, addresses: list[str]) -> httpx.Response:
+@asynccontextmanager
+async def answer(
+    method: str, url: str, headers: Mapping[str, str], body: bytes | None = None, *, allow_private: bool
+) -> AsyncIterator[httpx.Response]:
+    """The response, with its body still to be read."""
+    try:
+        request = httpx.Request(method, url, headers=headers, content=body)
+        addresses = _resolve(request.url.raw_host.decode())
+    except (httpx.InvalidURL, UnicodeError):
+        raise Forbidden("The URL isn't valid.") from None
+    addresses = [address for address in addresses if allow_private or is_public(address)]
+    if not addresses:
+        raise Forbidden(f"{request.url.host} is private or loopback. {HOW_TO_ALLOW}")
+    if request.url.userinfo:
+        request = next(httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request))
     # The name stays in the Host header and the certificate check, and is never looked up a second time.
     request.extensions = {"sni_hostname": request.url.raw_host.decode(), "timeout": {"connect": _CONNECT_SECONDS}}
     # A bare transport follows no redirect, logs no URL, and knows nothing of proxies, netrc or cookies.
@@ -66,5 +81,6 @@ async def _send(request: httpx.Request, addresses: list[str]) -> httpx.Response:
                 if not addresses:
                     raise
             else:
-                await response.aclose()
-                return response
+                async with aclosing(response):
+                    yield response
+                return

@@ -1,4 +1,4 @@
-"""Where a webhook may go."""
+"""Where a webhook may go, and where a source may be fetched from."""
 
 import re
 import socket
@@ -27,17 +27,15 @@ def is_public(address: str) -> bool:
     return ip.is_global and not ip.is_multicast and not any(ip in network for network in _LOCAL_IN_EFFECT)
 
 
-def check_url(url: object, allow_private: bool) -> str:
-    """Refuses what can be seen without a look-up. The worker checks the address that it connects to."""
-    host = _host(url) if isinstance(url, str) else None
+def check_url(url: object, allow_private: bool, field: str = "webhook", longest: int = LONGEST_URL) -> str:
+    """Refuses what can be seen without a look-up. Whoever connects checks the address that it connects to."""
+    host = _host(url) if isinstance(url, str) and len(url) <= longest else None
     if host is None:
         # The URL isn't quoted, since it may hold a password.
-        raise InvalidRequest(
-            f"webhook must be an http or https URL of at most {LONGEST_URL:,} characters, without spaces.",
-            field="webhook",
-        )
+        message = f"{field} must be an http or https URL of at most {longest:,} characters, without spaces."
+        raise InvalidRequest(message, field=field)
     if not allow_private and _is_plainly_private(host):
-        raise InvalidRequest(f"The webhook's host, {host}, is private or loopback. {HOW_TO_ALLOW}", field="webhook")
+        raise InvalidRequest(f"The {field}'s host, {host}, is private or loopback. {HOW_TO_ALLOW}", field=field)
     return str(url)
 
 
@@ -48,7 +46,7 @@ def shown(url: str) -> str:
 
 
 def _host(url: str) -> str | None:
-    if len(url) > LONGEST_URL or not url.isprintable() or " " in url or "\\" in url:
+    if not url.isprintable() or " " in url or "\\" in url:
         return None
     with suppress(ValueError):
         parts = urlsplit(url)
