@@ -47,6 +47,14 @@ class JobView:
         return PRIORITIES[self.record.priority]
 
     @property
+    def tenant(self) -> str | None:
+        return self.record.tenant
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(self.record.metadata)
+
+    @property
     def output(self) -> Path | str | None:
         """The delivered file, with a Markdown result's assets beside it. A Path, or a URL on an object store."""
         location = self.record.output

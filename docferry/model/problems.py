@@ -66,6 +66,8 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
         return _Problem(f"{gone} To pay for $pages again: $remedy", "retry_paying")
     if code == "budget_exceeded" and "budget" not in facts:
         return _Problem("$name needs $pages, and its tenant has $left left this month.", field="tenant")
+    if code == "output_conflict" and "job" not in facts:
+        return _Problem("$path is taken. Choose another folder.", field="out")
     if code == "worker_crashed":
         return _Problem("The $step step crashed its worker: $cause", retryable="final" not in facts)
     if code == "abandoned" and "kept" in facts:

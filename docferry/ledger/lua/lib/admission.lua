@@ -15,8 +15,10 @@ local function refuse(error, displaced)
   return {verdict = 'refused', error = error, displaced = displaced}
 end
 
-local function destination_taken(job, holder_id)
-  return problem('output_conflict', {job = holder_id, path = job.out .. '/' .. job.target})
+-- Another tenant's job is never named.
+local function destination_taken(job, holder_id, path)
+  local named = Jobs.get(holder_id).tenant_id == job.tenant_id and holder_id or nil
+  return problem('output_conflict', {job = named, path = path or job.out .. '/' .. job.target})
 end
 
 -- Whether a job that ended with this error starts again when it is submitted with the cause mended.
@@ -38,7 +40,8 @@ local function claim_destination(job, decision, earlier_in_call)
   -- A job that isn't told to overwrite is no danger to a result that is there.
   if not holder or holder.id == job.id or (decision.output and not holder.overwrite) then return decision end
   local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
-  if not ((job.overwrite or abandoned) and Jobs.is_unlaunched(holder) and Jobs.is_certain(holder)) then
+  local takes_over = abandoned or (job.overwrite and holder.tenant_id == job.tenant_id)
+  if not (takes_over and Jobs.is_unlaunched(holder) and Jobs.is_certain(holder)) then
     return refuse(destination_taken(job, holder.id))
   end
   decision.displaced = holder
@@ -111,7 +114,7 @@ local function already_there(entry, earlier_in_call)
   if place == asked.place then return claim_destination(asked, decision, earlier_in_call) end
   local holder = Admission.holder_of(place)
   local doomed = holder and holder.overwrite and holder.conversion ~= asked.conversion
-  return doomed and refuse(destination_taken(holder, holder.id)) or decision
+  return doomed and refuse(destination_taken(asked, holder.id, holder.out .. '/' .. holder.target)) or decision
 end
 
 -- `earlier_in_call(job)` is the id of the job that this same call has already given its destination to.
