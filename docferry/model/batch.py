@@ -67,6 +67,9 @@ class Summary:
 class BatchView:
     """How a batch stood when it was last read."""
 
+    #: The submit that gave this handle found the batch already recorded under its idempotency key.
+    repeated = False
+
     def __init__(self, record: BatchRecord) -> None:
         self.record = record
         self.id, self.total, self.unfinished = record.id, record.total, record.open

@@ -29,6 +29,7 @@ class BatchRecord:
     refused: int
     sealed: bool = False  # Its submitter has recorded all of it.
     has_new_jobs: bool = False
+    request: str | None = None  # A digest of what its idempotency key was first used for.
     passed_over: Mapping[str, int] = field(default_factory=dict)
     ended: int | None = None
     webhook: str | None = None

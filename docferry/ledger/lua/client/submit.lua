@@ -2,9 +2,10 @@
 --
 -- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
 --      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
---      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
+--      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed,
+--      request}, where `request` is a digest of what a batch with an idempotency key holds.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` too outside a batch. Nothing if the
---      same part of a batch was recorded before.
+--      same part of a batch was recorded before, or if the batch is another request's.
 -- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
 
 if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('CLUSTER')) end
@@ -129,12 +130,13 @@ local function open_batch(plan)
   local batch = Batches.get(plan.id)
   if batch then return batch end
   batch = {id = plan.id, account = account.id, created = now, webhook = plan.webhook, refused = 0}
-  batch.seq = call('INCR', 'sequence')
+  batch.seq, batch.request = call('INCR', 'sequence'), plan.request
   call('ZADD', 'batches', batch.seq, batch.id)
   return Records.put('batch:' .. batch.id, batch)
 end
 
 local batch = args.batch and open_batch(args.batch)
+if batch and batch.request ~= args.batch.request then return {} end
 local offset = batch and args.batch.offset
 if offset and call('LLEN', Batches.key(batch.id, 'entries')) > offset then return {} end
 

@@ -27,7 +27,7 @@ function Batches.review(batch)
   if batch.webhook then Outbox.add_webhook(batch, 'batch', batch.webhook, Batches.progress(batch)) end
   Records.retire('batch:' .. batch.id)
   -- A folder that cron submits every minute would otherwise fill Redis with batches that added nothing.
-  if not batch.has_new_jobs then call('ZADD', 'idle_batches', now, batch.id) end
+  if not (batch.has_new_jobs or batch.request) then call('ZADD', 'idle_batches', now, batch.id) end
 end
 
 local function batches_of(job)
