@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from docferry.client.batch import Batch
     from docferry.client.client import Client
     from docferry.client.job import Job
+    from docferry.client.submit.urls import Url
     from docferry.model.job import Status
 
 __all__ = [
@@ -44,12 +45,13 @@ __all__ = [
     "PaymentRequired",
     "Status",
     "StorageUnavailable",
+    "Url",
     "WaitTimeout",
 ]
 
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
 _HOMES = {"Batch": "client.batch", "Client": "client.client", "Job": "client.job", "Status": "model.job"}
-_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio")
+_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio") | {"Url": "client.submit.urls"}
 
 
 def __getattr__(name: str) -> Any:

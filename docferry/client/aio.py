@@ -84,6 +84,8 @@ class AsyncJob(_AsyncHandle, JobView):
 
     sync: Job
     cancel = _threaded(Job.cancel)
+    open = _threaded(Job.open)
+    read_text = _threaded(Job.read_text)
 
     async def retry(self, *, pay: bool = False) -> Self:
         await asyncio.to_thread(self.sync.retry, pay=pay)

@@ -1,6 +1,5 @@
 """The client that applications use. It talks to the ledger alone, and needs no API key."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from docferry.client.submit.candidates import BatchSource, Content
     from docferry.client.submit.plan import Plan
     from docferry.client.submit.submission import Handling, Options, Output, Path, Submission
+    from docferry.client.submit.urls import Url
 
 _SEARCHED_PER_CALL = 10_000
 
@@ -61,49 +61,54 @@ class Client:
 
     def submit(
         self,
-        source: "Path | Content",
+        source: "Path | Url | Content",
         *,
         to: str,
-        out: "Path",
+        out: "Path | None" = None,
         translate: str | None = None,
         name: str | None = None,
         idempotency_key: str | None = None,
         **options: "Unpack[Options]",
     ) -> Job:
-        """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
+        """Records one job. `source` is a path, or a URL, bytes or an open file, whose result is named after `name`.
+
+        Without `out`, the result stays in the store until the job's record is dropped.
+        """
         from docferry.client.submit import candidates, recording
 
         submission, (output, *others) = self._submission(to, out, translate, options)
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
-        if isinstance(source, str | os.PathLike):
-            return recording.record_job(submission, candidates.of_path(submission, source, output, idempotency_key))
-        return recording.record_job(submission, candidates.of_upload(submission, source, name, output, idempotency_key))
+        return recording.record_job(submission, candidates.of_one(submission, source, name, output, idempotency_key))
 
     def submit_many(
         self,
-        sources: "Path | Iterable[BatchSource]",
+        sources: "Path | Url | Iterable[BatchSource]",
         *,
         to: str | Sequence[str],
-        out: "Path",
+        out: "Path | None" = None,
         translate: str | Sequence[str] | None = None,
+        idempotency_key: str | None = None,
         **options: "Unpack[Options]",
     ) -> Batch:
-        """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
+        """Records a job for each document and output. A source is a file, a folder, a URL or a (name, content) pair."""
         from docferry.client.submit import candidates, recording
 
-        batch_id = f"b{os.urandom(5).hex()}"
-        submission, outputs = self._submission(to, out, translate, options, batch_id)
-        batch = {"id": batch_id, "webhook": options.get("webhook") or None}
-        recording.record_batch(submission, candidates.of_batch(submission, sources, outputs), batch)
-        return self.batch(batch_id)
+        submission, outputs = self._submission(to, out, translate, options)
+        batch_id = submission.start_batch(idempotency_key)
+        record = recording.record_batch if idempotency_key is None else recording.record_keyed_batch
+        fields = {"id": batch_id, "webhook": options.get("webhook") or None}
+        repeated = record(submission, candidates.of_batch(submission, sources, outputs), fields)
+        batch = self.batch(batch_id)
+        batch.repeated = bool(repeated)
+        return batch
 
     def plan(
         self,
-        sources: "Path | Iterable[BatchSource]",
+        sources: "Path | Url | Iterable[BatchSource]",
         *,
         to: str | Sequence[str],
-        out: "Path",
+        out: "Path | None" = None,
         translate: str | Sequence[str] | None = None,
         **options: "Unpack[Options]",
     ) -> "Plan":
@@ -119,7 +124,7 @@ class Client:
         path: str,
         input: Any,  # noqa: A002
         *,
-        out: "Path",
+        out: "Path | None" = None,
         name: str | None = None,
         idempotency_key: str | None = None,
         **options: "Unpack[Handling]",
@@ -268,17 +273,17 @@ class Client:
     def _submission(
         self,
         to: str | Sequence[str],
-        out: "Path",
+        out: "Path | None",
         translate: str | Sequence[str] | None,
         options: "Options",
-        batch: str | None = None,
     ) -> "tuple[Submission, list[Output]]":
         from docferry.client.submit.submission import Options, Submission, outputs, refuse_unknown
 
         refuse_unknown(options, Options)
-        wanted = outputs(to, translate, options)
+        # In the store a result stays one file, so that it can be sent as it is.
+        wanted = outputs(to, translate, options | {"zip": True} if out is None else options)
         account = self.account(options.get("account"))
-        shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
+        shared = {"owner": self.owner, "budget": str(options.get("budget") or "") or None}
         return Submission(self.ledger, self.settings, account, out, options, **shared), wanted
 
 

@@ -1,10 +1,12 @@
 """A handle on a job."""
 
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from docferry.client.mounts import prepare_output
 from docferry.client.waiting import Waitable
-from docferry.errors import NotFound
+from docferry.errors import InvalidRequest, NotFound
+from docferry.files import locations
+from docferry.files.results import reading
 from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
@@ -31,6 +33,18 @@ class Job(JobView, Waitable):
 
     def _look(self) -> str | None:
         return None if self.reload().status.finished else f"Job {self.id} is still {self.status}."
+
+    def open(self, asset: str | None = None) -> BinaryIO:
+        """The result, wherever it was delivered. For Markdown that is `document.md`, or the asset that it links to."""
+        record = self.reload().record
+        return reading.open_part(record, reading.delivered(self), asset, packed=not record.is_folder).file
+
+    def read_text(self) -> str:
+        """The Markdown, or a task's JSON."""
+        if (to := self.record.parameters.to) not in ("markdown", "json"):
+            raise InvalidRequest(f"The result is {to}, which isn't text. Use open().")
+        with self.open() as file, locations.reaching(str(self.record.output)):
+            return file.read().decode(errors="replace")
 
     def cancel(self, *, abandon: bool = False) -> bool:
         """Whether the job is now cancelled. A launched job can't be stopped, so its result is still delivered.

@@ -38,7 +38,7 @@ def resolve(location: str) -> tuple["AbstractFileSystem", str]:
 
     protocol, _, path = ("file", "", location) if is_local(location) else location.partition("://")
     if protocol in ("http", "https"):
-        raise ConfigurationError(f"Can't use {protocol}:// locations: download the file first, or use s3://.")
+        raise ConfigurationError(f"Can't use {protocol}:// for a folder. Use a local path, or s3://.")
     try:
         # Other hosts write here too, so a remembered listing would be wrong.
         return fsspec.filesystem(protocol, use_listings_cache=False, **_OPTIONS.get(protocol, {})), path

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from docferry.client.client import Client
-from docferry.web import accounts, batches, deliveries, jobs, limits, refabric_events
+from docferry.web import accounts, batches, deliveries, events, jobs, limits, refabric_events
 from docferry.web.problems import PROBLEMS, answer_errors
 
 
@@ -41,4 +41,5 @@ def create_app(client: Client) -> FastAPI:
         client.ledger.reports.now()
         return {"status": "ok"}
 
+    events.describe_in(app)
     return app

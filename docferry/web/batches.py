@@ -15,16 +15,24 @@ from docferry.web.waits import Wait, wait_for_end
 router = guarded_router("batches")
 
 
-@router.post("/batches", status_code=201, dependencies=[Depends(forms.refuse_what_would_be_ignored)])
+@router.post(
+    "/batches",
+    status_code=201,
+    responses={200: {"model": shapes.BatchInFull, "description": "A repeat of an `Idempotency-Key`: the first batch."}},
+    dependencies=[Depends(forms.refuse_what_would_be_ignored)],
+)
 def submit_batch(
     client: TheClient,
     response: Response,
     form: Annotated[forms.BatchForm, File()],
+    key: forms.IdempotencyKey = None,
     start_timeout: forms.StartTimeout = None,
 ) -> shapes.BatchInFull:
-    """A refused file doesn't stop the rest. The same request again is a new batch of the same jobs."""
-    out = forms.folder_for_request(client, form)
-    batch = client.submit_many(map(forms.named, form.file), out=out, start_timeout=start_timeout, **form.options())
+    """A refused file doesn't stop the rest. Without an `Idempotency-Key`, a repeat is a new batch of the same jobs."""
+    batch = client.submit_many(
+        form.sources(client), out=form.out(client), idempotency_key=key, start_timeout=start_timeout, **form.options()
+    )
+    response.status_code = 200 if batch.repeated else 201
     response.headers["Location"] = f"/v1/batches/{batch.id}"
     return shapes.BatchInFull.of(batch)
 
@@ -32,7 +40,7 @@ def submit_batch(
 @router.post("/plans", dependencies=[Depends(forms.refuse_what_would_be_ignored)])
 def plan_batch(client: TheClient, form: Annotated[forms.BatchForm, File()]) -> shapes.Plan:
     """A dry run: what the same form would convert, skip and refuse as a batch. It creates nothing."""
-    plan = client.plan(map(forms.named, form.file), out=forms.folder_for_request(client, form), **form.options())
+    plan = client.plan(form.sources(client), out=form.out(client), **form.options())
     return shapes.Plan.of(plan)
 
 

@@ -1,4 +1,4 @@
-"""The forms that upload documents, and the folder that each request's results go to."""
+"""The forms that submit documents."""
 
 import hashlib
 import json
@@ -8,19 +8,23 @@ from fastapi import Header, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from docferry.client.client import Client
-from docferry.client.submit.submission import Options, outputs
+from docferry.client.submit.submission import RESULTS, Options, outputs, request_folder
+from docferry.client.submit.urls import Url
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.source import Source
 from docferry.model.job import Priority
 from docferry.model.parameters import LANGUAGES
-from docferry.model.text import digest, printable
+from docferry.model.text import printable
 
 StartTimeout = Annotated[
     float | None,
     Header(alias="Start-Timeout", description="Seconds after which a job that isn't launched ends, uncharged."),
 ]
 
+IdempotencyKey = Annotated[str | None, Header(alias="Idempotency-Key")]
+
+_URL = "An http or https URL, which the server downloads."
 _TO = "markdown, epub or pdf."
 _TRANSLATE = f"One of {', '.join(LANGUAGES)}."
 
@@ -41,58 +45,77 @@ class _Options(BaseModel):
     budget: str | None = None
     webhook: str | None = Field(None, description="Gets a signed POST at the end.")
     account: str | None = None
+    tenant: str | None = Field(None, description="Your customer. Tenants share no job, key or result.")
+    metadata: str | None = Field(None, description="A JSON object of strings.", examples=['{"order": "42"}'])
 
     def options(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"file"}) | {"zip": True, "temporary_out": True}
+        try:
+            metadata = None if self.metadata is None else json.loads(self.metadata)
+        except (ValueError, RecursionError):
+            raise InvalidRequest('metadata must be JSON, such as {"order": "42"}.', field="metadata") from None
+        return self.model_dump(exclude={"file", "url"}) | {"metadata": metadata, "zip": True, "temporary_out": True}
 
 
 class JobForm(_Options):
-    file: UploadFile = Field(description="A PDF or an EPUB.")
+    """Takes `file` or `url`."""
+
+    file: UploadFile | None = Field(None, description="A PDF or an EPUB.")
+    url: str | None = Field(None, description=_URL)
     to: str = Field(description=_TO, examples=["markdown"])
     translate: str | None = Field(None, description=_TRANSLATE)
 
+    def source(self, client: Client) -> tuple[str | None, BinaryIO | Url]:
+        if self.file and self.url is None:
+            return _named(self.file)
+        if self.url and self.file is None:
+            return None, _guarded(client, self.url)
+        raise InvalidRequest("Send either file or url.", field="file")
+
 
 class BatchForm(_Options):
-    """Each file is converted to each `to`, in each `translate`."""
+    """Each `file` and `url` is converted to each `to`, in each `translate`."""
 
-    file: list[UploadFile] = Field(min_length=1, description="PDFs or EPUBs.")
+    file: list[UploadFile] = Field([], description="PDFs or EPUBs.")
+    url: list[str] = Field([], description=_URL)
     to: list[str] = Field(min_length=1, description=_TO, examples=[["markdown"]])
     translate: list[str] = Field([], description=_TRANSLATE)
+
+    def sources(self, client: Client) -> list[tuple[str, BinaryIO] | Url]:
+        if not self.file and not self.url:
+            raise InvalidRequest("Send at least one file or url.", field="file")
+        return [*map(_named, self.file), *(_guarded(client, url) for url in self.url)]
+
+    def out(self, client: Client) -> str | None:
+        """One folder for the request. What a URL holds isn't known yet, so then each job gets its own."""
+        if self.url:
+            return None
+        launch = Options(rendering=self.rendering, prompt=self.prompt, footnotes=self.footnotes)
+        contents = [part for name, file in map(_named, self.file) for part in (name, _sha256(file))]
+        wanted = outputs(self.to, self.translate, launch)
+        folder = request_folder(client.account(self.account), self.tenant, contents, wanted)
+        return locations.join(client.settings.store_location, RESULTS, folder)
 
 
 async def refuse_what_would_be_ignored(request: Request) -> None:
     for name in request.query_params:
         raise InvalidRequest("Send options as fields of the form, not in the URL.", field=printable(name[:64]))
     form = await request.form()
-    several = () if request.scope["path"] == "/v1/jobs" else ("file", "to", "translate")
+    several = () if request.scope["path"] == "/v1/jobs" else ("file", "url", "to", "translate")
     for name in JobForm.model_fields:
         if name not in several and len(form.getlist(name)) > 1:
-            raise InvalidRequest(f"Send {name} once. A batch takes several of file, to and translate.", field=name)
+            raise InvalidRequest(f"Send {name} once. A batch takes several of file, url, to and translate.", field=name)
+    # FastAPI takes an empty field for a missing one, which would put a customer's job among those of no tenant.
+    if form.get("tenant") == "":
+        raise InvalidRequest("tenant is empty. Name one, or leave the field out.", field="tenant")
 
 
-def named(upload: UploadFile) -> tuple[str, BinaryIO]:
+def _named(upload: UploadFile) -> tuple[str, BinaryIO]:
     return Source.named(upload.filename or "").name, upload.file
 
 
-def folder_for_key(client: Client, form: JobForm, key: str) -> str:
-    return _folder(client, form, "key", key)
-
-
-def folder_for_request(client: Client, form: JobForm | BatchForm) -> str:
-    """The same request gets the same folder, which makes it the same job. No other request can get it."""
-    launch = Options(rendering=form.rendering, prompt=form.prompt, footnotes=form.footnotes)
-    wanted = {output.identity_text for output in outputs(form.to, form.translate, launch)}
-    files = form.file if isinstance(form, BatchForm) else [form.file]
-    contents = [part for name, file in map(named, files) for part in (name, _sha256(file))]
-    return _folder(client, form, "request", json.dumps([contents, sorted(wanted)]))
+def _guarded(client: Client, url: str) -> Url:
+    return Url(url, allow_private=client.settings.allow_private_urls)
 
 
 def _sha256(file: BinaryIO) -> str:
     return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
-
-
-def _folder(client: Client, form: _Options, *parts: str) -> str:
-    # A submit that Redis doesn't answer must keep its stored file, so don't start one while Redis is down.
-    client.ledger.reports.now()
-    name = digest(client.account(form.account).id, *parts, length=32)
-    return locations.join(client.settings.store_location, "results", name)

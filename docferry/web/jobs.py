@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import Depends, File, Header, Query, Request, Response
+from fastapi import Depends, File, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from docferry.client.aio import AsyncJob
@@ -31,13 +31,12 @@ def submit_job(
     client: TheClient,
     response: Response,
     form: Annotated[forms.JobForm, File()],
-    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+    key: forms.IdempotencyKey = None,
     start_timeout: forms.StartTimeout = None,
 ) -> shapes.Job:
     """Without an `Idempotency-Key`, the file's name and bytes and the parameters are the key."""
-    out = forms.folder_for_request(client, form) if key is None else forms.folder_for_key(client, form, key)
-    name, file = forms.named(form.file)
-    job = client.submit(file, name=name, out=out, idempotency_key=key, start_timeout=start_timeout, **form.options())
+    name, source = form.source(client)
+    job = client.submit(source, name=name, idempotency_key=key, start_timeout=start_timeout, **form.options())
     response.status_code = 200 if job.repeated else 201
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return shapes.Job.of(job)
@@ -62,7 +61,13 @@ async def get_job(request: Request, client: TheClient, job_id: Id, wait: Wait = 
 @router.get("/jobs/{job_id}/result", response_class=StreamingResponse, responses=results.RESPONSES)
 def get_result(client: TheClient, job_id: Id) -> StreamingResponse:
     """Markdown comes as a ZIP of `document.md` and its assets."""
-    return results.download(client.get(job_id))
+    return results.whole(client, job_id)
+
+
+@router.get("/jobs/{job_id}/result/{name:path}", response_class=StreamingResponse, responses=results.PART_RESPONSES)
+def get_result_file(client: TheClient, job_id: Id, name: str) -> StreamingResponse:
+    """`document.md` of a Markdown result, or an asset under the name that the document links to."""
+    return results.part(client, job_id, name)
 
 
 @router.get("/jobs/{job_id}/observation")

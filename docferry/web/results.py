@@ -1,50 +1,77 @@
-"""Sends a job's result from the store, a chunk at a time."""
+"""Sends a job's result from the store, a chunk at a time. A user's own output folder is never read."""
 
-import os
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
 
+from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.errors import DocferryError
-from docferry.files import locations
+from docferry.files.results import reading
+from docferry.files.store import Store
 
 _CHUNK = 2**18
-_MEDIA_TYPES = {"markdown": "application/zip", "epub": "application/epub+zip", "pdf": "application/pdf"}
+_RESULT_TYPES = {
+    "markdown": "application/zip",
+    "epub": "application/epub+zip",
+    "pdf": "application/pdf",
+    "json": "application/json",
+}
+# Only types that hold no script. An SVG or a page is sent as plain bytes.
+_PART_TYPES = {
+    ".md": "text/markdown",
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
+_BYTES = "application/octet-stream"
+# A result is made from a stranger's document. A browser that shows it anyway gives it no origin and runs nothing.
+_INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
 
-RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {name: {} for name in _MEDIA_TYPES.values()}}}
+_Responses = dict[int | str, dict[str, Any]]
+RESPONSES: _Responses = {200: {"content": {name: {} for name in _RESULT_TYPES.values()}}}
+PART_RESPONSES: _Responses = {200: {"content": {name: {} for name in (*_PART_TYPES.values(), _BYTES)}}}
 
 
-def download(job: Job) -> StreamingResponse:
-    location = _location_of(job)
-    with locations.reaching(location):
-        try:
-            file = locations.open_read(location)
-        except FileNotFoundError:
-            message = "The result is no longer in the store. To fetch it again: $remedy"
-            raise DocferryError(message, code="result_gone", facts={"job": job.id}, remedy="retry") from None
-    headers = {
-        "Content-Length": str(file.seek(0, os.SEEK_END)),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(location.rpartition('/')[2], safe='')}",
-        "X-Content-Type-Options": "nosniff",
+def whole(client: Client, job_id: str) -> StreamingResponse:
+    job = client.get(job_id)
+    opened = reading.open_whole(job.record, _in_store(client, job))
+    name = PurePosixPath(job.record.target).name + (".zip" if job.record.is_folder else "")
+    return _send(opened, name, _RESULT_TYPES[job.record.parameters.to])
+
+
+def part(client: Client, job_id: str, name: str) -> StreamingResponse:
+    job, path = client.get(job_id), PurePosixPath(name)
+    opened = reading.open_part(job.record, _in_store(client, job), name)
+    return _send(opened, path.name, _PART_TYPES.get(path.suffix.lower(), _BYTES))
+
+
+def _in_store(client: Client, job: Job) -> str:
+    """The result as one file."""
+    location = reading.delivered(job)
+    if job.record.temporary_out and not job.record.is_folder:
+        return location
+    store = Store(client.settings)
+    for kept in store.find(job.record):
+        if kept.proof.remote_id == job.record.remote_id:
+            return store.location_of(kept)
+    raise DocferryError("The store has no copy. The result is in its submitter's folder.", code="result_elsewhere")
+
+
+def _send(opened: reading.Opened, name: str, media_type: str) -> StreamingResponse:
+    headers = _INERT | {
+        "Content-Length": str(opened.size),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
     }
-    return StreamingResponse(_chunks(file), headers=headers, media_type=_MEDIA_TYPES[job.record.parameters.to])
-
-
-def _location_of(job: Job) -> str:
-    if not job.record.temporary_out:
-        raise DocferryError("The job wasn't submitted here. Its result is its submitter's.", code="result_elsewhere")
-    if error := job.error:
-        raise DocferryError(error.template, code=error.code, facts=error.facts, remedy=error.remedy)
-    if job.output is None:
-        raise DocferryError(f"The job is still {job.status}.", code="not_finished", retryable=True)
-    return str(job.output)
+    return StreamingResponse(_chunks(opened.file), headers=headers, media_type=media_type)
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
-        file.seek(0)
         while chunk := file.read(_CHUNK):
             yield chunk

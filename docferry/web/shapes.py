@@ -42,7 +42,7 @@ def _allowing(*lines: str) -> Callable[[type[_Shape]], type[_Shape]]:
 
 
 def _result_url(job: JobRecord | None) -> str | None:
-    return f"/v1/jobs/{job.id}/result" if job and job.temporary_out and job.output else None
+    return f"/v1/jobs/{job.id}/result" if job and job.output else None
 
 
 class Problem(Answer):
@@ -69,7 +69,7 @@ class Event(Answer):
 
 @_allowing(
     "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline",
+    "tenant metadata warnings refund paused cancel_requested created_at ended_at timeline",
 )
 class Job(reports.JobReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")

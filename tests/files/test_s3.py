@@ -75,9 +75,9 @@ def test_a_bucket_that_is_missing_or_misspelled_is_named_with_the_host(bucket, s
             stack.submit(out=out)
 
 
-def test_a_web_address_is_refused_as_such(bucket, stack):
-    with pytest.raises(ConfigurationError, match="download the file first"):
-        stack.client.submit(f"{bucket.client.meta.endpoint_url}/{bucket.name}/book.pdf", to="epub", out=stack.out)
+def test_a_web_address_is_no_output_folder(bucket, stack):
+    with pytest.raises(ConfigurationError, match="for a folder"):
+        stack.submit(out=f"{bucket.client.meta.endpoint_url}/{bucket.name}/out")
 
 
 FORKING = """

@@ -28,8 +28,10 @@ class Api(httpx.Client):
         files = {"file": (name, make_pdf(ascii(name)) if content is None else content)}
         return self.post("/v1/jobs", files=files, data={"to": "markdown"} | form, headers=headers)
 
-    def submit_many(self, files, path="/v1/batches", **form):
-        return self.post(path, files=[("file", file) for file in files], data={"to": "markdown"} | form)
+    def submit_many(self, files, path="/v1/batches", headers=None, **form):
+        return self.post(
+            path, files=[("file", file) for file in files], data={"to": "markdown"} | form, headers=headers
+        )
 
     def job(self, job, **query):
         return ok(self.get(f"/v1/jobs/{job['id']}", params=query))

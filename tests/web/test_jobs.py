@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from docferry.sandbox.samples import make_pdf
 from tests.support.s3 import bucket  # noqa: F401
+from tests.support.stack import delivered
 from tests.support.waiting import until
 from tests.web.calls import ok, refused
 
@@ -88,10 +89,14 @@ def test_results_come_back_to_their_own_callers(stack, serve):
     assert is_result_of(api.get(api.ended(ok(api.post(f"{url}/retry")))["result_url"]), mine)
     assert stack.charges == 3
 
-    # What was submitted on the server's own disks is listed, without its paths, and isn't served.
+    # What was submitted on the server's own disks is listed without its paths, and served from the store's copy.
     local = stack.submit_many([stack.document(), stack.folder / "my files" / "missing.pdf"])
     batch = ok(api.get(f"/v1/batches/{local.id}?wait=60"))
-    assert {(row["source"], row["result_url"]) for row in batch["rows"]} == {("book.pdf", None), ("missing.pdf", None)}
+    url = f"/v1/jobs/{local.jobs[0].id}/result"
+    assert {(row["source"], row["result_url"]) for row in batch["rows"]} == {("book.pdf", url), ("missing.pdf", None)}
+    assert is_result_of(api.get(url), stack.document().read_bytes())
+    assert api.get(f"{url}/document.md").text == local.jobs[0].read_text()
+    stack.empty_the_store()
     refused(api.get(f"/v1/jobs/{local.jobs[0].id}/result"), 409, "result_elsewhere")
 
 
@@ -106,6 +111,8 @@ def test_the_store_can_be_an_object_store(stack, serve, bucket):  # noqa: F811
 
     assert is_result_of(api.get(job["result_url"]), content)
     assert ok(api.submit(content=content))["id"] == job["id"]
+    unpacked = delivered(stack.submit(content, name="book.pdf", out=f"{bucket.url}/out"))
+    assert api.get(f"{job['result_url']}/document.md").text == unpacked.read_text()
     bucket.delete(*bucket.keys("store/results"))
     refused(api.get(job["result_url"]), 410, "result_gone")
     until(lambda: bucket.keys("store/sources/") == [])

@@ -1,5 +1,6 @@
 """Who is let in, what is refused, and the one shape of every refusal. No worker runs here."""
 
+import json
 import socket
 import sys
 
@@ -128,9 +129,15 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_openapi_fi
     settings = "".join(f'"{name}" = {value!r}\n' for name, value in known.items())
     (stack.folder / "schemathesis.toml").write_text(f"[parameters]\n{settings}")
 
+    # The server would try to download from the hosts that it makes up.
+    described = ok(api.get("/openapi.json"))
+    for form in ("JobForm", "BatchForm"):
+        del described["components"]["schemas"][form]["properties"]["url"]
+    (stack.folder / "openapi.json").write_text(json.dumps(described))
+
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["--checks", checks, "--phases", "fuzzing", "--max-examples", 10, "--seed", 4, "--no-shrink"]
-    command = [sys.executable, "-m", "schemathesis.cli", "run", api.base_url.join("/openapi.json"), *options]
+    command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", api.base_url, *options]
     run = Process([*command, "--suppress-health-check", "all"], stack.folder / "fuzz.log", cwd=stack.folder)
     stack.processes.append(run)
 

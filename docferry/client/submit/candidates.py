@@ -1,4 +1,4 @@
-"""Makes candidates for the ledger from files, folders, uploads and tasks."""
+"""Makes candidates for the ledger from files, folders, uploads, URLs and tasks."""
 
 import hashlib
 import io
@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from docferry.client.submit.submission import Candidate, Output, Path, Submission
+from docferry.client.submit.urls import Url, as_url
 from docferry.errors import DocferryError, InvalidRequest, OutputConflict
 from docferry.files import locations, sources
 from docferry.files.intake.documents import Document, inspect, inspect_location
@@ -29,19 +30,26 @@ from docferry.model.parameters import Parameters
 from docferry.model.text import digest
 
 Content = bytes | bytearray | memoryview | BinaryIO
-# A file, a folder, or an upload with its name.
-BatchSource = Path | tuple[str, Content]
+# A file, a folder, a URL, or an upload with its name.
+BatchSource = Path | Url | tuple[str, Content]
 
 _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
 
-def of_path(submission: Submission, path: Path, output: Output, key: str | None) -> Candidate:
-    source = Source(locations.locate(path))
-    return _of_document(submission, source, inspect_location(source.location), output, key)
+def of_one(
+    submission: Submission, given: Path | Url | Content, name: str | None, output: Output, key: str | None
+) -> Candidate:
+    if url := as_url(given):
+        with url.fetched(submission.most_download_mb) as file:
+            return _of_upload(submission, file, name or url.name, output, key)
+    if isinstance(given, str | os.PathLike):
+        source = Source(locations.locate(given))
+        return _of_document(submission, source, inspect_location(source.location), output, key)
+    return _of_upload(submission, given, name, output, key)
 
 
-def of_upload(
-    submission: Submission, content: Content, name: object, output: Output, key: str | None, *, namesakes: bool = False
+def _of_upload(
+    submission: Submission, content: object, name: object, output: Output, key: str | None, *, namesakes: bool = False
 ) -> Candidate:
     """Puts the bytes in the store. Whoever records the candidate deletes them if the job doesn't take them."""
     # Flask's and FastAPI's uploads call it `filename`; Django's and open files call it `name`.
@@ -58,14 +66,14 @@ def of_upload(
 
 
 def of_batch(
-    submission: Submission, given: Path | Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, given: Path | Url | Iterable[BatchSource], outputs: Sequence[Output]
 ) -> Iterator[Candidate | PassedOver]:
     """A source that is refused becomes a candidate too, and never stops the rest.
 
     `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
     destination may prove to be a later source's result, so the candidate that would replace it comes last.
     """
-    named = [given] if isinstance(given, str | os.PathLike) else given
+    named = [given] if isinstance(given, str | os.PathLike | Url) else given
     owners: dict[str, str] = {}
     last: list[Candidate] = []
     for candidate in _each_candidate(submission, named, outputs):
@@ -93,14 +101,18 @@ def _each_candidate(
     submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
 ) -> Iterator[Candidate | PassedOver]:
     paths: list[Path] = []
-    uploads: list[tuple[str, Content]] = []
+    uploads: list[tuple[str, Content | Url]] = []
     for number, each in enumerate(named, 1):
-        if isinstance(each, str | os.PathLike):
+        if url := as_url(each):
+            uploads.append((url.name, url))
+        elif isinstance(each, str | os.PathLike):
             paths.append(each)
         elif isinstance(each, tuple) and len(each) == 2 and isinstance(each[0], str):
             uploads.append(each)
         else:
-            error = InvalidRequest("Each source must be a path, or a pair of a name and its bytes.", field="sources")
+            error = InvalidRequest(
+                "Each source must be a path, a URL, or a pair of a name and its bytes.", field="sources"
+            )
             yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_stored()}
     for found in walk(paths, submission.folder.location, submission.folder.is_result):
         if isinstance(found, PassedOver):
@@ -111,14 +123,24 @@ def _each_candidate(
             yield from _of_source(submission, found, outputs)
     stems = Counter(_stem(name) for name, _ in uploads)
     for name, content in uploads:
-        with ExitStack() as stack:
-            file = None
-            for output in outputs:
-                try:
-                    file = file or stack.enter_context(_seekable(content))
-                    yield of_upload(submission, file, name, output, None, namesakes=stems[_stem(name)] > 1)
-                except DocferryError as error:
-                    yield _refused(Source.named(name).name, output, None, error)
+        yield from _of_named(submission, name, content, outputs, namesakes=stems[_stem(name)] > 1)
+
+
+def _of_named(
+    submission: Submission, name: str, content: Content | Url, outputs: Sequence[Output], namesakes: bool
+) -> Iterator[Candidate]:
+    opening = content.fetched(submission.most_download_mb) if isinstance(content, Url) else _seekable(content)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(opening)
+        except DocferryError as error:
+            yield from (_refused(Source.named(name).name, output, None, error) for output in outputs)
+            return
+        for output in outputs:
+            try:
+                yield _of_upload(submission, file, name, output, None, namesakes=namesakes)
+            except DocferryError as error:
+                yield _refused(Source.named(name).name, output, None, error)
 
 
 def of_task(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Candidate:
@@ -132,7 +154,8 @@ def of_task(submission: Submission, path: str, task_input: Any, name: str | None
     submission.account.accepts.check(submission.account.name, "json", len(text), output.parameters)
     unnamed = f"{path.strip('/').rpartition('/')[2]}-{digest(sha256, str(key), length=8)}"
     stem = Source.named(name).name if name else unnamed
-    target = posixpath.join(submission.subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
+    subfolder = submission.subfolder(stem, sha256, output, key)
+    target = posixpath.join(subfolder, f"{safe_stem(stem.removesuffix('.json') + '.pdf')}.json")
     # The same input may be meant to give a new result each time, so tasks never share a conversion.
     conversion = digest("task", submission.job_id(sha256, output, target, key), length=24)
     wanted = replace(submission.wanted(sha256, output), conversion=conversion)
@@ -166,7 +189,7 @@ def _of_document(
     submission.account.accepts.check(submission.account.name, document.format, document.size, output.parameters)
     output.parameters.check_input(document.format)
     wanted = submission.wanted(document.sha256, output)
-    target, finding = _destination(submission, source, wanted, output, namesakes)
+    target, finding = _destination(submission, source, wanted, output, key, namesakes)
     with locations.reaching(source.location):
         device = os.stat(source.location).st_dev if locations.is_local(source.location) else None
     fields = {"name": source.name, "format": document.format, "size": document.size, "pages": document.pages}
@@ -174,12 +197,13 @@ def _of_document(
 
 
 def _destination(
-    submission: Submission, source: Source, wanted: Receipt, output: Output, namesakes: bool
+    submission: Submission, source: Source, wanted: Receipt, output: Output, key: str | None, namesakes: bool
 ) -> tuple[str, Finding]:
     names = output_name(source, output.parameters, output.zip)
     is_folder = output.parameters.to == "markdown" and not output.zip
     contested = names.contested or namesakes
-    plain, distinct = (posixpath.join(submission.subfolder, each) for each in (names.plain, names.distinct))
+    subfolder = submission.subfolder(source.name, wanted.sha256, output, key)
+    plain, distinct = (posixpath.join(subfolder, each) for each in (names.plain, names.distinct))
     name, other = (distinct, plain) if contested else (plain, distinct)
     # A namesake may have come or gone since this source was converted. Its result keeps the name that it got.
     if (earlier := submission.folder.receipt_at(other)) and not (contested and earlier.differs_from(wanted)):
@@ -204,7 +228,9 @@ def _seekable(content: Any) -> Iterator[BinaryIO]:
     # FastAPI's upload has asynchronous methods, and the plain file behind them.
     file = content.file if hasattr(content, "filename") and hasattr(content, "file") else content
     if not hasattr(file, "read") or isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
-        raise InvalidRequest("source must be a path, bytes, or a file that is open in binary mode.", field="source")
+        raise InvalidRequest(
+            "source must be a path, a URL, bytes, or a file that is open in binary mode.", field="source"
+        )
     if hasattr(file, "seekable") and file.seekable():
         yield file
         return

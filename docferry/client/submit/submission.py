@@ -27,6 +27,8 @@ Path = str | os.PathLike[str]
 # What the ledger is offered for one source and output: a job with what is at its destination, or an error.
 Candidate = dict[str, Any]
 
+# The folder of DOCFERRY_STORE for the results of jobs that name no `out`.
+RESULTS = "results"
 MAX_KEY_LENGTH = 255
 MAX_START_TIMEOUT = 365 * 86400
 
@@ -90,38 +92,50 @@ def refuse_unknown(options: Handling, known: type) -> None:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
+def request_folder(account: Account, tenant: str | None, contents: Sequence[str], wanted: Sequence[Output]) -> str:
+    """Names a folder in the store after each source's name and hash. The same request gets it, and no other."""
+    return _scoped(account, tenant, "request", json.dumps([contents, sorted({each.identity_text for each in wanted})]))
+
+
+def _scoped(account: Account, tenant: str | None, *parts: str, length: int = 32) -> str:
+    return digest(account.id, *parts, *([] if tenant is None else [tenant_id(tenant)]), length=length)
+
+
 class Submission:
     def __init__(
-        self, ledger: Ledger, settings: Settings, account: Account, out: Path, options: Handling, **shared: Any
+        self, ledger: Ledger, settings: Settings, account: Account, out: Path | None, options: Handling, **shared: Any
     ) -> None:
-        if not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out):
+        if out is not None and (not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out)):
             raise InvalidRequest("out must name the folder that results go to.", field="out")
         self.ledger, self.account = ledger, account
         #: Where uploads wait. None in a dry run.
         self.store: str | None = settings.store_location
-        location, self.subfolder = locations.locate(out), ""
-        if options.get("temporary_out"):
-            location, _, self.subfolder = location.rpartition("/")
-            top = locations.join(location, self.subfolder).removeprefix(f"{settings.store_location}/").partition("/")[0]
+        self.most_download_mb = settings.max_upload_mb
+        location = locations.join(settings.store_location, RESULTS) if out is None else locations.locate(out)
+        # None where each job gets its own.
+        self._subfolder = None if out is None else ""
+        if out is not None and options.get("temporary_out"):
+            location, _, subfolder = location.rpartition("/")
+            top = locations.join(location, subfolder).removeprefix(f"{settings.store_location}/").partition("/")[0]
             if not is_within(location, settings.store_location) or top in FOLDERS:
                 raise InvalidRequest("A temporary output folder must lie in DOCFERRY_STORE.", field="temporary_out")
+            self._subfolder = subfolder
         if locations.is_local(location) and os.path.isfile(location):
             raise InvalidRequest(f"{location} is a file. out must name a folder.", field="out")
         # Temporary folders come one for each request, so their parent counts as the destination.
-        self.folder = OutputFolder(location, temporary=bool(self.subfolder))
+        self.folder = OutputFolder(location, temporary=self._subfolder != "")
         self.overwrite = bool(options.get("overwrite"))
         self._names_priority = bool(options.get("priority"))
         if not isinstance(pay := options.get("pay"), bool | None):
             raise InvalidRequest(f"pay must be true or false, not {type(pay).__name__}.", field="pay")
         tenant, metadata = options.get("tenant"), options.get("metadata")
-        self.tenant_id = None if tenant is None else tenant_id(tenant)
+        self._tenant, self.tenant_id = tenant, None if tenant is None else tenant_id(tenant)
         self._shared = {
             "tenant": tenant,
             "tenant_id": self.tenant_id,
             "metadata": None if metadata is None else checked_metadata(metadata) or None,
             "out": self.folder.location,
             "out_id": digest(self.folder.real_location, length=8),
-            "temporary_out": locations.join(location, self.subfolder) if self.subfolder else None,
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
             "pay_again": pay or None,
@@ -141,7 +155,21 @@ class Submission:
     def job_id(self, sha256: str, output: Output, target: str, key: str | None) -> str:
         """It follows from the key, so the same submit is the same job even after Redis has lost everything."""
         parts = ("key", _key(key)) if key is not None else (self._request(sha256, output, target),)
-        return digest(self.account.id, *parts, *filter(None, [self.tenant_id]), length=16)
+        return _scoped(self.account, self._tenant, *parts, length=16)
+
+    def start_batch(self, key: str | None) -> str:
+        """Later candidates belong to the batch whose id this returns."""
+        own = os.urandom(5).hex() if key is None else _scoped(self.account, self._tenant, "batch", _key(key), length=16)
+        self._shared["batch"] = f"b{own}"
+        return f"b{own}"
+
+    def subfolder(self, name: str, sha256: str, output: Output, key: str | None) -> str:
+        """What a result's name starts with. Only a folder in the store has subfolders."""
+        if self._subfolder is not None:
+            return self._subfolder
+        if key is None:
+            return request_folder(self.account, self._tenant, [name, sha256], [output])
+        return _scoped(self.account, self._tenant, "key", _key(key))
 
     def candidate(
         self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any
@@ -160,7 +188,8 @@ class Submission:
             "place": self.folder.place_id(target),
             **self._shared,
         }
-        if self.subfolder:
+        if self.folder.temporary:
+            job["temporary_out"] = locations.join(self.folder.location, target.partition("/")[0])
             job["temporary_receipt"] = locations.join(self.folder.location, receipt_name(target))
         proof = self.folder.proof(finding)
         return {
