@@ -15,9 +15,10 @@ local function refuse(error, displaced)
   return {verdict = 'refused', error = error, displaced = displaced}
 end
 
--- Another tenant's job is never named.
+-- Another tenant's job is never named. A dry run's own earlier jobs have no records.
 local function destination_taken(job, holder_id, path)
-  local named = Jobs.get(holder_id).tenant_id == job.tenant_id and holder_id or nil
+  local holder = Jobs.get(holder_id) or job
+  local named = holder.tenant_id == job.tenant_id and holder_id or nil
   return problem('output_conflict', {job = named, path = path or job.out .. '/' .. job.target})
 end
 
