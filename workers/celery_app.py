@@ -22,7 +22,7 @@ from docferry.workers.kombu_adapter import BrokerConnection
 QUEUE_KINDS = ("control", "download", "upload")
 
 
-class _DiscreetConnection(Connection):
+class _DiscreetConnection(BrokerConnection):
     def info(self) -> Any:
         """A worker's statistics hold this. Celery takes out the broker's password, but not Sentinel's."""
         options = dict(self.transport_options or {})
@@ -65,7 +65,6 @@ class App(IsolatedApp):
                 "worker_redirect_stdouts": False,
             },
         )
-        self.amqp.Connection = BrokerConnection
 
     def connection_for_read(self, url: str | None = None, **kwargs: Any) -> Connection:
         return super().connection_for_read(self._broker_url, **kwargs | {"transport_options": self._broker_options})
