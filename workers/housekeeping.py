@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from docferry.client.erasure import delete_erased_files
 from docferry.errors import StorageUnavailable
 from docferry.files import locations
 from docferry.files.store import KeptResult, Store
@@ -26,12 +27,22 @@ ORPHAN_AFTER = 86400
 
 def tidy_results(store: Store, ledger: Ledger) -> StoreReport:
     try:
-        results = {f"{kept.account}/{kept.conversion}/{kept.proof.remote_id}": kept for kept in store.results()}
-        for name in ledger.stores.discarded(list(results)):
-            store.delete(results.pop(name))
-        return store.report(store.evict([_with_delivery(kept, store, ledger) for kept in results.values()]))
+        results = store.results()
+        discarded = ledger.stores.discarded([name for kept in results for name in _names(kept)])
+        staying = []
+        for kept in results:
+            if discarded.isdisjoint(_names(kept)):
+                staying.append(_with_delivery(kept, store, ledger))
+            else:
+                store.delete(kept)
+        return store.report(store.evict(staying))
     except StorageUnavailable as error:
         return replace(store.report([]), trouble=error.message)
+
+
+def _names(kept: KeptResult) -> list[str]:
+    parts = (kept.proof.remote_id, f"generation-{kept.proof.generation}")
+    return [f"{kept.account}/{kept.conversion}/{part}" for part in parts]
 
 
 def _with_delivery(kept: KeptResult, store: Store, ledger: Ledger) -> KeptResult:
@@ -67,6 +78,7 @@ class Housekeeping(Loop):
         changes, now = self._tell_ledger(), time.monotonic()
         stale = changes != self._changes or self._report.trouble or now > self._measured_at + MEASURE_ANYWAY
         if stale and now >= self._paused_until:
+            delete_erased_files(self.ledger, self._store)
             earlier, self._report = self._report, tidy_results(self._store, self.ledger)
             self._changes, self._measured_at = changes, time.monotonic()
             self._paused_until = self._measured_at + PAUSE_FACTOR * (self._measured_at - now)

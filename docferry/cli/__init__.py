@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from docferry.cli import control, convert, deliveries, reports, run, sandbox, task
+from docferry.cli import control, convert, deliveries, reports, run, sandbox, task, tenants
 from docferry.cli.doctor import doctor
 from docferry.cli.output import complain
 from docferry.errors import ConfigurationError, DocferryError, InvalidRequest
@@ -43,9 +43,11 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Convert", convert.convert, convert.submit, task.task, convert.demo)
 _add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait, deliveries.deliveries, doctor)
-_add("Steer", control.cancel, control.retry, control.pause, control.resume, deliveries.redeliver)
+_add("Look", tenants.usage)
+_add("Steer", control.cancel, control.retry, control.pause, control.resume, deliveries.redeliver, tenants.forget)
 _add("Run", run.worker, run.up, run.flower, run.serve, sandbox.sandbox)
 app.add_typer(control.budget, name="budget", rich_help_panel="Steer")
+app.add_typer(tenants.tenant, name="tenant", rich_help_panel="Steer")
 
 
 def main() -> None:

@@ -125,6 +125,17 @@ def show_budgets(name: Annotated[str | None, Argument()] = None, as_json: Json =
         _say_budgets([client.budget(name)] if name else client.budgets(), as_json)
 
 
+@budget.command("delete")
+def delete_budget(name: str, as_json: Json = False) -> None:
+    """Delete a budget. Jobs that hold pages in it carry on."""
+    with connected() as client:
+        client.delete_budget(name)
+    if as_json:
+        say_json({"deleted": name})
+    else:
+        say(f"Deleted budget {name}.")
+
+
 def _say_budgets(budgets: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         say_json(budgets)

@@ -1,5 +1,6 @@
 """Writing to the terminal. File names and the service's messages stay text."""
 
+import csv
 import json
 import os
 import sys
@@ -38,3 +39,16 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, *([printable("" if cell is None else cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def say_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def cell(value: object) -> str:
+        text = printable("" if value is None else value)
+        # A spreadsheet would run these as formulas.
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    # With the mark, Excel reads the file as UTF-8.
+    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(header)
+        writer.writerows(map(cell, row) for row in rows)

@@ -1,7 +1,5 @@
 """`status`, `jobs`, `batches` and `show`."""
 
-import csv
-import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import islice
@@ -10,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from docferry.cli import summary
-from docferry.cli.common import Json, connected, find
-from docferry.cli.output import note, say, say_json, say_table, short
+from docferry.cli.common import Json, Since, TenantName, Until, connected, find
+from docferry.cli.output import note, say, say_csv, say_json, say_table, short
 from docferry.errors import DocferryError, InvalidRequest
-from docferry.model.text import counted, duration, printable
+from docferry.model.text import counted, duration
 
 if TYPE_CHECKING:
     from docferry import Client, Job
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
     from docferry.model.status import AccountStatus
 
 _NEWEST = 50
+_CSV_HEADER = ["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"]
 
 
 def status(
@@ -55,30 +54,37 @@ def _say_status(status: "AccountStatus") -> None:
 def jobs(
     statuses: Annotated[list[str] | None, Option("--status", help="Only jobs with this status. Repeatable.")] = None,
     batch: Annotated[str | None, Option(metavar="ID", help="One batch, with its refused files.")] = None,
+    tenant: TenantName = None,
+    metadata: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only jobs with this. Repeatable.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int | None, Option(min=1, show_default=f"{_NEWEST}; all with --csv or --batch")] = None,
     as_csv: Annotated[bool, Option("--csv", help="One row for each source and output, refused files too.")] = False,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
     from docferry.model.batch import job_row
+    from docferry.model.filters import Filters, JobFilter, metadata_of
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
+    filters = Filters(tenant=tenant, metadata=metadata_of(metadata), since=since, until=until)
     with connected() as client:
         rows: Iterable[Row[Job]]
         if batch:
-            rows = client.batch(batch).rows()
+            wanted, rows = JobFilter.parse(**filters), client.batch(batch).rows()
+            rows = (row for row in rows if (wanted.matches(row.job.record) if row.job else wanted == JobFilter()))
             rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
         elif as_csv:
-            rows = client.rows(status=statuses)
+            rows = client.rows(**filters | {"status": statuses})
         else:
-            newest = client.jobs(status=statuses, limit=(limit := limit or _NEWEST) + 1)
+            newest = client.jobs(limit=(limit := limit or _NEWEST) + 1, **filters | {"status": statuses})
             if len(newest) > limit:
                 note(f"These are the newest {limit:,}. Use --limit for more, or --csv for all.")
             rows = map(job_row, newest)
         rows = islice(rows, limit)
         if as_csv:
-            _write_csv(rows)
+            say_csv(_CSV_HEADER, map(_csv_cells, rows))
         elif as_json:
             say_json([row.job.to_dict() if row.job else row.to_dict() | {"status": row.outcome} for row in rows])
         else:
@@ -92,21 +98,9 @@ def _cells(row: "Row[Job]") -> list[object]:
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
 
 
-def _write_csv(rows: "Iterable[Row[Job]]") -> None:
-    def cell(value: object) -> str:
-        text = printable("" if value is None else value)
-        # A spreadsheet would run these as formulas.
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-    # With the mark, Excel reads the file as UTF-8.
-    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"])
-        for row in rows:
-            error = (row.error.code, row.error.message) if row.error else (None, None)
-            job_id = row.job and row.job.id
-            cells = (row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, job_id)
-            writer.writerow(map(cell, cells))
+def _csv_cells(row: "Row[Job]") -> list[object]:
+    error = (row.error.code, row.error.message) if row.error else (None, None)
+    return [row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, row.job and row.job.id]
 
 
 def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:

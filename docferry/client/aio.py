@@ -84,6 +84,7 @@ class AsyncJob(_AsyncHandle, JobView):
 
     sync: Job
     cancel = _threaded(Job.cancel)
+    delete = _threaded(Job.delete)
 
     async def retry(self, *, pay: bool = False) -> Self:
         await asyncio.to_thread(self.sync.retry, pay=pay)
@@ -175,3 +176,7 @@ class AsyncClient:
     set_tenant = _threaded(Client.set_tenant)
     budgets = _threaded(Client.budgets)
     budget = _threaded(Client.budget)
+    delete_budget = _threaded(Client.delete_budget)
+    tenant = _threaded(Client.tenant)
+    usage = _threaded(Client.usage)
+    forget = _threaded(Client.forget)

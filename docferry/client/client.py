@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from docferry import notify
 from docferry.client.batch import Batch, find_batch, open_refusals
+from docferry.client.erasure import erase
 from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
 from docferry.errors import InvalidRequest, NotFound
@@ -15,11 +16,13 @@ from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.model.account import Account
 from docferry.model.batch import Row, job_row
+from docferry.model.filters import Filters, JobFilter, Moment
 from docferry.model.job import UNFINISHED, Status
-from docferry.model.reports import BudgetReport, TenantReport
+from docferry.model.reports import BudgetReport, TenantReport, UsageReport
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
-from docferry.model.tenants import TenantLimits, checked_limits
+from docferry.model.tenants import TenantLimits, checked_limits, tenant_id
+from docferry.model.usage import Grouping
 from docferry.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,7 +46,7 @@ class Client:
         settings: Settings | None = None,
     ) -> None:
         self.settings = settings or Settings.load(redis_url=redis_url, account=account, sandbox=sandbox)
-        self.ledger = Ledger(RedisAddress.of(self.settings), self.settings.prefix)
+        self.ledger = Ledger(RedisAddress.of(self.settings), self.settings.prefix, self.settings)
         #: Set by `docferry convert`, whose jobs only its own worker may launch.
         self.owner: str | None = None
         if self.settings.redis_url is None:
@@ -94,7 +97,7 @@ class Client:
 
         batch_id = f"b{os.urandom(5).hex()}"
         submission, outputs = self._submission(to, out, translate, options, batch_id)
-        batch = {"id": batch_id, "webhook": options.get("webhook") or None}
+        batch = {"id": batch_id, "webhook": options.get("webhook") or None, "tenant_id": submission.tenant_id}
         recording.record_batch(submission, candidates.of_batch(submission, sources, outputs), batch)
         return self.batch(batch_id)
 
@@ -136,18 +139,16 @@ class Client:
     def get(self, job_id: str) -> Job:
         return Job(self.ledger, find_job(self.ledger, job_id))
 
-    def jobs(
-        self, *, status: str | Iterable[str] | None = None, limit: int | None = 100, after: str | None = None
-    ) -> list[Job]:
-        """Newest first. `after` is the id of the last job of the page before."""
-        return list(islice(self.iter_jobs(status=status, after=after, page=min(limit or 500, 500)), limit))
+    def jobs(self, *, limit: int | None = 100, after: str | None = None, **filters: Unpack[Filters]) -> list[Job]:
+        """Those that match every filter, newest first. `after` is the id of the last job of the page before."""
+        return list(islice(self.iter_jobs(after=after, page=min(limit or 500, 500), **filters), limit))
 
-    def iter_jobs(
-        self, *, status: str | Iterable[str] | None = None, after: str | None = None, page: int = 500
-    ) -> Iterator[Job]:
-        statuses = _statuses(status)
-        records = self.ledger.reports.each_job(self._job_ids(statuses, after, page), page)
-        return (Job(self.ledger, record) for record in records if record.status in statuses)
+    def iter_jobs(self, *, after: str | None = None, page: int = 500, **filters: Unpack[Filters]) -> Iterator[Job]:
+        wanted = JobFilter.parse(**filters)
+        if wanted.batch is not None:
+            find_batch(self.ledger, wanted.batch)
+        records = self.ledger.reports.matching_jobs(wanted, self._seq(after), page)
+        return (Job(self.ledger, record) for record in records)
 
     def search(
         self, text: str, *, status: str | Iterable[str] | None = None, limit: int = 50, after: str | None = None
@@ -156,8 +157,9 @@ class Client:
 
         One call looks at 10,000 jobs at most, so it can find nothing and still have more to look at.
         """
-        reports, ids, found = self.ledger.reports, self._job_ids(_statuses(status), after, 500), list[Job]()
-        if after is None and (exact := reports.jobs([text.strip()])[0]) and exact.status in _statuses(status):
+        reports, wanted, found = self.ledger.reports, JobFilter.parse(status), list[Job]()
+        ids = reports.matching_ids(wanted, self._seq(after))
+        if after is None and (exact := reports.jobs([text.strip()])[0]) and wanted.matches(exact):
             return [Job(self.ledger, exact)], None
         for _ in range(_SEARCHED_PER_CALL // 500):
             chunk = list(islice(ids, 500))
@@ -168,14 +170,14 @@ class Client:
                 return found, None
         return found, chunk[-1]
 
-    def rows(self, *, status: str | Iterable[str] | None = None) -> Iterator[Row[Job]]:
-        """One for each source and output, newest first, and then one for each file that is still refused."""
+    def rows(self, **filters: Unpack[Filters]) -> Iterator[Row[Job]]:
+        """One for each source and output, newest first. Unless filtered, then one for each file still refused."""
         newest: dict[tuple[str, str | None, str | None], int] = {}
-        for job in self.iter_jobs(status=status):
+        for job in self.iter_jobs(**filters):
             row = job_row(job)
             newest.setdefault((row.source, row.to, row.translate), job.record.seq)
             yield row
-        if not status:
+        if JobFilter.parse(**filters) == JobFilter():
             yield from open_refusals(self.ledger, newest)
 
     def observe(self, job_id: str) -> Mapping[str, Any] | None:
@@ -253,17 +255,42 @@ class Client:
                 return budget
         raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
 
+    def delete_budget(self, name: str) -> None:
+        """Jobs that hold pages in it carry on, and new ones that name it are refused."""
+        self.ledger.jobs.delete_budget(self.budget(name)["name"])
+
     def set_tenant(self, name: str, **limits: Unpack[TenantLimits]) -> dict[str, Any]:
         """A limit that is left out stays as it is, and None lifts it. Returns the limits, and `held` and `spent`."""
         return TenantReport.of(self.ledger.jobs.set_tenant(name, checked_limits(limits))).model_dump()
+
+    def tenant(self, name: str) -> dict[str, Any]:
+        """As `set_tenant` returns it. A tenant that is not known yet has no limits."""
+        return TenantReport.of(self.ledger.reports.tenant(name)).model_dump()
+
+    def usage(
+        self,
+        *,
+        by: Grouping = "month",
+        tenant: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> list[dict[str, Any]]:
+        """The pages that were paid for, by group and account. The service's credits also depend on translation."""
+        totals = self.ledger.reports.usage(by, JobFilter.parse(tenant=tenant, since=since, until=until))
+        return [UsageReport.of(total).model_dump() for total in totals]
+
+    def forget(self, *job_ids: str, tenant: str | None = None) -> dict[str, Any]:
+        """Erases jobs, or a tenant with all its jobs, and their files in the store. Safe to interrupt and repeat."""
+        if bool(job_ids) == (tenant is not None) or not all(isinstance(each, str) for each in job_ids):
+            raise InvalidRequest("Name either the ids of the jobs to erase, or a tenant.")
+        return erase(self.ledger, jobs=job_ids, tenant_id=None if tenant is None else tenant_id(tenant))
 
     def account(self, name: str | None = None) -> Account:
         """The account that jobs go to."""
         return account_for(self.settings, self.ledger, name)
 
-    def _job_ids(self, statuses: list[Status], after: str | None, page: int) -> Iterator[str]:
-        accounts = [account.id for account in self.ledger.reports.accounts()]
-        return self.ledger.reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
+    def _seq(self, job_id: str | None) -> int | None:
+        return self.get(job_id).record.seq if job_id else None
 
     def _submission(
         self,
@@ -280,10 +307,3 @@ class Client:
         account = self.account(options.get("account"))
         shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
         return Submission(self.ledger, self.settings, account, out, options, **shared), wanted
-
-
-def _statuses(status: str | Iterable[str] | None) -> list[Status]:
-    try:
-        return [Status(name.lower()) for name in ([status] if isinstance(status, str) else status or Status)]
-    except ValueError:
-        raise InvalidRequest(f"status must be one of: {', '.join(Status)}.", field="status") from None

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from docferry.client.erasure import erase
 from docferry.client.mounts import prepare_output
 from docferry.client.waiting import Waitable
 from docferry.errors import NotFound
@@ -46,6 +47,10 @@ class Job(JobView, Waitable):
         self._control("retry", pay=pay, marker=host_marker())
         self._ended_earlier = False
         return self
+
+    def delete(self) -> dict[str, Any]:
+        """Erases the job and its files in the store, as `Client.forget` does."""
+        return erase(self._ledger, jobs=[self.id])
 
     def pause(self) -> Self:
         return self._control("pause")

@@ -63,8 +63,8 @@ class Store:
         found = self._list(job.account, job.conversion)
         return sorted(found, key=lambda kept: kept.proof.generation, reverse=True)
 
-    def results(self) -> list[KeptResult]:
-        return self._list()
+    def results(self, *account_and_conversion: str) -> list[KeptResult]:
+        return self._list(*account_and_conversion)
 
     @contextmanager
     def receiving(self, job: JobRecord) -> Iterator[Path]:

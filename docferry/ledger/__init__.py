@@ -5,18 +5,23 @@
 
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.connection import Connection
+from docferry.ledger.erasures import Erasures
 from docferry.ledger.jobs import Jobs
 from docferry.ledger.outbox import Outbox
 from docferry.ledger.reports import Reports
 from docferry.ledger.stores import Stores
 from docferry.ledger.work import Work
+from docferry.settings import Settings
 
 
 class Ledger:
-    def __init__(self, address: RedisAddress, prefix: str) -> None:
+    def __init__(self, address: RedisAddress, prefix: str, settings: Settings | None = None) -> None:
+        #: A client's, by which its handles find the store.
+        self.settings = settings
         self.connection = Connection(address, prefix)
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
         self.outbox = Outbox(self.connection)
         self.stores = Stores(self.connection)
+        self.erasures = Erasures(self.connection)
         self.reports = Reports(self.connection)

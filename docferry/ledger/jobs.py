@@ -75,6 +75,9 @@ class Jobs:
     def set_budget(self, name: str, pages: int) -> Budget:
         return decode(Budget, self._connection.run("client/set_budget", name=name, pages=pages))
 
+    def delete_budget(self, name: str) -> None:
+        self._connection.run("client/delete_budget", name=name)
+
     def set_tenant(self, name: str, limits: Mapping[str, int | None]) -> Tenant:
         """`limits` has fields of the tenant's record. None lifts one."""
         limits = {field: False if limit is None else limit for field, limit in limits.items()}

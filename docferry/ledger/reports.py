@@ -1,16 +1,19 @@
 """Reading the ledger. Nothing here changes it."""
 
-import heapq
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from docferry.ledger.connection import Connection, decode
 from docferry.model.batch import AnyJob, Row, job_row, refused_row
+from docferry.model.filters import JobFilter
 from docferry.model.job import JobRecord, Status
-from docferry.model.records import AccountRecord, BatchRecord, Budget, Overview, Payment, RefusedSource
+from docferry.model.records import AccountRecord, BatchRecord, Budget, Overview, Payment, RefusedSource, Tenant
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
+from docferry.model.tenants import tenant_id
+from docferry.model.usage import Usage, add_up
 
 _PAGE = 500
 
@@ -23,18 +26,16 @@ class Reports:
     def jobs(self, ids: Sequence[str]) -> list[JobRecord | None]:
         return self._connection.records(JobRecord, "job", ids)
 
-    def job_ids(
-        self, statuses: Iterable[Status], accounts: Iterable[str], before: int | None = None, page: int = _PAGE
-    ) -> Iterator[str]:
-        """Newest first, starting below the sequence number `before`."""
-        keys = [f"account:{account}:jobs:{status}" for account in accounts for status in statuses]
-        merged = heapq.merge(*(self._descending(key, before, page) for key in keys), reverse=True)
-        last = None
-        for seq, job_id in merged:
-            # A job that changes status during the listing can be in two lists.
-            if seq != last:
-                yield job_id
-            last = seq
+    def job_ids(self, statuses: Iterable[Status], accounts: Iterable[str]) -> Iterator[str]:
+        """Newest first."""
+        return self._find(JobFilter(tuple(statuses)), list(accounts), None, _PAGE)
+
+    def matching_ids(self, wanted: JobFilter, before: int | None = None, page: int = _PAGE) -> Iterator[str]:
+        """Newest first, below the sequence number `before`. A few may prove not to match once they are read."""
+        return self._find(wanted, self._members("accounts"), before, page)
+
+    def matching_jobs(self, wanted: JobFilter, before: int | None = None, page: int = _PAGE) -> Iterator[JobRecord]:
+        return filter(wanted.matches, self.each_job(self.matching_ids(wanted, before, page), page))
 
     def each_job(self, ids: Iterable[str], page: int = _PAGE) -> Iterator[JobRecord]:
         remaining = iter(ids)
@@ -51,17 +52,31 @@ class Reports:
     def accounts(self) -> list[AccountRecord]:
         return list(filter(None, self._connection.records(AccountRecord, "account", self._members("accounts"))))
 
-    def payments(self) -> Iterator[Payment]:
+    def payments(
+        self, tenant_id: str | None = None, since: int | None = None, until: int | None = None
+    ) -> Iterator[Payment]:
         """One for each launch that the service accepted, oldest first."""
         self._connection.migrate()
-        start = 0
-        while True:
+        key = f"{self._prefix}tenant:{tenant_id}:payments" if tenant_id else f"{self._prefix}payments"
+        with self._connection.redis() as client:
+            first = 0 if since is None else client.zcount(key, "-inf", f"({since}")
+            end = client.zcount(key, "-inf", "+inf" if until is None else f"({until}")
+        for start in range(first, end, _PAGE):
             with self._connection.redis() as client:
-                numbers = client.zrange(f"{self._prefix}payments", start, start + _PAGE - 1)
-            if not numbers:
-                return
-            start += len(numbers)
+                numbers = client.zrange(key, start, min(start + _PAGE, end) - 1)
             yield from filter(None, self._connection.records(Payment, "payment", numbers))
+
+    def usage(self, by: str, wanted: JobFilter) -> list[Usage]:
+        """In the order of the groups' names, with the payments that belong to none last."""
+        totals = add_up(self.payments(wanted.tenant_id, wanted.since, wanted.until), by)
+        if by == "tenant":
+            tenants = self._connection.records(Tenant, "tenant", [total.group or "" for total in totals])
+            for total, tenant in zip(totals, tenants, strict=True):
+                total.group = tenant.name if tenant else None
+        return sorted(totals, key=lambda total: (total.group is None, total.group, total.account))
+
+    def tenant(self, name: str) -> Tenant:
+        return decode(Tenant, self._connection.run("client/get_tenant", id=tenant_id(name), name=name))
 
     def batches(self, ids: Sequence[str]) -> list[BatchRecord]:
         return [decode(BatchRecord, batch) for batch in self._connection.run("client/batch_progress", ids=ids)]
@@ -89,7 +104,9 @@ class Reports:
         return self._range(f"batch:{batch_id}:ended", start, -1)
 
     def budgets(self) -> list[Budget]:
-        return list(filter(None, self._connection.records(Budget, "budget", self._members("budgets"))))
+        stored = self._connection.records(dict, "budget", self._members("budgets"))
+        # One that has just been deleted has no size.
+        return [decode(Budget, budget) for budget in stored if budget and "pages" in budget]
 
     def status(self, history: bool = False) -> dict[str, AccountStatus]:
         """By the account's id."""
@@ -109,6 +126,17 @@ class Reports:
         with self._connection.redis() as client:
             seconds, microseconds = client.time()
         return int(seconds * 1000 + microseconds // 1000)
+
+    def _find(self, wanted: JobFilter, accounts: list[str], before: int | None, page: int) -> Iterator[str]:
+        stretch: dict[str, Any] = {"before": before, "since": wanted.since, "until": wanted.until}
+        for batch in self.batches([wanted.batch]) if wanted.batch else ():
+            stretch |= {"above": batch.seq, "before": min(before or batch.last_seq + 1, batch.last_seq + 1)}
+        conditions = {"statuses": wanted.statuses, "tenant_id": wanted.tenant_id, "metadata": dict(wanted.metadata)}
+        while True:
+            stretch = self._connection.run("client/find_jobs", accounts=accounts, page=page, **conditions, **stretch)
+            yield from stretch.pop("ids")
+            if "before" not in stretch:
+                return
 
     def _overview(self, history: bool = False) -> Overview:
         return decode(Overview, self._connection.run("client/overview", history=history))

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from docferry.model import job, steps
+from docferry.model import job, steps, tenants
 
 # The version of everything that the ledger stores.
 FORMAT = 2
@@ -17,6 +17,7 @@ _CONSTANTS = {
     "ANYONE": job.ANYONE,
     "STATUSES": tuple(job.Status),
     "FINISHED": dict.fromkeys(job.FINISHED, True),
+    "MAX_METADATA_KEYS": tenants.MAX_METADATA_KEYS,
     "QUEUE_OF": steps.QUEUE_OF,
     "NEXT_STEP": dict(pairwise(steps.STEPS)),
     "STEP_BUCKETS": steps.STEP_BUCKETS,

@@ -30,7 +30,7 @@ class Stores:
             return str(client.set(f"{self._prefix}id", fresh, nx=True, get=True) or fresh)
 
     def discarded(self, names: Sequence[str]) -> set[str]:
-        """Those of the results, named ACCOUNT/CONVERSION/REMOTE_ID, whose uploads' records have been dropped."""
+        """Those of the results that were dropped or erased: ACCOUNT/CONVERSION/, then REMOTE_ID or generation-N."""
         found: set[str] = set()
         with self._connection.redis() as client:
             for start in range(0, len(names), _PER_CALL):

@@ -78,6 +78,7 @@ class JobRecord:
     tenant: str | None = None
     tenant_id: str | None = None  # Keys and other records hold only this digest of the name.
     metadata: Mapping[str, str] = field(default_factory=dict)
+    erased: bool = False  # It stands in for an erased job, until that one's task has ended.
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()
@@ -88,6 +89,7 @@ class JobRecord:
     pay_again: bool = False  # It was told to buy again what can't be had.
     may_pay: bool = False  # It was admitted to pay, and not only to collect.
     pays: bool = False  # A launch was billed to it.
+    charged: int = 0  # The pages of all such launches.
     asked: int = 0  # When it last began.
     start_timeout: int | None = None
     deadline: int | None = None

@@ -1,5 +1,6 @@
 """A job as callers see it."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,27 @@ class JobView:
     @property
     def pages(self) -> int:
         return self.record.pages
+
+    @property
+    def charged_pages(self) -> int:
+        """The pages of each launch that it paid for. 0 if it shared another job's, or its result was already there."""
+        return self.record.charged
+
+    @property
+    def tenant(self) -> str | None:
+        return self.record.tenant
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(self.record.metadata)
+
+    @property
+    def budget(self) -> str | None:
+        return self.record.budget
+
+    @property
+    def created_at(self) -> datetime:
+        return moment(self.record.created)
 
     @property
     def parameters(self) -> dict[str, str | bool]:

@@ -25,6 +25,11 @@ _PROBLEMS = {
         "That idempotency key belongs to job $job, which has another source, other parameters or another destination.",
         field="idempotency_key",
     ),
+    "metadata_conflict": _Problem(
+        "This repeats job $job, whose metadata has another value for $key, or no room for it. "
+        "A repeat can add keys, but not change them.",
+        field="metadata",
+    ),
     "output_conflict": _Problem(
         "Job $job is about to write $path from another source or with other parameters. Wait for it, or cancel it.",
         field="out",

@@ -27,6 +27,8 @@ class BatchRecord:
     open: int
     missing: int
     refused: int
+    last_seq: int = 0  # Of the last job that it recorded.
+    tenant_id: str | None = None
     sealed: bool = False  # Its submitter has recorded all of it.
     has_new_jobs: bool = False
     passed_over: Mapping[str, int] = field(default_factory=dict)
@@ -74,6 +76,7 @@ class Payment:
     pages: int
     at: int
     budget: str | None = None
+    tenant_id: str | None = None
     failed: bool = False
     refund: str | None = None
 

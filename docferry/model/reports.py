@@ -63,6 +63,7 @@ class JobReport(Report):
     name: Location = read_at("record", "name")
     parameters: dict[str, str | bool]
     pages: int
+    charged_pages: int = Field(description="0 if it shared another job's conversion, or was already there.")
     priority: Priority
     account: str = read_at("record", "account")
     batch: str | None = read_at("record", "batch")
@@ -173,6 +174,23 @@ class TenantReport(Report):
     monthly_pages: int | None = read_at("pages")
     held: int
     spent: int = Field(description="In this calendar month, in UTC.")
+
+
+class UsageReport(Report):
+    group: str | None = Field(description="The month, day, tenant or budget. Null for none, and for erased tenants.")
+    account: str
+    conversions: int
+    charged_pages: int
+    failed_pages: int = Field(description="Those of the charged pages whose conversion failed.")
+    refunded_pages: int = Field(description="Those of the failed pages whose refund the service has accepted.")
+
+
+class ErasureReport(Report):
+    jobs: int = Field(description="How many were erased by this call.")
+    running: int = Field(description="Those that the service may still be converting. No result will be fetched.")
+    pending: int = Field(description="Records whose files this host can't reach. A worker that can deletes them.")
+    folders: list[Location] = Field(description="The caller's own output folders, which are left as they are.")
+    notice: str
 
 
 class CauseReport(Worded):

@@ -52,3 +52,9 @@ def get_budget(client: TheClient, name: str) -> shapes.Budget:
 def set_budget(client: TheClient, name: str, pages: Annotated[int, Body(embed=True, strict=True)]) -> shapes.Budget:
     """Makes a budget, or changes its size. What is held and spent stays."""
     return shapes.Budget(**client.set_budget(name, pages))
+
+
+@router.delete("/budgets/{name}", status_code=204)
+def delete_budget(client: TheClient, name: str) -> None:
+    """Jobs that hold pages in it carry on, and new ones that name it are refused."""
+    client.delete_budget(name)

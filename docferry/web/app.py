@@ -3,10 +3,10 @@
 import asyncio
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from docferry.client.client import Client
-from docferry.web import accounts, batches, deliveries, jobs, limits, refabric_events
+from docferry.web import accounts, batches, deliveries, jobs, limits, queries, refabric_events, tenants
 from docferry.web.problems import PROBLEMS, answer_errors
 
 
@@ -20,6 +20,7 @@ def create_app(client: Client) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        dependencies=[Depends(queries.refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
         form_limits={
             "max_files": limits.MAX_FILES,
@@ -30,7 +31,7 @@ def create_app(client: Client) -> FastAPI:
     app.state.client, app.state.stopping = client, asyncio.Event()
     app.add_middleware(limits.BodyLimit, upload_mb=upload_mb)
     answer_errors(app)
-    for router in (jobs.router, batches.router, deliveries.router, accounts.router):
+    for router in (jobs.router, batches.router, deliveries.router, accounts.router, tenants.router):
         app.include_router(router)
     # Its path is its password, so it takes no token.
     app.include_router(refabric_events.router(client))

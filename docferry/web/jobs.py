@@ -9,9 +9,11 @@ from fastapi.responses import StreamingResponse
 
 from docferry.client.aio import AsyncJob
 from docferry.client.job import Job
+from docferry.model.filters import Filters, metadata_of
 from docferry.model.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
+from docferry.web.queries import Since, Until
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.waits import Wait, wait_for_end
 
@@ -45,10 +47,21 @@ def submit_job(
 
 @router.get("/jobs")
 def list_jobs(
-    client: TheClient, status: Annotated[list[Status] | None, Query()] = None, limit: Limit = 100, cursor: Cursor = None
+    client: TheClient,
+    status: Annotated[list[Status] | None, Query()] = None,
+    tenant: str | None = None,
+    metadata: Annotated[list[str] | None, Query(description="KEY=VALUE. Repeatable.")] = None,
+    batch: Annotated[str | None, Query(description="The batch that first recorded the job.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> shapes.Page[shapes.Job]:
-    """Newest first."""
-    jobs = client.jobs(status=status, limit=limit + 1, after=cursor)
+    """Those that match every filter, newest first."""
+    filters = Filters(
+        status=status, tenant=tenant, metadata=metadata_of(metadata), batch=batch, since=since, until=until
+    )
+    jobs = client.jobs(limit=limit + 1, after=cursor, **filters)
     return shapes.Page.of([shapes.Job.of(job) for job in jobs], limit)
 
 
@@ -57,6 +70,12 @@ async def get_job(request: Request, client: TheClient, job_id: Id, wait: Wait = 
     job = AsyncJob(await asyncio.to_thread(client.get, job_id))
     await wait_for_end(request, job, wait)
     return shapes.Job.of(job)
+
+
+@router.delete("/jobs/{job_id}")
+def delete_job(client: TheClient, job_id: Id) -> shapes.Erasure:
+    """Erases the job and its files in the store. Safe to repeat: `jobs` is then 0."""
+    return shapes.Erasure.of(client.forget(job_id))
 
 
 @router.get("/jobs/{job_id}/result", response_class=StreamingResponse, responses=results.RESPONSES)

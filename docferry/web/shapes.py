@@ -69,7 +69,7 @@ class Event(Answer):
 
 @_allowing(
     "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline",
+    "warnings refund paused cancel_requested created_at ended_at timeline tenant metadata charged_pages",
 )
 class Job(reports.JobReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")
@@ -117,6 +117,18 @@ class Delivery(reports.Delivery): ...
 
 @_allowing("name pages held spent left")
 class Budget(reports.BudgetReport): ...
+
+
+@_allowing("name max_running monthly_pages held spent")
+class Tenant(reports.TenantReport): ...
+
+
+@_allowing("group account conversions charged_pages failed_pages refunded_pages")
+class Usage(reports.UsageReport): ...
+
+
+@_allowing("jobs running pending folders notice")
+class Erasure(reports.ErasureReport): ...
 
 
 @_allowing("account service causes paused counts slots holders workers troubled oldest_wait_seconds")

@@ -37,7 +37,7 @@ faults = st.builds(
     # A launch is about to be sent at its third stop, and has been accepted at its fourth.
     stops=st.sampled_from([2, 4, 4, 4, 3, 3, 2, 1, 0, 6, 8]),
     fate=fates,
-    action=st.sampled_from(["cancel", None, None, "pause"]),
+    action=st.sampled_from(["cancel", None, None, "pause", "erase"]),
     wait=waits,
     ending=endings,
 )
@@ -71,9 +71,12 @@ class Machine(RuleBasedStateMachine):
         self.redis_lost_writes, self.frozen = False, set()
         # For each conversion, how often a caller has agreed to pay for it again.
         self.consents = Counter()
+        self.erased = set()
 
     def jobs(self):
-        return [job for job in self.ledger.connection.records(dict, "job", list(self.entries)) if job]
+        """With the stand-ins of those that were erased."""
+        ids = sorted(key.rpartition(":")[2] for key in self.redis.keys("docferry:job:*")) if self.erased else []
+        return [job for job in self.ledger.connection.records(dict, "job", ids or list(self.entries)) if job]
 
     def conversion(self, job):
         return json.loads(self.redis.get(self.clockwork.key(f"conversion:{job['conversion']}")))
@@ -88,9 +91,24 @@ class Machine(RuleBasedStateMachine):
 
     def control(self, action, job_id, pay=False):
         self.clockwork.advance(1)
+        if action == "erase":
+            return self.erase(job_id)
         (outcome,) = self.ledger.jobs.control(action, [job_id], pay=pay, marker="m")
-        if action == "retry" and pay and not outcome.error:
+        if action == "retry" and pay and not outcome.error and not outcome.job.erased:
             self.consents[outcome.job.conversion] += 1
+        return None
+
+    def erase(self, job_id):
+        """The same content is a new order afterwards, but only once no job and no running task is left of it."""
+        if not (job := self.ledger.reports.jobs([job_id])[0]):
+            return
+        self.erased.add(job_id)
+        self.ledger.erasures.erase([job_id])
+        assert self.ledger.reports.jobs([job_id]) == [None]
+        if not any(each["conversion"] == job.conversion for each in self.jobs()):
+            running = {task.tag[0] for task in self.vendor.living("running").values()}
+            assert self.redis_lost_writes or job.conversion not in running, "a running task was forgotten"
+            self.consents[job.conversion] += 1
 
     def work(self, ending, rounds, until=None):
         """Runs all but the frozen workers, and the vendor's tasks. Returns the first worker to begin step `until`."""
@@ -138,7 +156,7 @@ class Machine(RuleBasedStateMachine):
         numbered = enumerate(batch, len(self.entries))
         self.send([self.clockwork.entry(f"doc-{number}", budget="pages", **each) for number, each in numbered])
 
-    @rule(action=st.sampled_from(["cancel", "pause", "resume"]), index=anyone)
+    @rule(action=st.sampled_from(["cancel", "pause", "resume", "erase"]), index=anyone)
     def control_job(self, action, index):
         self.control(action, pick(self.entries, index))
 
@@ -280,7 +298,8 @@ class Machine(RuleBasedStateMachine):
         reads.zrange(key("window"), 0, -1).smembers(key("unsaved")).hkeys(key("running"))
         for priority in range(3):
             for tenant in ("", *map(tenant_id, TENANTS)):
-                reads.zrange(key(f"queue:*:{priority}:{tenant}::out"), 0, -1)
+                for out in ("out", ""):
+                    reads.zrange(key(f"queue:*:{priority}:{tenant}::{out}"), 0, -1)
         tokens, due, ready, window, unsaved, watched, *lanes = reads.execute()
         queued = {member[10:] for lane in lanes for member in lane}
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
@@ -354,8 +373,8 @@ class Machine(RuleBasedStateMachine):
         assert {job["status"] for job in self.jobs()} == {"succeeded"}
 
     def _check_unpaid_jobs(self):
-        jobs = self.ledger.reports.jobs(list(self.entries))
-        sharers = Counter(job.conversion for job in jobs)
+        jobs = list(filter(None, self.ledger.reports.jobs(list(self.entries))))
+        sharers = Counter(entry["job"]["conversion"] for entry in self.entries.values())
         launched = {task.tag[0] for task in self.vendor.living().values() if task.state != "created"}
         for job in jobs:
             if sharers[job.conversion] == 1 and not self.consents[job.conversion] and not self.redis_lost_writes:

@@ -85,7 +85,7 @@ def test_soak(stack):
     stats, budget = stack.sandbox.stats(), stack.client.budget("soak")
     jobs = [job for batch in batches for job in batch.jobs]
     expired = sum(task.expired for task in stack.sandbox.tasks())
-    paid = sum(payment.pages for payment in stack.client.ledger.reports.payments())
+    (usage,) = stack.client.usage(by="budget")
     score = {
         "lost": sum(job.status != "succeeded" for job in jobs),
         "charged twice": stats.charges - len(stats.charges_by_sha256),
@@ -102,4 +102,6 @@ def test_soak(stack):
     )
     assert score == dict.fromkeys(score, 0)
     assert (stats.charges, budget["held"], budget["spent"]) == (DOCUMENTS, 0, stats.pages_charged)
-    assert (paid, expired >= DOCUMENTS - RESULTS_KEPT) == (stats.pages_charged, True)
+    assert (usage["conversions"], usage["charged_pages"]) == (stats.charges, stats.pages_charged)
+    assert sum(job.charged_pages for job in jobs) == stats.pages_charged
+    assert expired >= DOCUMENTS - RESULTS_KEPT

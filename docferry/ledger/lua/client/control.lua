@@ -33,7 +33,7 @@ function actions.adopt(job)
 end
 
 function actions.retry(job)
-  if not Jobs.is_finished(job) then return end
+  if job.erased or not Jobs.is_finished(job) then return end
   local conversion = Conversions.of(job)
   if conversion and conversion.state == 'failed' and conversion.inconclusive then
     -- Only our reading of the task failed, so the same generation is asked again.

@@ -2,10 +2,11 @@
 --
 -- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
 --      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
---      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, sealed}.
+--      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, tenant_id,
+--      sealed}.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` too outside a batch. Nothing if the
 --      same part of a batch was recorded before.
--- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Jobs, Lifecycle, Outbox, Records, Slots
+-- Uses: Accounts, Admission, Batches, Budgets, Epoch, Flow, Indexes, Jobs, Lifecycle, Outbox, Records, Slots
 
 if redis.call('INFO', 'cluster'):find('cluster_enabled:1') then error(redis.error_reply('CLUSTER')) end
 
@@ -80,6 +81,7 @@ end
 local function carry_out(job, entry, decision)
   local asked, verdict = entry.job, decision.verdict
   local new_webhooks = job and subscribe(job, asked)
+  if job then Jobs.add_metadata(job, asked) end
   if job and not Jobs.is_finished(job) then
     rejoin(job, entry, decision)
     return false
@@ -95,6 +97,7 @@ local function carry_out(job, entry, decision)
   if not job then
     asked.seq, asked.created = call('INCR', 'sequence'), now
     job = Records.put('job:' .. asked.id, asked)
+    Indexes.add_job(job)
     if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
   elseif verdict == 'already_there' then
     Batches.job_began(job)
@@ -129,7 +132,8 @@ local function open_batch(plan)
   local batch = Batches.get(plan.id)
   if batch then return batch end
   batch = {id = plan.id, account = account.id, created = now, webhook = plan.webhook, refused = 0}
-  batch.seq = call('INCR', 'sequence')
+  batch.seq, batch.tenant_id = call('INCR', 'sequence'), plan.tenant_id
+  Indexes.add_record(batch.tenant_id, 'batch:' .. batch.id)
   call('ZADD', 'batches', batch.seq, batch.id)
   return Records.put('batch:' .. batch.id, batch)
 end

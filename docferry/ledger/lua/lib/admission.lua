@@ -56,8 +56,9 @@ end
 
 local function hold_pages(job, decision, budget)
   if decision.verdict ~= 'convert' then return decision end
+  if budget and not Budgets.get(budget) then return refuse(problem('unknown_budget', {budget = budget})) end
   local tenant = not job.held and Tenants.get(job.tenant_id)
-  local error = Budgets.get(budget) and excess(job, decision, 'budget:' .. budget, Budgets.get(budget))
+  local error = budget and excess(job, decision, 'budget:' .. budget, Budgets.get(budget))
     or tenant and excess(job, decision, 'tenant:' .. tenant.id, tenant)
   decision.budget = budget
   return error and refuse(error) or decision
@@ -121,6 +122,8 @@ function Admission.decide(entry, earlier_in_call)
     return refuse(problem('unknown_budget', {budget = asked.budget}))
   end
   if job and job.request ~= asked.request then return refuse(problem('idempotency_conflict', {job = job.id})) end
+  local conflict = job and Jobs.metadata_conflict(job, asked)
+  if conflict then return refuse(conflict) end
   if job and not Jobs.is_finished(job) then return carry_on(job, entry) end
   if job and stands(job, entry) then
     if job.error then return {verdict = 'ended'} end

@@ -1,5 +1,5 @@
 -- What the service is paid for. One job leads a conversion up to its end, and jobs with the same bytes follow.
--- Uses: Records
+-- Uses: Indexes, Records
 
 local ANY = 'new created uploaded running succeeded failed gone'
 
@@ -84,7 +84,10 @@ function Conversions.open(job)
     Records.put(Conversions.record_name(job.account, job.conversion), conversion)
     if found then Conversions.replace_task(conversion, 'adopt', found) end
   end
-  conversion.tenant_id = job.tenant_id
+  if job.tenant_id and not conversion.tenant_id then
+    conversion.tenant_id = job.tenant_id
+    Indexes.add_record(job.tenant_id, Conversions.record_name(job.account, job.conversion))
+  end
   conversion.uploads_only = job.upload == true and conversion.uploads_only ~= false
   return conversion
 end

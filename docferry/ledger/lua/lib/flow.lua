@@ -78,6 +78,8 @@ function Flow.finish(job, status, error)
   Outbox.announce_job(job, job.webhooks, job.callbacks)
   Batches.job_ended(job)
   Records.retire('job:' .. job.id)
+  -- An erased job's stand-in goes at the next sweep.
+  if job.erased then call('ZADD', 'expiry', 0, 'job:' .. job.id) end
 end
 
 local function resolve_doubt(job, conversion)
@@ -133,6 +135,7 @@ local function await(job, conversion)
 end
 
 local function collect(job, conversion)
+  if job.erased then return Flow.finish(job, 'cancelled', job.cancel) end
   Stores.expect(conversion)
   Jobs.set_status(job, 'downloading')
   Leases.schedule(job, 'download')

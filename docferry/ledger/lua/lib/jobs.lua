@@ -1,5 +1,5 @@
 -- A job's record: its status and trouble, and what it is allowed to do.
--- Uses: Accounts, Constants, Conversions, Epoch, Records
+-- Uses: Accounts, Constants, Conversions, Epoch, Indexes, Records
 
 local TIMELINE_LENGTH = 40
 
@@ -49,11 +49,30 @@ end
 function Jobs.set_status(job, status)
   if job.status == status then return end
   if job.status then
-    call('ZREM', under(job.account, 'jobs:' .. job.status), job.id)
+    call('ZREM', Indexes.by_status(job.account, job.status), job.id)
     Jobs.note(job, status)
   end
-  call('ZADD', under(job.account, 'jobs:' .. status), job.seq, job.id)
+  call('ZADD', Indexes.by_status(job.account, status), job.seq, job.id)
   job.status = status
+end
+
+-- A repeat may add keys to its job's metadata, but changes none. Returns the error if this one can't be taken in.
+function Jobs.metadata_conflict(job, again)
+  local own, count = job.metadata or {}, 0
+  for _ in pairs(own) do count = count + 1 end
+  for name, value in pairs(again.metadata or {}) do
+    if own[name] == nil then count = count + 1 end
+    if (own[name] or value) ~= value or count > Constants.MAX_METADATA_KEYS then
+      return problem('metadata_conflict', {job = job.id, key = name})
+    end
+  end
+end
+
+function Jobs.add_metadata(job, again)
+  if not again.metadata then return end
+  job.metadata = job.metadata or {}
+  for name, value in pairs(again.metadata) do job.metadata[name] = value end
+  Indexes.add_job(job)
 end
 
 function Jobs.set_trouble(job, error)

@@ -1,5 +1,5 @@
 -- A small record of each launch that the service accepted. It outlives the jobs, so spending can be added up later.
--- Uses: Records
+-- Uses: Indexes, Records
 
 -- Each generation is billed once, to the first job that learns of its launch.
 function Payments.bill(job, conversion)
@@ -13,11 +13,20 @@ function Payments.record(job, conversion, at)
   call('ZADD', 'payments', at, conversion.payment)
   Records.put('payment:' .. conversion.payment, {
     conversion = conversion.id, generation = conversion.generation, account = job.account, pages = job.pages, at = at,
-    budget = job.budget, failed = conversion.state == 'failed' or nil,
+    budget = job.budget, tenant_id = job.tenant_id, failed = conversion.state == 'failed' or nil,
   })
+  if job.tenant_id then call('ZADD', Indexes.by_tenant(job.tenant_id, 'payments'), at, conversion.payment) end
+  job.charged = (job.charged or 0) + job.pages
 end
 
 function Payments.amend(number, changes)
   local payment = number and Records.get('payment:' .. number)
   for field, value in pairs(payment and changes or {}) do payment[field] = value end
+end
+
+-- Makes up to `count` of a tenant's payments nobody's. Returns whether there were any.
+function Payments.disown(tenant_id, count)
+  local flat = call('ZPOPMIN', Indexes.by_tenant(tenant_id, 'payments'), count)
+  for index = 1, #flat, 2 do Records.get('payment:' .. flat[index]).tenant_id = nil end
+  return flat[1] ~= nil
 end

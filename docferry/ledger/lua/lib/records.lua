@@ -16,6 +16,12 @@
 --   idle_batches           zset of batches that are unsealed or added no job, by their last change
 --   budgets, budget:NAME   set of names; record
 --   tenant:ID              record: a tenant's name and limits, and its pages this month
+--   tenant:ID:jobs         zset of job ids, by sequence
+--   tenant:ID:payments     zset of payments' numbers, by time
+--   tenant:ID:records      set: the names of its batches, conversions and deliveries that may outlive its jobs
+--   metadata:DIGEST        zset of the ids of the jobs with one key and value, by sequence
+--   conversion_jobs:XXX    zset of job ids, for the conversions whose ids start so, by the next digits
+--   erasures               zset: the files of erased records, as JSON, by when no worker can still write them
 --   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
 --   stores                 record: what each worker's store holds, and whether it can take more
 --   store_changes          counter: rises whenever a store is worth measuring again

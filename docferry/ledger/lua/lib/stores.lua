@@ -1,6 +1,8 @@
 -- What the workers say of their stores. Workers on several hosts may each have their own.
 -- Uses: Records
 
+local LAST_WRITE = 2000
+
 function Stores.all()
   return Records.get('stores') or {}
 end
@@ -40,4 +42,18 @@ function Stores.discard(conversion)
   if not conversion.stores then return end
   call('ZADD', 'discarded', now, table.concat({conversion.account, conversion.id, conversion.remote_id}, '/'))
   Stores.changed()
+end
+
+-- Lists files to delete; see model/erasure.py. A `busy` worker has lost its lease, but may be past its last check of it.
+function Stores.erase(files, busy)
+  call('ZADD', 'erasures', busy and now + LAST_WRITE or now, cjson.encode(files))
+  Stores.changed()
+end
+
+-- The caller deletes them from its own store at once, and each worker from any other.
+function Stores.erase_results(conversion, busy)
+  for generation = 1, conversion.generation do
+    call('ZADD', 'discarded', now, table.concat({conversion.account, conversion.id, 'generation-' .. generation}, '/'))
+  end
+  Stores.erase({account = conversion.account, conversion = conversion.id, generation = conversion.generation}, busy)
 end

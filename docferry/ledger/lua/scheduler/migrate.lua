@@ -3,7 +3,7 @@
 --
 -- In:  migrating, which lets this script past the check of the format.
 -- Out: whether there is more to do.
--- Uses: Constants, Conversions, Epoch, Jobs, Leases, Lifecycle, Payments, Queue, Records, Stores, Tokens
+-- Uses: Constants, Conversions, Epoch, Indexes, Jobs, Leases, Lifecycle, Payments, Queue, Records, Stores, Tokens
 
 local OBSOLETE = set_of({'undelivered', 'lanes', 'lane', 'resting'})
 
@@ -101,6 +101,7 @@ end
 local function migrate_job(job)
   queue_anew(job)
   job.upload = job.source:find('/sources/' .. ('%x'):rep(32) .. '$') and true or nil
+  Indexes.add_job(job)
   job.restarts_when_submitted, job.receipt = nil, nil
   migrate_errors(job)
   job.pay_again = job.may_pay and not Jobs.is_finished(job) and was_retried(job) or nil

@@ -2,22 +2,9 @@
 --
 -- In:  retention.
 -- Out: whether there is more to do.
--- Uses: Batches, Conversions, Outbox, Records, Stores
+-- Uses: Batches, Indexes, Outbox, Records, Removal, Stores
 
 local PER_SCRIPT, IDLE_BATCH, DISCARDS_REMEMBERED = 300, 3600000, 30 * 86400000
-
-local function drop(name, record)
-  for _, id in ipairs(record.deliveries or {}) do
-    if Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
-  end
-  Records.delete(name)
-end
-
-local function drop_batch(batch)
-  for _, name in ipairs({'entries', 'open', 'missing', 'ended'}) do call('UNLINK', Batches.key(batch.id, name)) end
-  call('ZREM', 'batches', batch.id)
-  drop('batch:' .. batch.id, batch)
-end
 
 -- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
 local function drop_conversion(name, conversion)
@@ -25,12 +12,10 @@ local function drop_conversion(name, conversion)
   Stores.discard(conversion)
   if conversion.generation == 1 then
     call('HDEL', under(conversion.account, 'found'), conversion.id)
+    Indexes.remove_record(conversion.tenant_id, name)
     return Records.delete(name)
   end
-  -- The service may still list it, and reconciling would take it for newer than a fresh first generation.
-  Conversions.renew(conversion, 'forget')
-  conversion.paid_at, conversion.output = nil, nil
-  Records.keep(name)
+  Removal.forget_conversion(conversion)
 end
 
 local function older_than(name, age)
@@ -45,20 +30,22 @@ for _, id in ipairs(idle) do
     batch.sealed = true
     Batches.review(batch)
   elseif batch and batch.ended then
-    drop_batch(batch)
+    Removal.drop_batch(batch)
   end
 end
 
 local expired = older_than('expiry', args.retention)
 for _, name in ipairs(expired) do
   local record = Records.get(name)
-  if name:find('^job:') then
-    call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
+  if record.erased then
+    Removal.erase_job(record)
+  elseif name:find('^job:') then
+    Indexes.remove_job(record)
     Outbox.delete_source(record)
     Outbox.delete_temporary_out(record)
-    drop(name, record)
+    Removal.drop(name, record)
   elseif name:find('^batch:') then
-    drop_batch(record)
+    Removal.drop_batch(record)
   else
     drop_conversion(name, record)
   end

@@ -1,0 +1,71 @@
+-- Erases a job at once, in whatever state it is.
+--
+-- The service has no cancel, so a job that may have been launched leaves a stand-in without names. That keeps the slot
+-- until the task ends, records the payment, asks for a refund if one is due, and fetches nothing.
+-- Uses: Accounts, Budgets, Conversions, Flow, Indexes, Jobs, Lifecycle, Queue, Records, Removal
+
+local NOWHERE = '/dev/null'
+
+local function stand_in_for(job, conversion, tenant_id)
+  local seq = call('INCR', 'sequence')
+  local stand_in = {
+    id = redis.sha1hex(job.id .. seq):sub(1, 16), seq = seq, erased = true, cancel = problem('cancelled'),
+    name = '(erased)', source = NOWHERE, out = NOWHERE, out_id = '', target = '', place = '', marker = '',
+    parameters = {to = job.parameters.to}, tenant_id = tenant_id,
+  }
+  for field in ('account conversion sha256 format size pages priority upload budget pays asked fence'):gmatch('%S+') do
+    stand_in[field] = job[field]
+  end
+  -- A launch in doubt may have to be sent again, as the very same request.
+  if conversion and Conversions.in_doubt(conversion) then stand_in.parameters, stand_in.task = job.parameters, job.task end
+  stand_in.created = now
+  Indexes.add_job(stand_in)
+  return Records.put('job:' .. stand_in.id, stand_in)
+end
+
+-- The stand-in takes the lead first, so that the job's end frees no token.
+local function hand_over(job, conversion, tenant_id)
+  local stand_in, queued = stand_in_for(job, conversion, tenant_id), job.status == 'queued'
+  if job.held then Budgets.hold(stand_in) end
+  if conversion and conversion.leader == job.id then conversion.leader = stand_in.id end
+  job.pays = nil
+  if not Jobs.is_finished(job) then Flow.finish(job, 'cancelled', stand_in.cancel) end
+  if queued then Queue.add(stand_in) else Flow.advance(stand_in) end
+end
+
+local function may_be_in_flight(job, conversion)
+  if not Jobs.is_finished(job) then return job.status ~= 'downloading' end
+  -- An abandoned task goes on with nobody watching it.
+  return conversion and not conversion.leader and (conversion.state == 'running' or Conversions.in_doubt(conversion))
+end
+
+-- A step's message shows the file's name, and waits for as long as no worker runs.
+local function recall_message(job)
+  if job.turn ~= 'sent' then return end
+  for _, message in ipairs(call('LRANGE', 'broker:' .. job.queue, 0, -1)) do
+    if message:find(job.id, 1, true) then call('LREM', 'broker:' .. job.queue, 1, message) end
+  end
+end
+
+local function forget_hangs(job, account)
+  for place, hang in pairs(account.hangs or {}) do
+    if hang.error.facts.path == job.source or hang.error.facts.path == job.out then account.hangs[place] = nil end
+  end
+end
+
+-- `tenant_id` is whom a stand-in counts for. Returns whether one was needed. The caller fills the slots afterwards.
+function Erasure.erase(job, tenant_id)
+  local busy = job.step == 'download' and job.turn == 'leased'
+  recall_message(job)
+  forget_hangs(job, Accounts.get(job.account))
+  job.webhooks, job.callbacks = nil, nil
+  if not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end
+  local in_flight = may_be_in_flight(job, Conversions.of(job))
+  if in_flight then
+    hand_over(job, Conversions.of(job), tenant_id)
+  elseif not Jobs.is_finished(job) then
+    Flow.finish(job, 'cancelled', job.cancel)
+  end
+  Removal.erase_job(job, busy)
+  return in_flight
+end

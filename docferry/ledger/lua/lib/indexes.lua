@@ -1,0 +1,61 @@
+-- The indexes by which jobs are found. A job without a tenant or metadata costs one entry in a small, packed set:
+-- times and batches need no index, since each is a range of sequence numbers.
+-- Uses: Records
+
+function Indexes.by_status(account_id, status)
+  return under(account_id, 'jobs:' .. status)
+end
+
+-- `part` is jobs, payments or records.
+function Indexes.by_tenant(id, part)
+  return 'tenant:' .. id .. ':' .. part
+end
+
+function Indexes.by_metadata(name, value)
+  return 'metadata:' .. redis.sha1hex(name .. '=' .. value):sub(1, 24)
+end
+
+-- A key for each conversion would cost several times as much, so many share one, and the score tells them apart.
+local function by_conversion(id)
+  return 'conversion_jobs:' .. id:sub(1, 3), tonumber(id:sub(4, 10), 16)
+end
+
+-- The job's score in each index that lists it.
+local function entries(job)
+  local bucket, score = by_conversion(job.conversion)
+  local scores = {[bucket] = score}
+  if job.status then scores[Indexes.by_status(job.account, job.status)] = job.seq end
+  if job.tenant_id then scores[Indexes.by_tenant(job.tenant_id, 'jobs')] = job.seq end
+  for name, value in pairs(job.metadata or {}) do scores[Indexes.by_metadata(name, value)] = job.seq end
+  return scores
+end
+
+-- Safe to repeat, so a migration or a repair can call it for any job.
+function Indexes.add_job(job)
+  for name, score in pairs(entries(job)) do call('ZADD', name, score, job.id) end
+  local batch = job.batch and Records.get('batch:' .. job.batch)
+  if batch then batch.last_seq = math.max(batch.last_seq or 0, job.seq) end
+end
+
+function Indexes.remove_job(job)
+  for name in pairs(entries(job)) do call('ZREM', name, job.id) end
+end
+
+-- Whether any job of that conversion passes the test. Unlike `conversion.jobs`, this counts queued and finished ones.
+function Indexes.any_job_of(account_id, conversion_id, test)
+  local bucket, score = by_conversion(conversion_id)
+  for _, id in ipairs(call('ZRANGE', bucket, score, score, 'BYSCORE')) do
+    local job = Records.get('job:' .. id)
+    if job.account == account_id and job.conversion == conversion_id and (not test or test(job)) then return true end
+  end
+  return false
+end
+
+-- A batch, conversion or delivery can outlive its jobs, and must still be found when its tenant is erased.
+function Indexes.add_record(tenant_id, name)
+  if tenant_id then call('SADD', Indexes.by_tenant(tenant_id, 'records'), name) end
+end
+
+function Indexes.remove_record(tenant_id, name)
+  if tenant_id then call('SREM', Indexes.by_tenant(tenant_id, 'records'), name) end
+end
