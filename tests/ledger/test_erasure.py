@@ -8,6 +8,9 @@ from docferry.conversion import RemoteTask
 from docferry.ledger.outbox import Attempt
 from docferry.model.filters import JobFilter
 from docferry.model.tenants import tenant_id
+from docferry.settings import Settings
+from docferry.tasks import chain
+from docferry.workers.celery_app import App
 from tests.ledger.stand_ins import FAILURE
 from tests.ledger.test_stored_format import dump
 
@@ -133,6 +136,22 @@ def test_an_erased_jobs_failure_is_still_refunded(bench):
 
     (usage,) = ledger.reports.usage("month", JobFilter())
     assert (usage.charged_pages, usage.failed_pages, usage.refunded_pages) == (1, 1, 1)
+
+
+def test_a_step_message_that_no_worker_has_taken_is_recalled(bench, redis_server):
+    bench.submit("other")
+    bench.run()
+    job = bench.submit(**SECRET)
+    (message,) = bench.clockwork.dispatch().messages
+    with App(Settings.load(redis_url=redis_server.url)) as app:
+        chain.send(app, bench.account, message)
+    bench.cancel(job)
+    (queue,) = bench.clockwork.redis.keys(f"docferry:broker:{message.route}.*")
+    assert "secret.pdf" in bench.clockwork.redis.lindex(queue, 0)
+
+    forget(bench)
+
+    assert "secret" not in json.dumps(dump(bench.clockwork.redis))
 
 
 def test_an_interrupted_erasure_launches_nothing_more_and_can_be_finished(bench):

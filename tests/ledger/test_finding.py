@@ -106,6 +106,6 @@ def test_the_migration_builds_the_indexes_and_counts_what_each_job_paid(bench):
     jobs = list(ledger.reports.matching_jobs(JobFilter()))
     redis = bench.clockwork.redis
 
-    assert list(ledger.reports.matching_jobs(JobFilter(batch="batch"))) == [job for job in jobs if job.batch] != []
+    assert list(ledger.reports.matching_ids(JobFilter(batch="batch"))) == [job.id for job in jobs if job.batch] != []
     assert sum(map(redis.zcard, redis.keys("docferry:conversion_jobs:*"))) == len(jobs)
     assert sum(job.charged for job in jobs) == sum(payment.pages for payment in ledger.reports.payments()) > 0

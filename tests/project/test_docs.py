@@ -34,7 +34,7 @@ def reader(live):
     return live
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tenants.md"])
 def test_the_python_of_a_page_runs(reader, page):
     program = "\n".join(blocks(ROOT / page, "python"))
 

@@ -1,4 +1,4 @@
--- One stretch of a listing, newest first. It walks the shortest index that applies, and looks each job up in the others.
+-- One stretch of a listing, newest first. It walks the shortest index, and looks each job up in the others.
 --
 -- In:  accounts and statuses; optionally tenant_id, metadata, since and until (times), and above and before (sequence
 --      numbers); page, the most jobs to return.

@@ -17,7 +17,9 @@ local function stand_in_for(job, conversion, tenant_id)
     stand_in[field] = job[field]
   end
   -- A launch in doubt may have to be sent again, as the very same request.
-  if conversion and Conversions.in_doubt(conversion) then stand_in.parameters, stand_in.task = job.parameters, job.task end
+  if conversion and Conversions.in_doubt(conversion) then
+    stand_in.parameters, stand_in.task = job.parameters, job.task
+  end
   stand_in.created = now
   Indexes.add_job(stand_in)
   return Records.put('job:' .. stand_in.id, stand_in)
@@ -40,10 +42,12 @@ local function may_be_in_flight(job, conversion)
 end
 
 -- A step's message shows the file's name, and waits for as long as no worker runs.
-local function recall_message(job)
-  if job.turn ~= 'sent' then return end
-  for _, message in ipairs(call('LRANGE', 'broker:' .. job.queue, 0, -1)) do
-    if message:find(job.id, 1, true) then call('LREM', 'broker:' .. job.queue, 1, message) end
+local function recall_messages(job)
+  if not job.fence then return end
+  for _, queue in ipairs(with(call('HKEYS', under(job.account, 'passed')), job.queue or '')) do
+    for _, message in ipairs(call('LRANGE', 'broker:' .. queue, 0, -1)) do
+      if message:find(job.id, 1, true) then call('LREM', 'broker:' .. queue, 1, message) end
+    end
   end
 end
 
@@ -56,7 +60,7 @@ end
 -- `tenant_id` is whom a stand-in counts for. Returns whether one was needed. The caller fills the slots afterwards.
 function Erasure.erase(job, tenant_id)
   local busy = job.step == 'download' and job.turn == 'leased'
-  recall_message(job)
+  recall_messages(job)
   forget_hangs(job, Accounts.get(job.account))
   job.webhooks, job.callbacks = nil, nil
   if not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end

@@ -33,7 +33,7 @@
 --   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use
 --   metrics                hash of counters
---   broker:QUEUE           Celery's message lists, which the scripts only look at
+--   broker:QUEUE           Celery's message lists, which the scripts only look at, except to erase a job
 --   accounts, account:A    set of ids; record: workers, pauses, and what the watcher saw
 --
 -- Under account:A:

@@ -44,7 +44,7 @@ function Stores.discard(conversion)
   Stores.changed()
 end
 
--- Lists files to delete; see model/erasure.py. A `busy` worker has lost its lease, but may be past its last check of it.
+-- Lists files to delete; see model/erasure.py. A `busy` worker may be past its last check of the lease that it lost.
 function Stores.erase(files, busy)
   call('ZADD', 'erasures', busy and now + LAST_WRITE or now, cjson.encode(files))
   Stores.changed()
