@@ -193,7 +193,7 @@ def test_records_are_read_before_any_script_has_migrated_them(bench):
     reports = load(bench, RARE).reports
 
     def read():
-        ids = [key.rpartition(":")[2] for key in bench.clockwork.redis.keys("docferry:job:*")]
+        ids = sorted(key.rpartition(":")[2] for key in bench.clockwork.redis.keys("docferry:job:*"))
         jobs = [(job.id, job.status, code_of(job.error), job.output) for job in reports.jobs(ids)]
         return jobs, len(reports.search(ids, "AWAY")), reports.budgets()
 
