@@ -79,6 +79,7 @@ class JobRecord:
     metadata: Mapping[str, str] = field(default_factory=dict)
     later_batches: Sequence[str] = ()  # The last few that repeated it.
     parts: Sequence[str] = ()  # The parts of batches that count it as open or missing, or did.
+    erased: bool = False  # It stands in for an erased job, until that one's task has ended.
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()
@@ -90,6 +91,7 @@ class JobRecord:
     pay_again: bool = False  # It was told to buy again what can't be had.
     may_pay: bool = False  # It was admitted to pay, and not only to collect.
     pays: bool = False  # A launch was billed to it.
+    charged: int = 0  # The pages of all such launches.
     asked: int = 0  # When it last began.
     start_timeout: int | None = None
     deadline: int | None = None
