@@ -23,6 +23,7 @@ PARTS = (
     "books",
     "submit",
     "backlog",
+    "finding",
     "throughput",
     "large",
     "memory",

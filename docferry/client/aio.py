@@ -86,6 +86,7 @@ class AsyncJob(_AsyncHandle, JobView):
     cancel = _threaded(Job.cancel)
     open = _threaded(Job.open)
     read_text = _threaded(Job.read_text)
+    delete = _threaded(Job.delete)
 
     async def retry(self, *, pay: bool = False) -> Self:
         await asyncio.to_thread(self.sync.retry, pay=pay)
@@ -177,3 +178,7 @@ class AsyncClient:
     set_tenant = _threaded(Client.set_tenant)
     budgets = _threaded(Client.budgets)
     budget = _threaded(Client.budget)
+    delete_budget = _threaded(Client.delete_budget)
+    tenant = _threaded(Client.tenant)
+    usage = _threaded(Client.usage)
+    forget = _threaded(Client.forget)

@@ -3,10 +3,10 @@
 import asyncio
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from docferry.client.client import Client
-from docferry.web import accounts, batches, deliveries, events, jobs, limits, refabric_events
+from docferry.web import accounts, batches, deliveries, events, jobs, limits, queries, refabric_events, tenants
 from docferry.web.problems import PROBLEMS, answer_errors
 from docferry.web.url_prefix import UrlPrefix
 
@@ -22,6 +22,7 @@ def create_app(client: Client, url_prefix: str = "") -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        dependencies=[Depends(queries.refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
         form_limits={
             "max_files": limits.MAX_FILES,
@@ -35,7 +36,7 @@ def create_app(client: Client, url_prefix: str = "") -> FastAPI:
     # The last to be added runs first, so nothing else sees the prefix.
     app.add_middleware(UrlPrefix, prefix=url_prefix)
     answer_errors(app)
-    for router in (jobs.router, batches.router, deliveries.router, accounts.router):
+    for router in (jobs.router, batches.router, deliveries.router, accounts.router, tenants.router):
         app.include_router(router)
     # Its path is its password, so it takes no token.
     app.include_router(refabric_events.router(client))

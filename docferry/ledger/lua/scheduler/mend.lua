@@ -4,7 +4,7 @@
 --
 -- In:  mending, which lets this script past that check; broken, if a script has failed as it would on a wrong index.
 -- Out: whether there is more to do.
--- Uses: Indexes, Records
+-- Uses: Mending, Records
 
 -- A script that fails for another reason must not keep the ledger busy with this.
 local PAUSE, KEYS_PER_SCAN, WORK_PER_SCRIPT = 60000, 300, 300
@@ -26,12 +26,12 @@ if not state.names[1] then
 end
 local work = 0
 while state.names[1] and work + Records.reads() < WORK_PER_SCRIPT do
-  work = work + Indexes.visit(state.pass, table.remove(state.names))
+  work = work + Mending.visit(state.pass, table.remove(state.names))
 end
 
 if state.names[1] or state.cursor ~= '0' then return true end
 state.pass = state.pass + 1
-if state.pass <= Indexes.PASSES then return true end
+if state.pass <= Mending.PASSES then return true end
 state.pause = {ends = now + math.max(PAUSE, 10 * (now - state.began))}
 call('SET', 'mended', run_id)
 return false
