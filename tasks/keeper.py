@@ -82,7 +82,8 @@ class LeaseKeeper:
         error = locations.unavailable(location, "it doesn't answer")
         log.warning("%s: %s: %s", lease.job.step, error.code, error, extra={"job": lease.job.id})
         lease.record_failure(Trouble(error, "hang"))
-        os._exit(1)
+        # Any other status would be counted as a crash too.
+        os._exit(0)
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         if self._leases.pop(threading.get_ident(), None):
