@@ -1,10 +1,12 @@
 """Settings, from the environment or a `.env` file in the working directory."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,6 +22,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from docferry.errors import ConfigurationError, InvalidRequest
 from docferry.model.account import DEFAULT_ACCOUNT, PDFCRAFT_URL, SANDBOX, Account
 from docferry.model.paths import locate
+from docferry.model.setting_names import refuse_mistyped
 
 
 def _clean_url(url: str) -> str:
@@ -34,6 +37,21 @@ def _clean_secret(secret: SecretStr) -> SecretStr:
     if not (text.isascii() and text.isprintable()):
         raise ValueError("holds a line break or a character that isn't ASCII")
     return SecretStr(text)
+
+
+def _read_env_file() -> dict[str, str]:
+    """Raises for a line that would be skipped. The line may hold a key, so it isn't quoted."""
+    if not os.path.isfile(".env"):
+        return {}
+    with open(".env", encoding="utf-8-sig") as file:
+        lines = list(parse_stream(file))
+    for key, value, (text, number), error in lines:
+        # To Compose, a name alone passes the environment's value on.
+        lacks_value = key and value is None and key not in os.environ and key.upper().startswith(("DOCF", "PDFC"))
+        if error or lacks_value or "\0" in text:
+            number += text.removesuffix(text.lstrip()).count("\n")
+            raise ConfigurationError(f"Line {number} of the .env file can't be read. Write it as NAME=value, in UTF-8.")
+    return {line.key: line.value for line in lines if line.key and line.value}
 
 
 BaseUrl = Annotated[str, AfterValidator(_clean_url)]
@@ -102,6 +120,7 @@ class Settings(BaseSettings):
     def load(cls, **given: Any) -> Self:
         """Values that are None fall back to the environment."""
         try:
+            cls._check_names()
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             first = error.errors()[0]
@@ -112,6 +131,15 @@ class Settings(BaseSettings):
             raise ConfigurationError(f"The settings can't be read: {error}.") from None
         except UnicodeError:
             raise ConfigurationError("The .env file isn't UTF-8. Save it again in that encoding.") from None
+        except OSError as error:
+            raise ConfigurationError(f"The .env file can't be read: {error.strerror}.") from None
+
+    @classmethod
+    def _check_names(cls) -> None:
+        known = {str(field.validation_alias or f"docferry_{name}").upper() for name, field in cls.model_fields.items()}
+        refuse_mistyped(_read_env_file(), known, "the .env file")
+        # `docferry worker` sets that one for the processes that it starts.
+        refuse_mistyped(os.environ, known | {"DOCFERRY_SUPERVISED_WORKERS"}, "the environment")
 
     @property
     def store_location(self) -> str:
