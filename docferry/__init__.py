@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from docferry.client.batch import Batch
     from docferry.client.client import Client
     from docferry.client.job import Job
+    from docferry.files.intake.lists import read_list
     from docferry.model.job import Status
 
 __all__ = [
@@ -45,11 +46,12 @@ __all__ = [
     "Status",
     "StorageUnavailable",
     "WaitTimeout",
+    "read_list",
 ]
 
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
 _HOMES = {"Batch": "client.batch", "Client": "client.client", "Job": "client.job", "Status": "model.job"}
-_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio")
+_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio") | {"read_list": "files.intake.lists"}
 
 
 def __getattr__(name: str) -> Any:

@@ -47,7 +47,7 @@ class Batch(BatchView, Waitable):
 
     @property
     def summary(self) -> Summary:
-        return Summary(self.rows(), self.record.passed_over)
+        return Summary(self.rows(), self.record.passed_over, self.record.created)
 
     def reload(self) -> Self:
         super().__init__(find_batch(self._ledger, self.id))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
     from docferry.client.submit.candidates import BatchSource, Content
     from docferry.client.submit.plan import Plan
-    from docferry.client.submit.submission import Handling, Options, Output, Path, Submission
+    from docferry.client.submit.submission import Handling, Options, Path, Submission
 
 _SEARCHED_PER_CALL = 10_000
 
@@ -70,49 +70,64 @@ class Client:
         idempotency_key: str | None = None,
         **options: "Unpack[Options]",
     ) -> Job:
-        """Records one job. `source` is a path, or bytes or an open file, whose result is named after `name`."""
+        """Records one job. `source` is a path, bytes or an open file. Its result is named after `name`."""
         from docferry.client.submit import candidates, recording
+        from docferry.client.submit.submission import outputs
 
-        submission, (output, *others) = self._submission(to, out, translate, options)
+        submission, (output, *others) = self._submission(out, options), outputs(to, translate, options)
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
         if isinstance(source, str | os.PathLike):
-            return recording.record_job(submission, candidates.of_path(submission, source, output, idempotency_key))
+            candidate = candidates.of_path(submission, source, name, output, idempotency_key)
+            return recording.record_job(submission, candidate)
         return recording.record_job(submission, candidates.of_upload(submission, source, name, output, idempotency_key))
 
     def submit_many(
         self,
         sources: "Path | Iterable[BatchSource]",
         *,
-        to: str | Sequence[str],
+        to: str | Sequence[str] | None = None,
         out: "Path",
         translate: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        limit: int | None = None,
+        approve: "Callable[[Plan], bool] | None" = None,
         **options: "Unpack[Options]",
     ) -> Batch:
-        """Records a job for each document and output. A source is a file, a folder, or a (name, bytes or file) pair."""
+        """Records a job for each document and output.
+
+        A source is a file, a folder, a (name, bytes or file) pair, or a row: a dict with `source` and any of `to`,
+        `translate`, `name`, `priority` and `tenant`. `approve` sees the plan first, and can decline it.
+        """
         from docferry.client.submit import candidates, recording
+        from docferry.client.submit.selection import Selection
 
         batch_id = f"b{os.urandom(5).hex()}"
-        submission, outputs = self._submission(to, out, translate, options, batch_id)
+        submission = self._submission(out, options, batch_id)
+        made = candidates.of_batch(submission, sources, Selection(sources, to, translate, options, exclude, limit))
         batch = {"id": batch_id, "webhook": options.get("webhook") or None}
-        recording.record_batch(submission, candidates.of_batch(submission, sources, outputs), batch)
+        recording.record_batch(submission, recording.approved(submission, made, approve) if approve else made, batch)
         return self.batch(batch_id)
 
     def plan(
         self,
         sources: "Path | Iterable[BatchSource]",
         *,
-        to: str | Sequence[str],
+        to: str | Sequence[str] | None = None,
         out: "Path",
         translate: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        limit: int | None = None,
         **options: "Unpack[Options]",
     ) -> "Plan":
         """What `submit_many` would convert, skip and refuse. It creates nothing."""
         from docferry.client.submit import candidates, plan
+        from docferry.client.submit.selection import Selection
 
-        submission, outputs = self._submission(to, out, translate, options | {"on_done": None})
+        submission = self._submission(out, options | {"on_done": None})
+        selection = Selection(sources, to, translate, options, exclude, limit)
         submission.store = None
-        return plan.make_plan(submission, candidates.of_batch(submission, sources, outputs))
+        return plan.make_plan(submission, candidates.of_batch(submission, sources, selection))
 
     def submit_task(
         self,
@@ -265,21 +280,13 @@ class Client:
         accounts = [account.id for account in self.ledger.reports.accounts()]
         return self.ledger.reports.job_ids(statuses, accounts, self.get(after).record.seq if after else None, page)
 
-    def _submission(
-        self,
-        to: str | Sequence[str],
-        out: "Path",
-        translate: str | Sequence[str] | None,
-        options: "Options",
-        batch: str | None = None,
-    ) -> "tuple[Submission, list[Output]]":
-        from docferry.client.submit.submission import Options, Submission, outputs, refuse_unknown
+    def _submission(self, out: "Path", options: "Options", batch: str | None = None) -> "Submission":
+        from docferry.client.submit.submission import Options, Submission, refuse_unknown
 
         refuse_unknown(options, Options)
-        wanted = outputs(to, translate, options)
         account = self.account(options.get("account"))
         shared = {"batch": batch, "owner": self.owner, "budget": str(options.get("budget") or "") or None}
-        return Submission(self.ledger, self.settings, account, out, options, **shared), wanted
+        return Submission(self.ledger, self.settings, account, out, options, **shared)
 
 
 def _statuses(status: str | Iterable[str] | None) -> list[Status]:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from docferry.errors import DocferryError
+from docferry.model.account import SANDBOX
 from docferry.model.job import Status
 from docferry.model.job_view import JobView
 from docferry.model.records import BatchRecord, RefusedSource
 from docferry.model.reports import BatchReport, MissingOutput, RowReport, SummaryReport
+from docferry.model.text import moment
 
 AnyJob = TypeVar("AnyJob", bound=JobView)
 
@@ -43,13 +45,30 @@ def refused_row(refused: RefusedSource) -> Row[Any]:
     return Row(refused.source, to, translate, refused.pages, "refused", refused.error)
 
 
+def charged_pages(job: JobView, since: int = 0) -> int:
+    """What the job was charged for a launch at or after that time. The sandbox charges nothing."""
+    record = job.record
+    launched = max([record.asked, *(at for at, event in record.timeline if event == Status.RUNNING)])
+    return job.pages if record.pays and launched >= since and not record.account.endswith(f"@{SANDBOX}") else 0
+
+
+def bill(job: JobView) -> dict[str, object]:
+    """What an accountant needs to know of a job."""
+    record = job.record
+    who = {"account": record.account, "tenant": record.tenant, "budget": record.budget}
+    return {"date": f"{moment(record.created):%Y-%m-%d %H:%M:%S}", **who, "charged_pages": charged_pages(job)}
+
+
 class Summary:
-    def __init__(self, rows: Iterable[Row[Any]], passed_over: Mapping[str, int] | None = None) -> None:
+    def __init__(self, rows: Iterable[Row[Any]], passed_over: Mapping[str, int] | None = None, since: int = 0) -> None:
+        #: Without what a repeated job was charged before `since`.
+        self.pages_charged = 0
         self.counts: Counter[str] = Counter()
         self.pages_delivered, self.passed_over = 0, passed_over or {}
         self.missing: list[Row[Any]] = []
         for row in rows:
             self.counts[row.outcome] += 1
+            self.pages_charged += charged_pages(row.job, since) if row.job else 0
             if row.outcome == "delivered":
                 self.pages_delivered += row.pages or 0
             if row.error:

@@ -9,34 +9,38 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO
 
+from docferry.client.submit.arrivals import of_arrival
+from docferry.client.submit.selection import Selection, as_row
 from docferry.client.submit.submission import Candidate, Output, Path, Submission
 from docferry.errors import DocferryError, InvalidRequest, OutputConflict
 from docferry.files import locations, sources
 from docferry.files.intake.documents import Document, inspect, inspect_location
 from docferry.files.intake.listing import is_within, real_location
+from docferry.files.intake.lists import ListRow
 from docferry.files.intake.names import output_name
 from docferry.files.intake.refusals import unreadable
 from docferry.files.intake.spelling import safe_stem
-from docferry.files.intake.walk import PassedOver, Source, Unusable, walk
+from docferry.files.intake.walk import PassedOver, Source, walk
 from docferry.files.results.folder import Finding
 from docferry.files.results.receipts import Receipt
 from docferry.model.parameters import Parameters
 from docferry.model.text import digest
 
 Content = bytes | bytearray | memoryview | BinaryIO
-# A file, a folder, or an upload with its name.
-BatchSource = Path | tuple[str, Content]
+# A file, a folder, an upload with its name, a row of a list, or what has settled in a drop folder.
+BatchSource = Path | tuple[str, Content] | Mapping[str, Any] | Source
 
 _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
 
-def of_path(submission: Submission, path: Path, output: Output, key: str | None) -> Candidate:
-    source = Source(locations.locate(path))
+def of_path(submission: Submission, path: Path, name: object, output: Output, key: str | None) -> Candidate:
+    source = Source(locations.locate(path)).called(name)
     return _of_document(submission, source, inspect_location(source.location), output, key)
 
 
@@ -58,17 +62,17 @@ def of_upload(
 
 
 def of_batch(
-    submission: Submission, given: Path | Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, given: Path | Iterable[BatchSource], selection: Selection
 ) -> Iterator[Candidate | PassedOver]:
     """A source that is refused becomes a candidate too, and never stops the rest.
 
     `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
     destination may prove to be a later source's result, so the candidate that would replace it comes last.
     """
-    named = [given] if isinstance(given, str | os.PathLike) else given
+    named = [given] if isinstance(given, str | os.PathLike | Mapping) else given
     owners: dict[str, str] = {}
     last: list[Candidate] = []
-    for candidate in _each_candidate(submission, named, outputs):
+    for candidate in _each_candidate(submission, named, selection):
         if not submission.overwrite or isinstance(candidate, PassedOver) or "job" not in candidate:
             yield candidate
         elif candidate["found"] == "conflict" and not submission.folder.is_as_delivered(candidate["job"]["target"]):
@@ -90,12 +94,19 @@ def _sparing(candidate: Candidate, owners: dict[str, str]) -> Candidate:
 
 
 def _each_candidate(
-    submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, named: Iterable[BatchSource], selection: Selection
 ) -> Iterator[Candidate | PassedOver]:
     paths: list[Path] = []
     uploads: list[tuple[str, Content]] = []
     for number, each in enumerate(named, 1):
-        if isinstance(each, str | os.PathLike):
+        if isinstance(each, Mapping | ListRow):
+            if isinstance(row := as_row(each, number), ListRow):
+                paths.append(row)
+            else:
+                yield row
+        elif isinstance(each, Source):
+            yield from selection.of_found(submission, each, partial(of_arrival, _of_source))
+        elif isinstance(each, str | os.PathLike):
             paths.append(each)
         elif isinstance(each, tuple) and len(each) == 2 and isinstance(each[0], str):
             uploads.append(each)
@@ -105,20 +116,25 @@ def _each_candidate(
     for found in walk(paths, submission.folder.location, submission.folder.is_result):
         if isinstance(found, PassedOver):
             yield found
-        elif isinstance(found, Unusable):
-            yield {"source": found.location, "error": found.error.to_stored()}
         else:
-            yield from _of_source(submission, found, outputs)
+            yield from selection.of_found(submission, found, _of_source)
     stems = Counter(_stem(name) for name, _ in uploads)
     for name, content in uploads:
-        with ExitStack() as stack:
-            file = None
-            for output in outputs:
-                try:
-                    file = file or stack.enter_context(_seekable(content))
-                    yield of_upload(submission, file, name, output, None, namesakes=stems[_stem(name)] > 1)
-                except DocferryError as error:
-                    yield _refused(Source.named(name).name, output, None, error)
+        made = _of_pair(submission, name, content, selection.outputs, stems[_stem(name)] > 1)
+        yield from selection.within_limit(submission, name, made)
+
+
+def _of_pair(
+    submission: Submission, name: str, content: Content, outputs: Sequence[Output], namesakes: bool
+) -> Iterator[Candidate]:
+    with ExitStack() as stack:
+        file = None
+        for output in outputs:
+            try:
+                file = file or stack.enter_context(_seekable(content))
+                yield of_upload(submission, file, name, output, None, namesakes=namesakes)
+            except DocferryError as error:
+                yield _refused(Source.named(name).name, output, None, error)
 
 
 def of_task(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Candidate:

@@ -1,7 +1,7 @@
 """A dry run: what a submit would convert, skip and refuse. It creates nothing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -32,7 +32,12 @@ class PlannedRow:
 @dataclass(slots=True)
 class Plan:
     rows: list[PlannedRow] = field(default_factory=list)
-    passed_over: int = 0
+    #: What was passed over, each with its `location`, `reason` and `looks_like`.
+    left_out: list[PassedOver] = field(default_factory=list)
+
+    @property
+    def passed_over(self) -> int:
+        return len(self.left_out)
 
     @property
     def documents(self) -> int:
@@ -43,7 +48,7 @@ class Plan:
         return sum(row.pages or 0 for row in self.rows if row.action == "convert")
 
     def to_dict(self) -> dict[str, Any]:
-        return PlanReport.of(self).model_dump()
+        return PlanReport.of(self).model_dump() | {"left_out": [asdict(each) for each in self.left_out]}
 
 
 def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOver]) -> Plan:
@@ -57,7 +62,7 @@ def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOve
         decisions = iter(submission.ledger.jobs.plan(submission.account, jobs, held, places))
         for candidate in chunk:
             if isinstance(candidate, PassedOver):
-                plan.passed_over += 1
+                plan.left_out.append(candidate)
             elif "job" in candidate:
                 plan.rows.append(_row(candidate, next(decisions), bought))
             else:

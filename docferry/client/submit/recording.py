@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from docferry.client.job import Job
 from docferry.client.mounts import prepare_output
+from docferry.client.submit.plan import Plan, make_plan
 from docferry.client.submit.submission import Candidate, Submission
+from docferry.errors import DocferryError
 from docferry.files import sources
 from docferry.files.intake.walk import PassedOver
 from docferry.ledger.jobs import CHUNK, Outcome
@@ -23,6 +25,21 @@ def record_job(submission: Submission, candidate: Candidate) -> Job:
     return Job(submission.ledger, outcome.job, outcome.repeated)
 
 
+def approved(
+    submission: Submission, candidates: Iterable[Candidate | PassedOver], approve: Callable[[Plan], bool]
+) -> list[Candidate | PassedOver]:
+    """Each source is read once, so what is recorded is the very thing that was approved."""
+    made: list[Candidate | PassedOver] = []
+    try:
+        made.extend(candidates)
+        if not approve(make_plan(submission, made)):
+            raise DocferryError("Nothing was submitted, and nothing was paid.", code="declined")
+    except BaseException:
+        _delete(_stored([each for each in made if not isinstance(each, PassedOver)]))
+        raise
+    return made
+
+
 def record_batch(submission: Submission, candidates: Iterable[Candidate | PassedOver], batch: dict[str, Any]) -> None:
     passed_over: Counter[str] = Counter()
     unsent: list[Candidate] = []
@@ -30,7 +47,7 @@ def record_batch(submission: Submission, candidates: Iterable[Candidate | Passed
     try:
         for candidate in candidates:
             if isinstance(candidate, PassedOver):
-                passed_over[candidate.reason] += 1
+                passed_over[candidate.kind] += 1
                 continue
             unsent.append(candidate)
             if len(unsent) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:

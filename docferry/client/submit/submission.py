@@ -1,5 +1,6 @@
 """Everything about a submit but its sources, checked once."""
 
+import copy
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -130,6 +131,16 @@ class Submission:
             **notify.subscriptions(ledger, settings, options.get("webhook"), options.get("on_done")),
             **shared,
         }
+
+    def with_own(self, priority: str | None, tenant: str | None) -> Self:
+        """For a row of a list, which may have either of its own."""
+        own = copy.copy(self)
+        if priority:
+            own._names_priority, own._shared = True, own._shared | {"priority": _priority(priority)}
+        if tenant:
+            own.tenant_id = tenant_id(tenant)
+            own._shared = own._shared | {"tenant": tenant, "tenant_id": own.tenant_id}
+        return own
 
     @lazy
     def ledger_id(self) -> str:

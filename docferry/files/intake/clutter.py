@@ -57,6 +57,7 @@ _SUFFIXES = {
     "Hangul": "hwp hwpx",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+OTHER_FORMATS = frozenset(_SUFFIXES)
 
 
 def clutter_kind(name: str) -> str | None:

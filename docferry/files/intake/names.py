@@ -20,7 +20,7 @@ class OutputName:
 
 
 def output_name(source: Source, parameters: Parameters, keep_zip: bool) -> OutputName:
-    stem, ending = safe_stem(source.name), _ending(parameters, keep_zip)
+    stem, ending = safe_stem(source.name_for_results), _ending(parameters, keep_zip)
     path = posixpath.join(source.folder, stem)
     return OutputName(
         plain=path + ending,

@@ -1,12 +1,16 @@
 """A document to convert, and the others whose results go to the same folder."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from docferry.errors import InvalidRequest
 from docferry.files.intake.spelling import folded, safe_stem
+
+Argument = str | os.PathLike[str]
 
 
 class Neighbours:
@@ -32,6 +36,10 @@ class Source:
     # The location with the links among its folders resolved: the same by whichever way the file was reached.
     origin: str = field(default="", compare=False, repr=False)
     neighbours: Neighbours | None = field(default=None, compare=False, repr=False)
+    # What the caller named that led to it: the file, or a folder above it. Rows of a list may do so several times.
+    arguments: Sequence[Argument] = field(default=(), compare=False, repr=False)
+    # The file name that its results are named after, in place of its own.
+    alias: str = ""
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -41,6 +49,18 @@ class Source:
     @property
     def name(self) -> str:
         return self.location.rpartition("/")[2]
+
+    @property
+    def name_for_results(self) -> str:
+        return self.alias or self.name
+
+    def called(self, name: object) -> Self:
+        """With its results named after `name`, if that is given."""
+        if not isinstance(name, str | None):
+            raise InvalidRequest(f"name must be text, not {type(name).__name__}.", field="name")
+        return (
+            replace(self, alias=safe_stem(name) + (".epub" if is_named_epub(self.name) else ".pdf")) if name else self
+        )
 
 
 def is_named_epub(name: str) -> bool:

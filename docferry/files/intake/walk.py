@@ -7,8 +7,8 @@ So a source knows its namesakes when it is yielded, and the rest of the tree is 
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 
@@ -17,8 +17,9 @@ from docferry.files import locations
 from docferry.files.intake.clutter import clutter_kind, other_format
 from docferry.files.intake.folder_books import is_book
 from docferry.files.intake.listing import Entry, is_folder, is_within, list_folder, real_location
+from docferry.files.intake.lists import ListRow
 from docferry.files.intake.refusals import refusal
-from docferry.files.intake.source import Neighbours, Source
+from docferry.files.intake.source import Argument, Neighbours, Source
 from docferry.files.intake.spelling import folded, has_document_suffix, safe_part
 
 __all__ = ["MAX_BATCH", "PassedOver", "Source", "Unusable", "walk"]
@@ -28,18 +29,24 @@ MAX_BATCH = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class PassedOver:
-    """`reason` is one of: hidden, recycle bin, snapshot, system, other type, link loop, output folder, result."""
+    """docs/files.md lists the reasons."""
 
     location: str
     reason: str
     #: The format of a file that seems to be a document of a kind that can't be converted, such as "DjVu".
     looks_like: str | None = None
 
+    @property
+    def kind(self) -> str:
+        """What a summary counts it as."""
+        return self.looks_like or self.reason
+
 
 @dataclass(frozen=True, slots=True)
 class Unusable:
     location: str
     error: DocferryError
+    arguments: Sequence[Argument] = field(default=(), compare=False)
 
 
 def walk(
@@ -81,8 +88,8 @@ class _Folder:
 class _Level:
     """What goes to one output folder."""
 
-    # Location and mirror, by origin.
-    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # By origin and alias.
+    files: dict[tuple[str, str], Source] = field(default_factory=dict)
     # By the folded name of their mirror.
     subfolders: defaultdict[str, list[_Folder]] = field(default_factory=lambda: defaultdict(list))
     left_out: list[PassedOver | Unusable] = field(default_factory=list)
@@ -99,7 +106,10 @@ class _Walk:
         self._out = out
         self._real_out = real_location(out)
         self._is_result = is_result
-        self._named_files: dict[str, str] = {}
+        self._named_files: dict[tuple[str, str], Source] = {}
+        self._named_origins: set[str] = set()
+        # What named each root or file, by its real location and its alias.
+        self._arguments: defaultdict[tuple[str, str], list[Argument]] = defaultdict(list)
         self._roots: dict[str, str] = {}
         # The roots that gave a document or an error, and so need no `nothing_to_convert`.
         self._answered: set[str] = set()
@@ -109,34 +119,42 @@ class _Walk:
         yield from self._sort_arguments(named)
         roots = [_Folder(location, real, "", (real,)) for real, location in sorted(self._roots.items())]
         top = self._read(roots)
-        top.files = {origin: (location, "") for origin, location in self._named_files.items()} | top.files
+        top.files = self._named_files | top.files
         for level in self._descend(top):
             yield from level.left_out
             neighbours = self._neighbours(level)
-            for origin, (location, mirror) in level.files.items():
-                yield Source(location, mirror, origin, neighbours)
+            yield from (replace(source, neighbours=neighbours) for source in level.files.values())
         for root in roots:
             if root.real not in self._answered:
                 cause = "holds no PDF or EPUB to convert"
                 if formats := self._other_formats[root.real]:
                     cause += f". Save its {', '.join(sorted(formats))} files as PDF first"
-                yield Unusable(root.location, refusal("nothing_to_convert", root.location, cause))
+                error = refusal("nothing_to_convert", root.location, cause)
+                yield Unusable(root.location, error, self._arguments[root.real, ""])
 
     def _sort_arguments(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Unusable]:
         real_parent = cache(real_location)
         for source in named:
             try:
                 # An unset shell variable must not buy a conversion of the whole working directory.
-                if source == "":
+                if os.fspath(source) == "":
                     raise refusal("source_missing", "An empty name", "is no file or folder")
                 location = locations.locate(source)
+                alias = source.name if isinstance(source, ListRow) else None
                 if is_folder(location) and not is_book(location):
-                    self._roots.setdefault(real_location(location), location)
+                    if alias:
+                        raise InvalidRequest("A name is for one document, and this is a folder.", field="name")
+                    self._roots.setdefault(real := real_location(location), location)
+                    self._arguments[real, ""].append(source)
                 else:
                     parent, _, name = location.rpartition("/")
-                    self._named_files.setdefault(locations.join(real_parent(parent or "/"), name), location)
+                    file = Source(location, "", locations.join(real_parent(parent or "/"), name)).called(alias)
+                    key = (file.origin, file.alias)
+                    self._arguments[key].append(source)
+                    self._named_files.setdefault(key, replace(file, arguments=self._arguments[key]))
+                    self._named_origins.add(file.origin)
             except DocferryError as error:
-                yield Unusable(os.fspath(source), error)
+                yield Unusable(os.fspath(source), error, [source])
 
     def _descend(self, level: _Level) -> Iterator[_Level]:
         pending: list[list[_Folder]] = []
@@ -148,7 +166,7 @@ class _Walk:
             level = self._read(pending.pop())
 
     def _neighbours(self, level: _Level) -> Neighbours:
-        names = [origin.rpartition("/")[2] for origin in level.files]
+        names = [source.name_for_results for source in level.files.values()]
 
         @cache
         def is_mirrored(key: str) -> bool:
@@ -157,9 +175,9 @@ class _Walk:
 
         # No result takes the name of a source: `report.epub` beside `report.pdf`, or a PDF without a suffix.
         in_the_way = {
-            folded(name)
-            for name, (origin, (_, mirror)) in zip(names, level.files.items(), strict=True)
-            if origin == posixpath.join(self._real_out, mirror, name)
+            folded(source.name)
+            for source in level.files.values()
+            if source.origin == posixpath.join(self._real_out, source.folder, source.name)
         }
         return Neighbours(names, lambda key: key in in_the_way or (key in level.subfolders and is_mirrored(key)))
 
@@ -170,7 +188,7 @@ class _Walk:
                 entries = [_as_document(entry, folder) for entry in list_folder(folder.location)]
             except DocferryError as error:
                 self._answered.add(folder.trail[0])
-                level.left_out.append(Unusable(folder.location, error))
+                level.left_out.append(Unusable(folder.location, error, self._arguments[folder.trail[0], ""]))
                 continue
             for entry in entries:
                 self._place(entry, folder, level)
@@ -178,7 +196,7 @@ class _Walk:
 
     def _place(self, entry: Entry, parent: _Folder, level: _Level) -> None:
         location, real = locations.join(parent.location, entry.name), locations.join(parent.real, entry.name)
-        if real in self._named_files or real in self._roots:
+        if real in self._named_origins or real in self._roots:
             # It is taken as the argument that it also is.
             self._answered.add(parent.trail[0])
             return
@@ -191,7 +209,8 @@ class _Walk:
             level.left_out.append(PassedOver(location, reason, looks_like))
         elif entry.kind == "file":
             self._answered.add(parent.trail[0])
-            level.files.setdefault(real, (location, parent.mirror))
+            source = Source(location, parent.mirror, real, arguments=self._arguments[parent.trail[0], ""])
+            level.files.setdefault((real, ""), source)
         else:
             part = safe_part(entry.name)
             folder = _Folder(location, real, posixpath.join(parent.mirror, part), (*parent.trail, real))

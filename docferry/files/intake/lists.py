@@ -1,0 +1,104 @@
+"""A list of sources as a spreadsheet saves it, each row with options of its own."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import charset_normalizer
+
+from docferry.errors import InvalidRequest
+
+COLUMNS = ("source", "to", "translate", "name", "priority", "tenant")
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# A list of one column shows no delimiter. It gets the first, since names hold commas far more often than tabs.
+_DELIMITERS = "\t;,|"
+
+
+@dataclass(frozen=True, slots=True)
+class ListRow:
+    """A path with what is wanted of it. What is None comes from the call."""
+
+    source: str
+    to: str | Sequence[str] | None = None
+    translate: str | Sequence[str] | None = None
+    name: str | None = None
+    priority: str | None = None
+    tenant: str | None = None
+    #: As a spreadsheet shows it.
+    number: int | None = None
+    #: Why the row can't be used, if it can't.
+    fault: str | None = None
+
+    def __fspath__(self) -> str:
+        return self.source
+
+
+def read_list(path: str | os.PathLike[str]) -> list[ListRow]:
+    """The rows of a CSV file, for `submit_many` or `plan`. Relative paths start at the file's folder."""
+    try:
+        text = str(charset_normalizer.from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS).best() or "")
+        header, records = _table(text)
+    except (OSError, ValueError, csv.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidRequest(f"The list {os.fspath(path)} can't be read: {cause}.", field="list") from None
+    folder = os.path.dirname(os.path.abspath(path))
+    return [_row(number, header, cells, folder) for number, cells in records]
+
+
+def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header is the first row with a cell `source`, and the delimiter is the one that shows that cell."""
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        records = ((number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1))
+        for _, titles in records:
+            if "source" in (header := [title.lower() for title in titles]):
+                _check_header(header)
+                if rows := [(number, cells) for number, cells in records if any(cells) and cells != titles]:
+                    return header, rows
+                raise ValueError("it has no rows under its header")
+    raise ValueError("it has no column named source. Add that header, and save it as CSV in UTF-8")
+
+
+def _check_header(header: list[str]) -> None:
+    """Other columns are the user's own. But to ignore a mistyped one would buy the wrong thing."""
+    others = [title for title in header if title not in (*COLUMNS, "translator")]
+    for column in COLUMNS:
+        if header.count(column) > 1:
+            raise ValueError(f"it has two columns named {column}")
+        if column not in header and (near := get_close_matches(column, others, 1, 0.8)):
+            raise ValueError(f"its column {near[0]!r} looks like {column!r}. Name it that, or something else")
+
+
+def _row(number: int, header: list[str], cells: list[str], folder: str) -> ListRow:
+    given = {title: cell for title, cell in zip(header, cells, strict=False) if cell}
+    fault = None
+    if any(cells[len(header) :]):
+        fault = "It has more cells than the header. Put quotes around a cell that holds the delimiter."
+    elif "source" not in given:
+        fault = "It has no source."
+    elif "\n" in given["source"]:
+        fault = "Its source runs over several lines. Is a closing quote missing?"
+    return ListRow(
+        _located(given["source"].partition("\n")[0], folder) if "source" in given else "",
+        re.findall(r"[^\s,;]+", given.get("to", "")) or None,
+        re.findall(r"[^\s,;]+", given.get("translate", "")) or None,
+        given.get("name"),
+        given.get("priority", "").lower() or None,
+        given.get("tenant"),
+        number,
+        fault,
+    )
+
+
+def _located(source: str, folder: str) -> str:
+    if "://" in source:
+        return source
+    path = os.path.join(folder, os.path.expanduser(source))
+    # A list that was made on Windows has backslashes between its folders.
+    return path if os.path.lexists(path) else os.path.join(folder, os.path.expanduser(source.replace("\\", "/")))
