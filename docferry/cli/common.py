@@ -9,27 +9,47 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from docferry.cli.output import note
-from docferry.errors import NotFound
+from docferry.errors import InvalidRequest, NotFound
 from docferry.model.account import SANDBOX
 
 if TYPE_CHECKING:
     from docferry import Batch, Client, Job
+    from docferry.settings import Settings
 
 Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Sandbox = Annotated[bool, Option("--sandbox", help="Use the free local stand-in, not PDF Craft.")]
 AccountName = Annotated[str | None, Option("--account", metavar="NAME", help="A named account.")]
+Tenant = Annotated[str | None, Option(metavar="NAME", help="Whom the work is for.", rich_help_panel="Handling")]
+Metadata = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="A label to keep with each job. Repeatable.", rich_help_panel="Handling"),
+]
+
+
+def parse_metadata(pairs: list[str] | None) -> dict[str, str] | None:
+    metadata: dict[str, str] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs or ()):
+        if not equals or key in metadata:
+            raise InvalidRequest(f"--metadata takes KEY=VALUE, once for each key: see {key[:40]!r}.", field="metadata")
+        metadata[key] = value
+    return metadata or None
 
 
 @contextmanager
 def connected(
-    *, sandbox: bool = False, account: str | None = None, with_sandbox: bool = False, leave_no_trace: bool = False
+    *,
+    sandbox: bool = False,
+    account: str | None = None,
+    with_sandbox: bool = False,
+    leave_no_trace: bool = False,
+    settings: "Settings | None" = None,
 ) -> Iterator["Client"]:
     """A client, on the embedded Redis unless another is set. `with_sandbox` also runs the sandbox if it is in use."""
     from docferry import Client
     from docferry.local import embedded
     from docferry.settings import Settings
 
-    settings = Settings.load(sandbox=sandbox or None, account=account)
+    settings = settings or Settings.load(sandbox=sandbox or None, account=account)
     with ExitStack() as stack:
         if leave_no_trace and settings.redis_url is None and not settings.home.exists():
             settings = settings.model_copy(update={"home": Path(stack.enter_context(TemporaryDirectory()))})

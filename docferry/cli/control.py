@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
+from docferry.cli.common import AccountName, Json, Sandbox, connected, find
 from docferry.cli.output import say, say_json, say_table, short
-from docferry.errors import DocferryError, InvalidRequest, PaymentRequired
+from docferry.errors import InvalidRequest
 from docferry.model.text import counted
 
 if TYPE_CHECKING:
-    from docferry import Job
+    pass
 
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches.")]
 
@@ -51,40 +51,6 @@ def cancel(
             say(f"{job.id} {short(job.source)}: {job.why_not_cancelled}")
         say(f"Cancelled {len(jobs) - len(survivors):,} of {counted(len(jobs), 'job')}.")
     raise Exit(1 if survivors else 0)
-
-
-def retry(
-    ids: Annotated[list[str], Argument(metavar="ID...", help="Jobs, or batches whose missing outputs to retry.")],
-    pay: Annotated[bool, Option("--pay", help="Pay for a new conversion where no result can be fetched.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Fetch a result again, or with --pay convert again."""
-    from docferry import Job
-
-    outcomes: list[tuple[Job, DocferryError | None]] = []
-    with connected() as client:
-        for target in [find(client, name) for name in ids]:
-            outcomes += [(target, _retry(target, pay))] if isinstance(target, Job) else target.retry(pay=pay)
-        for account_id in {job.record.account for job, error in outcomes if not error}:
-            note_missing_worker(client, account_id)
-    refused = [(job, error) for job, error in outcomes if error]
-    if as_json:
-        say_json([{"job": job.to_dict(), "error": error and error.to_dict()} for job, error in outcomes])
-    else:
-        for _, error in refused[:_LISTED]:
-            say(error.message)
-        pages = sum(job.pages for job, error in refused if isinstance(error, PaymentRequired))
-        cost = f" With --pay, the rest would cost {counted(pages, 'page')}." if pages else ""
-        say(f"Retrying {len(outcomes) - len(refused):,} of {counted(len(outcomes), 'job')}.{cost}")
-    raise Exit(1 if refused else 0)
-
-
-def _retry(job: "Job", pay: bool) -> DocferryError | None:
-    try:
-        job.retry(pay=pay)
-    except DocferryError as error:
-        return error
-    return None
 
 
 def pause(ids: Ids = None, account: AccountName = None, sandbox: Sandbox = False, as_json: Json = False) -> None:

@@ -7,29 +7,80 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from docferry.cli import summary
-from docferry.cli.common import AccountName, Json, Sandbox, connected, find, note_missing_worker
-from docferry.cli.output import note
+from docferry.cli import cost, summary
+from docferry.cli.common import (
+    AccountName,
+    Json,
+    Metadata,
+    Sandbox,
+    Tenant,
+    connected,
+    find,
+    note_missing_worker,
+    parse_metadata,
+)
+from docferry.cli.output import note, say
+from docferry.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from docferry import Client
+    from docferry import Client, Job
 
-_RESULT, _HANDLING = "The result", "Handling"
+_CHOICE, _RESULT, _HANDLING = "Which documents", "The result", "Handling"
+_SETTLE_SECONDS = 30
 
 
 def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
     """`convert` and `submit` take the same arguments."""
+    waits = run is run_convert
 
     def command(
-        sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, or folders to walk.")],
-        to: Annotated[list[str], Option(metavar="FORMAT", help="markdown, epub or pdf. Repeat it for several.")],
+        sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help="Files, or folders to walk.")] = None,
+        *,
+        to: Annotated[
+            list[str] | None, Option(metavar="FORMAT", help="markdown, epub or pdf. Repeat it for several.")
+        ] = None,
         out: Annotated[str, Option(metavar="DIR", help="The folder that results go to.")],
         translate: Annotated[
             list[str] | None, Option(metavar="LANG", help="Such as de. Repeat it for several.")
         ] = None,
         sandbox: Sandbox = False,
         dry_run: Annotated[bool, Option("--dry-run", help="Say what would be converted, and stop.")] = False,
+        yes: Annotated[
+            bool,
+            Option(
+                "--yes", "-y", help=f"Don't ask before paying for over {cost.ASK_ABOVE_PAGES} pages.", hidden=not waits
+            ),
+        ] = False,
         as_json: Json = False,
+        listed: Annotated[
+            str | None,
+            Option("--from", metavar="LIST.csv", help="A list with a source column.", rich_help_panel=_CHOICE),
+        ] = None,
+        exclude: Annotated[
+            list[str] | None,
+            Option(metavar="GLOB", help="Leave out such files and folders. Repeatable.", rich_help_panel=_CHOICE),
+        ] = None,
+        limit: Annotated[
+            int | None, Option(metavar="N", help="Only the first N that aren't done.", rich_help_panel=_CHOICE)
+        ] = None,
+        watch: Annotated[
+            bool,
+            Option("--watch", help="Convert what arrives, until Ctrl-C.", rich_help_panel=_CHOICE, hidden=not waits),
+        ] = False,
+        settle: Annotated[
+            float,
+            Option(
+                metavar="SECONDS",
+                min=0,
+                help="How long a watched file must stay unchanged.",
+                rich_help_panel=_CHOICE,
+                hidden=not waits,
+            ),
+        ] = _SETTLE_SECONDS,
+        name: Annotated[
+            str | None,
+            Option("--name", metavar="NAME", help="Name one document's result.", rich_help_panel=_RESULT),
+        ] = None,
         rendering: Annotated[
             str | None, Option(help="replace, bilingual or bilingual-inline.", rich_help_panel=_RESULT)
         ] = None,
@@ -60,10 +111,17 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
         email_language: Annotated[
             str | None, Option(metavar="LANG", help="Of that mail.", rich_help_panel=_HANDLING)
         ] = None,
+        tenant: Tenant = None,
+        metadata: Metadata = None,
         account: AccountName = None,
     ) -> None:
+        if watch:
+            others = {"submit": not waits, "--from": listed, "--name": name, "--limit": limit is not None}
+            _refuse_with_watch(others | {"--dry-run": dry_run, "--overwrite": overwrite, "--json": as_json})
         request: dict[str, Any] = {
-            "sources": sources,
+            "sources": _sources(sources or [], listed, name),
+            "exclude": exclude,
+            "limit": limit,
             "to": to,
             "out": out,
             "translate": translate,
@@ -79,21 +137,56 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
             "webhook": webhook,
             "email": email,
             "email_language": email_language,
+            "tenant": tenant,
+            "metadata": parse_metadata(metadata),
         }
-        converts = run is run_convert and not dry_run
+        if not to and not (listed and any(row.to for row in request["sources"] if not isinstance(row, str))):
+            raise InvalidRequest("Say what to convert to: --to markdown, epub or pdf.", field="to")
+        converts, may_ask = waits and not dry_run, not (yes or budget)
         with connected(sandbox=sandbox, account=account, with_sandbox=converts, leave_no_trace=dry_run) as client:
             if dry_run:
                 raise Exit(summary.report_plan(client.plan(**request), as_json))
-            run(client, request, as_json)
+            if watch:
+                _run_watch(client, request, settle, may_ask)
+            run(client, request | ({"approve": cost.approval(client, may_ask)} if waits else {}), as_json)
 
     command.__name__, command.__doc__ = run.__name__.removeprefix("run_"), run.__doc__
     return command
 
 
+def _sources(named: list[str], listed: str | None, name: str | None) -> list[Any]:
+    from docferry.files.intake.lists import ListRow, read_list
+
+    if name is not None:
+        if len(named) != 1 or listed or not name.strip():
+            raise InvalidRequest("--name takes a name for one document. For several, use a list.", field="name")
+        return [ListRow(named[0], name=name)]
+    if not named and listed is None:
+        raise InvalidRequest("Name the files or folders to convert, or a list with --from.", field="sources")
+    return [*named, *([] if listed is None else read_list(listed))]
+
+
+def _refuse_with_watch(options: dict[str, object]) -> None:
+    if given := [name for name, value in options.items() if value]:
+        raise InvalidRequest(f"--watch doesn't go with {given[0]}.", field="watch")
+
+
+def _run_watch(client: "Client", request: dict[str, Any], settle: float, may_ask: bool) -> None:
+    from docferry.cli.watch import Watch
+    from docferry.local.convert import ConvertRun, own_worker
+
+    watch = Watch(client, request, settle, may_ask)
+    with own_worker(client) as supervisor:
+        try:
+            watch.run(ConvertRun(client, supervisor, note))
+        finally:
+            note(f"Stopped watching. For the jobs that ended: {cost.charged(watch.pages_charged).lower()}")
+
+
 def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None:
     """Record documents for the workers, and return."""
     batch = client.submit_many(**request)
-    status = summary.report_batch(batch, as_json, every_row=False)
+    status = summary.report_batch(batch, as_json, listing="errors")
     note_missing_worker(client, batch.record.account)
     raise Exit(status)
 
@@ -102,19 +195,20 @@ def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> Non
     """Convert documents and wait for them. The same command again carries on, and pays nothing twice."""
     from docferry.cli import progress
     from docferry.local.convert import ConvertRun, own_worker
+    from docferry.local.following import FollowingBatch
 
     with own_worker(client) as supervisor:
         batch = client.submit_many(**request)
         try:
-            run = ConvertRun(client, batch, supervisor, note)
-            with progress.display(client.ledger, batch, quiet=as_json) as show:
-                run.follow(show)
+            run, jobs = ConvertRun(client, supervisor, note), FollowingBatch(client.ledger, batch)
+            with progress.display(jobs, quiet=as_json) as show:
+                run.follow(jobs, show)
             run.clear_up()
         except KeyboardInterrupt:
             goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
             note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
             raise Exit(130) from None
-    raise Exit(summary.report_batch(batch, as_json, every_row=True))
+    raise Exit(summary.report_batch(batch, as_json, listing="news"))
 
 
 convert, submit = _taking_documents(run_convert), _taking_documents(run_submit)
@@ -134,7 +228,7 @@ def demo(folder: Annotated[Path, Argument(help="Where the samples and results go
 
 def wait(
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches; all unfinished if none.")
+        list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches; all, if none is named.")
     ] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this long.")] = None,
     as_json: Json = False,
@@ -151,5 +245,23 @@ def wait(
         for each in waited:
             each.wait(None if timeout is None else max(timeout - (time.monotonic() - start), 0))
         if len(waited) == 1 and not isinstance(waited[0], Job):
-            raise Exit(summary.report_batch(waited[0], as_json, every_row=True))
+            raise Exit(summary.report_batch(waited[0], as_json, listing="news"))
+        if not ids:
+            waited = list({each.id: each for each in [*_standing_failures(client), *waited]}.values())
+        if not waited and not as_json:
+            return say("No job is unfinished, and none has failed.")
         raise Exit(summary.report_rows(summary.rows_of(waited), as_json))
+
+
+def _standing_failures(client: "Client") -> "list[Job]":
+    """Failed jobs, oldest first, but for those whose destination a later job has taken over."""
+    failed = {job.id: job for job in client.iter_jobs(status="failed")}
+    places, standing = set(), []
+    for job in client.iter_jobs():
+        if not failed:
+            break
+        place = (job.record.account, job.record.out, job.record.target)
+        if failed.pop(job.id, None) and place not in places:
+            standing.append(job)
+        places.add(place)
+    return standing[::-1]

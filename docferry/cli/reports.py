@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from docferry.model.status import AccountStatus
 
 _NEWEST = 50
+_CSV_COLUMNS = ("source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job")
+_BILL_COLUMNS = ("date", "account", "tenant", "budget", "charged_pages")
 
 
 def status(
@@ -93,6 +95,8 @@ def _cells(row: "Row[Job]") -> list[object]:
 
 
 def _write_csv(rows: "Iterable[Row[Job]]") -> None:
+    from docferry.model.batch import bill
+
     def cell(value: object) -> str:
         text = printable("" if value is None else value)
         # A spreadsheet would run these as formulas.
@@ -101,12 +105,13 @@ def _write_csv(rows: "Iterable[Row[Job]]") -> None:
     # With the mark, Excel reads the file as UTF-8.
     with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"])
+        writer.writerow([*_CSV_COLUMNS, *_BILL_COLUMNS])
         for row in rows:
             error = (row.error.code, row.error.message) if row.error else (None, None)
             job_id = row.job and row.job.id
             cells = (row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, job_id)
-            writer.writerow(map(cell, cells))
+            billed = bill(row.job) if row.job else {}
+            writer.writerow(map(cell, (*cells, *map(billed.get, _BILL_COLUMNS))))
 
 
 def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:
@@ -115,6 +120,9 @@ def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = Fals
         listed = [batch.to_dict() for batch in client.batches(limit=limit)]
     if as_json:
         return say_json(listed)
+    for batch in listed:
+        if batch["status"] == "succeeded" and batch["missing"]:
+            batch["status"] = "incomplete"
     columns = ["id", "status", "total", "unfinished", "missing", "created_at"]
     return say_table([name.upper() for name in columns], ([batch[name] for name in columns] for batch in listed))
 
@@ -126,7 +134,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
     with connected() as client:
         found = find(client, name)
         if not isinstance(found, Job):
-            summary.report_batch(found, as_json, every_row=True)
+            summary.report_batch(found, as_json, listing="all")
             if not as_json and found.record.deliveries:
                 say(f"Its webhooks: docferry deliveries {found.id}")
             return

@@ -1,9 +1,12 @@
 """The report that ends a command: each output or error beside its source. Functions return the exit status."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Literal
 
+from docferry.cli import cost
 from docferry.cli.output import say, say_json, short
+from docferry.files.intake.clutter import OTHER_FORMATS
 from docferry.model.text import counted
 from docferry.wording import COMMAND_LINE
 
@@ -39,17 +42,33 @@ def totals(summary: "Summary") -> str:
     return f"{line}."
 
 
-def report_batch(batch: "Batch", as_json: bool, every_row: bool) -> int:
+def _say_other_formats(passed_over: Mapping[str, int]) -> None:
+    if found := [
+        counted(count, f"{kind} file") for kind, count in sorted(passed_over.items()) if kind in OTHER_FORMATS
+    ]:
+        say(f"Not converted: {', '.join(found)}. Save such files as PDF first.")
+
+
+def report_batch(batch: "Batch", as_json: bool, listing: Literal["errors", "news", "all"]) -> int:
+    """`news` leaves it to the last line to count the results that are already there, if there are several."""
     from docferry.model.batch import Summary
 
     rows = list(batch.reload().rows())
-    summary = Summary(rows, batch.record.passed_over)
+    summary = Summary(rows, batch.record.passed_over, batch.record.created)
     if as_json:
-        say_json(batch.to_dict() | {"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
+        report = summary.to_dict() | {"pages_charged": summary.pages_charged}
+        say_json(batch.to_dict() | {"summary": report, "rows": [row.to_dict() for row in rows]})
     else:
-        _say_rows(row for row in rows if every_row or row.error)
+        if listing == "news" and summary.counts["already_there"] > 1:
+            rows = [row for row in rows if row.outcome != "already_there"]
+        say_rows(row for row in rows if listing != "errors" or row.error)
+        _say_other_formats(summary.passed_over)
         if sum(bool(row.job and row.error) for row in rows) > 1:
             say(f"To try them all again: docferry retry {batch.id} --pay")
+        if summary.pages_charged or (
+            listing != "errors" and any(row.job and not row.job.already_there for row in rows)
+        ):
+            say(cost.charged(summary.pages_charged))
         say(f"Batch {batch.id}: {totals(summary)}")
     return 1 if summary.missing else 0
 
@@ -61,7 +80,7 @@ def report_rows(rows: "list[Row[Job]]", as_json: bool) -> int:
     if as_json:
         say_json({"summary": summary.to_dict(), "rows": [row.to_dict() for row in rows]})
     else:
-        _say_rows(rows)
+        say_rows(rows)
         say(totals(summary))
     return 1 if summary.missing else 0
 
@@ -74,7 +93,7 @@ def report_job(job: "Job", as_json: bool) -> int:
     return 1 if job.error else 0
 
 
-def _say_rows(rows: "Iterable[Row[Job]]") -> None:
+def say_rows(rows: "Iterable[Row[Job]]") -> None:
     # Errors last, where the eye lands.
     for row in sorted(rows, key=lambda row: row.error is not None):
         say(row_line(row))
@@ -88,14 +107,23 @@ def _planned(row: "PlannedRow") -> str:
 
 
 def report_plan(plan: "Plan", as_json: bool) -> int:
+    from docferry.client.submit.selection import BEYOND_THE_LIMIT
+
     if as_json:
         say_json(plan.to_dict())
     else:
         for row in plan.rows:
             say(f"{row.action:<8} {short(row.source)}: {_planned(row)}")
+        for each in plan.left_out:
+            if each.reason != BEYOND_THE_LIMIT:
+                say(f"{'pass':<8} {short(each.location)}: {each.kind}")
+        kinds = Counter(each.kind for each in plan.left_out)
+        if kinds[BEYOND_THE_LIMIT]:
+            say(f"{'pass':<8} {kinds[BEYOND_THE_LIMIT]:,} more: {BEYOND_THE_LIMIT}")
+        _say_other_formats(kinds)
         skipped = sum(row.action != "convert" for row in plan.rows)
         say(
-            f"Would convert {counted(plan.documents, 'document')}, {counted(plan.pages, 'page')}; "
+            f"Would convert {cost.amount(plan)}; "
             f"{skipped:,} skipped or refused, {plan.passed_over:,} passed over. Nothing was submitted."
         )
     return 1 if any(row.action == "refuse" for row in plan.rows) else 0

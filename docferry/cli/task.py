@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from docferry.cli import summary
-from docferry.cli.common import AccountName, Json, connected, note_missing_worker
+from docferry.cli.common import AccountName, Json, Metadata, Tenant, connected, note_missing_worker, parse_metadata
 from docferry.errors import InvalidRequest
 
 
@@ -22,6 +22,8 @@ def task(
     priority: Annotated[str | None, Option(help="high, normal or low.", show_default="normal")] = None,
     start_timeout: Annotated[float | None, Option(metavar="SECONDS", help="Give up unless started by then.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Hear of the job's end.")] = None,
+    tenant: Tenant = None,
+    metadata: Metadata = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job to end.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -30,6 +32,8 @@ def task(
         "overwrite": overwrite,
         "priority": priority and priority.lower(),
         "start_timeout": start_timeout,
+        "tenant": tenant,
+        "metadata": parse_metadata(metadata),
     }
     with connected(account=account) as client:
         job = client.submit_task(

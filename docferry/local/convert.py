@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from docferry.client.batch import Batch
 from docferry.client.client import Client
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable, NotFound
 from docferry.files.store import Store
-from docferry.model.account import SANDBOX
+from docferry.local.following import Following
+from docferry.model.account import SANDBOX, Account
 from docferry.model.causes import Cause
+from docferry.model.job import JobRecord
 from docferry.model.status import AccountStatus
 from docferry.model.text import counted
+from docferry.settings import Settings
 from docferry.workers.housekeeping import tidy_results
 from docferry.workers.supervisor import NO_KEY, Supervisor
 
@@ -22,9 +24,16 @@ _STOPS = ("key_refused", "no_credit", "wrong_base_url")
 _LOST = "Redis has lost this batch. Run the same command again; it pays nothing twice."
 _LOOK_EVERY, _LAST_RESULTS_SECONDS, _OUTBOX_SECONDS = 0.05, 3, 20
 
+# Is told how the account stands, and which jobs have just ended.
+Show = Callable[[AccountStatus, list[JobRecord]], None]
+
 
 def _paid(status: AccountStatus) -> int:
     return status.counts["running"] + status.counts["downloading"]
+
+
+def brings_worker(settings: Settings, account: Account) -> bool:
+    return bool(account.api_key) and (settings.redis_url is None or settings.sandbox)
 
 
 @contextmanager
@@ -35,7 +44,7 @@ def own_worker(client: Client) -> Iterator[Supervisor | None]:
         served = any(each.id == account.id and each.serves_anyone() for each in client.status())
         if not served or account.service == SANDBOX:
             raise ConfigurationError(NO_KEY, code="no_api_key")
-    if not account.api_key or (settings.redis_url is not None and not settings.sandbox):
+    if not brings_worker(settings, account):
         yield None
         return
     client.owner = os.urandom(6).hex()
@@ -46,33 +55,40 @@ def own_worker(client: Client) -> Iterator[Supervisor | None]:
 
 
 class ConvertRun:
-    def __init__(
-        self, client: Client, batch: Batch, supervisor: Supervisor | None, note: Callable[[str], None]
-    ) -> None:
+    def __init__(self, client: Client, supervisor: Supervisor | None, note: Callable[[str], None]) -> None:
         self._ledger, self._owner = client.ledger, client.owner
         self._store = Store(client.settings)
-        self._batch, self._supervisor, self._note = batch, supervisor, note
-        self._account: str = batch.record.account
+        self._supervisor, self._note = supervisor, note
+        self._account = client.account().id
         self._outbox_queues = ["delete", f"refund:{self._account}"] + ["webhook"] * bool(client.settings.webhook_secret)
         self._adopted_at = time.monotonic()
         self._told: set[str] = set()
         self._owners: set[str] = set()
 
-    def follow(self, show: Callable[[AccountStatus], None]) -> None:
-        """Returns when the batch has ended. Raises if it is held up by something that only a person can mend."""
+    def follow(self, jobs: Following, show: Show) -> None:
+        """Returns when the jobs have ended. Raises if they are held up by something that only a person can mend."""
         started = time.monotonic()
-        while not self._batch.status.finished:
+        while jobs.open:
             time.sleep(min(_LOOK_EVERY + (time.monotonic() - started) / 100, 0.25))
-            try:
-                status = self._status()
-                self._batch.reload()
-                show(status)
-                if not self._batch.status.finished:
-                    self._react(status)
-            except LedgerUnavailable as error:
-                self._tell(error.code, error)
-            except NotFound:
-                raise DocferryError(_LOST, code="ledger_lost", retryable=True) from None
+            self.look(jobs, show)
+
+    def look(self, jobs: Following, show: Show) -> None:
+        """One round of `follow`."""
+        try:
+            status = self._status()
+            show(status, jobs.update())
+            if jobs.open:
+                self._react(status, jobs)
+        except LedgerUnavailable as error:
+            self._tell(error.code, error)
+        except NotFound:
+            raise DocferryError(_LOST, code="ledger_lost", retryable=True) from None
+
+    def adopt(self, jobs: Following) -> None:
+        """Lets this command's worker launch those that no other worker will."""
+        if self._supervisor:
+            list(self._ledger.jobs.control("adopt", list(jobs.open), owner=self._owner))
+            self._adopted_at = time.monotonic()
 
     def _status(self) -> AccountStatus:
         if self._supervisor:
@@ -86,7 +102,7 @@ class ConvertRun:
             self._told.add(code)
             self._note(f"Waiting: {cause}")
 
-    def _react(self, status: AccountStatus) -> None:
+    def _react(self, status: AccountStatus, jobs: Following) -> None:
         # Until this command's worker has checked in, what the ledger says of the key and the credit is old news.
         if self._supervisor and not any(worker.owner == self._owner for worker in status.workers):
             return
@@ -99,9 +115,7 @@ class ConvertRun:
         earlier, self._owners = self._owners, {worker.owner for worker in status.workers}
         if self._supervisor and (earlier - self._owners or (idle and time.monotonic() - self._adopted_at > 2)):
             # Another command that asked for the same jobs may have owned them, and gone.
-            ids = self._ledger.reports.batch_members(self._batch.id, "open")
-            list(self._ledger.jobs.control("adopt", ids, owner=self._owner))
-            self._adopted_at = time.monotonic()
+            self.adopt(jobs)
 
     def _stop(self, cause: Cause, status: AccountStatus) -> NoReturn:
         patience = time.monotonic() + (_LAST_RESULTS_SECONDS if self._supervisor and cause.code == "no_credit" else 0)
@@ -110,7 +124,13 @@ class ConvertRun:
             status = self._status()
         self._kill_idle_worker(status)
         owed = f" It also collects {counted(_paid(status), 'paid result')}, so run it soon." * bool(_paid(status))
-        raise DocferryError(f"{cause} Then run the same command again.{owed}", code=cause.code, retryable=True)
+        if not self._supervisor:
+            advice = f"{cause.action} The jobs stay with the workers, and `docferry wait` waits for them."
+        else:
+            # No worker stays behind, so nothing resumes by itself.
+            mend = "Top it up." if cause.code == "no_credit" else cause.action
+            advice = f"{mend} Then run the same command again.{owed}"
+        raise DocferryError(f"{cause.message} {advice}", code=cause.code, retryable=True)
 
     def clear_up(self) -> None:
         """Nobody else may be left to collect what an abandoned batch paid for, or to empty the outbox."""

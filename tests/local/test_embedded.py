@@ -35,7 +35,11 @@ def test_the_sandbox_converts_once_and_its_output_never_passes_for_the_services(
     assert (stopped.returncode, "PDFCRAFT_API_KEY" in stopped.stderr, "--sandbox" in stopped.stderr) == (2, True, True)
 
     first = embedded.run(*CONVERT, "--sandbox", **no_key)
-    assert (first.returncode, first.stderr) == (0, "[1/1] succeeded in/tides.pdf\n")
+    assert first.returncode == 0
+    assert (
+        first.stderr
+        == "Rehearsing 1 document, 1 page. The sandbox is free.\n[1/1] succeeded in/tides.pdf (1/1 pages)\n"
+    )
     assert "The tide turns at noon" in (embedded.out / "tides" / "document.md").read_text()
     assert leftovers(embedded) == []
 
@@ -44,6 +48,7 @@ def test_the_sandbox_converts_once_and_its_output_never_passes_for_the_services(
         assert (again.returncode, again.stdout.startswith("already there in/tides.pdf")) == (0, True)
         shutil.rmtree(embedded.home)
 
+    (embedded.out / "tides" / "document.md").write_text("My own notes")
     real = embedded.run(*CONVERT)
     assert (real.returncode, "came from another service (sandbox)" in real.stdout) == (1, True)
     assert embedded.sandbox.stats().api_requests == 0

@@ -11,11 +11,12 @@ from typing import Literal
 from docferry.conversion import Conversion, Proof
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files import locations
-from docferry.files.results import archive, fingerprints
+from docferry.files.results import archive, fingerprints, rehearsals
 from docferry.files.results.folder import Finding, OutputFolder, marker_name
 from docferry.files.results.places import Mode, Parcel, files_in
 from docferry.files.results.receipts import LABEL, REPLACED, Receipt
 from docferry.files.results.workspaces import DOWNLOAD
+from docferry.model.account import SANDBOX
 from docferry.model.job import ErrorShape, JobRecord
 
 
@@ -109,12 +110,16 @@ class Destination:
             raise FileExistsError(f"both {job.target} and {name} are taken")
         if mode != "there":
             self._publish(result, name, mode, confirm_lease)
-        return Delivery(locations.join(job.out, name), [*warnings, *self._replaced(mode == "replace")])
+        # A rehearsal that made way is no news.
+        replaced = self._replaced(mode == "replace" and name != job.target)
+        return Delivery(locations.join(job.out, name), [*warnings, *replaced])
 
     def _way_into(self, name: str, overwrite: bool) -> Mode | Literal["there", "taken"]:
         finding = self._look(name)
         if finding.state == "there":
             return "there"
+        if finding.rehearsal:
+            return "replace"
         if not finding.conflict and not self._folder.place.exists(name):
             return "new"
         # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
@@ -126,6 +131,9 @@ class Destination:
 
     def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
         receipt, books = replace(self._receipt, result=name), self._folder.books
+        if receipt.service == SANDBOX:
+            checksum = rehearsals.checksum(files_in(result), lambda file: (result / file).open("rb"))
+            receipt = replace(receipt, checksum=checksum)
         if result.is_dir():
             receipt = replace(receipt, files=files_in(result))
             (result / f"{LABEL}{receipt.key}").write_bytes(receipt.label())

@@ -11,6 +11,7 @@ from docferry.errors import OutputConflict
 from docferry.files import locations
 from docferry.files.intake.listing import real_location
 from docferry.files.intake.spelling import folded, has_document_suffix
+from docferry.files.results import rehearsals
 from docferry.files.results.bookkeeping import Bookkeeping
 from docferry.files.results.places import place_at
 from docferry.files.results.receipts import BOOKKEEPING, Receipt, receipt_name
@@ -31,6 +32,8 @@ class Finding:
     conflict: OutputConflict | None = None
     # Where a whole copy lies. Unless the state is `there`, that is another source's result.
     copy: str | None = None
+    # An untouched result from the sandbox lies there, and is to be replaced.
+    rehearsal: bool = False
 
 
 @cache
@@ -97,8 +100,9 @@ class OutputFolder:
             own = self.books.at(name)
             difference = own.differs_from(wanted) if own else "wasn't made by docferry"
             paid = self.books.payment(wanted) or (None if difference else own)
-        if not occupied:
-            return Finding("gone" if paid else "free", paid)
+            rehearsal = occupied and rehearsals.gives_way(self.place, name, own, wanted)
+        if rehearsal or not occupied:
+            return Finding("gone" if paid else "free", paid, rehearsal=rehearsal)
         cause = difference or "isn't what docferry put there"
         message = "$path exists and $cause. Move it, or pass --overwrite."
         facts = {"path": locations.join(self.location, name), "cause": cause}

@@ -46,6 +46,8 @@ class Receipt:
     # Of a single file.
     size: int = 0
     fingerprints: Sequence[str] = ()
+    # Of all that a result from the sandbox held.
+    checksum: str = ""
 
     @classmethod
     def wanted(cls, service: str, sha256: str, parameters: Mapping[str, Any], tenant_id: str | None) -> Self:
