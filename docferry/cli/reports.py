@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -55,7 +55,7 @@ def _say_status(status: "AccountStatus") -> None:
 
 
 def jobs(
-    statuses: Annotated[list[str] | None, Option("--status", help="Only jobs with this status. Repeatable.")] = None,
+    statuses: Annotated[list[str] | None, Option("--status", help="A job's status, or refused. Repeatable.")] = None,
     batch: Annotated[str | None, Option(metavar="ID", help="One batch, with its refused files.")] = None,
     limit: Annotated[int | None, Option(min=1, show_default=f"{_NEWEST}; all with --csv or --batch")] = None,
     as_csv: Annotated[bool, Option("--csv", help="One row for each source and output, refused files too.")] = False,
@@ -66,11 +66,15 @@ def jobs(
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
+    statuses = statuses and [name.lower() for name in statuses]
     with connected() as client:
         rows: Iterable[Row[Job]]
         if batch:
             rows = client.batch(batch).rows()
             rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
+        elif statuses and "refused" in statuses:
+            others = [name for name in statuses if name != "refused"]
+            rows = chain(client.rows(status=others) if others else (), (row for row in client.rows() if not row.job))
         elif as_csv:
             rows = client.rows(status=statuses)
         else:
