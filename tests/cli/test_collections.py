@@ -175,3 +175,17 @@ def test_a_watch_takes_a_scan_when_it_is_whole_and_keeps_each_book_of_one_name(e
     assert ([job.pages for job in jobs], embedded.charges) == ([3, 2, 1], 3)
     watch.kill("SIGINT")
     assert "charged: 6 pages." in watch.logs()
+
+
+def test_without_credit_convert_promises_no_resuming_that_it_cant_keep(embedded):
+    embedded.document()
+    embedded.sandbox.configure(credit=0)
+    assert embedded.run(*CONVERT).stderr.endswith(" Top it up. Then run the same command again. [no_credit]\n")
+
+
+def test_a_task_takes_labels(stack):
+    art = {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "refabric", "DOCFERRY_ACCOUNTS__ART__BASE_URL": stack.sandbox.base_url}
+    task = ("task", "/v1/tasks/draw", "--input", "{}", "--out", "out", "--account", "art")
+    job = stack.report(*task, "--tenant", "maps", "--metadata", "order=7", **art)
+    assert (job["tenant"], job["metadata"]) == ("maps", {"order": "7"})
+    assert stack.report(*task, "--metadata", "order", **art)["error"]["field"] == "metadata"

@@ -61,7 +61,10 @@ class DropFolders:
         """Notes what is new or has changed. Returns what can't be taken."""
         seen, left_out = {}, []
         for found in self._walk():
-            if isinstance(found, Source):
+            if isinstance(found, Source) and found.location in self._folders:
+                gone = locations.unavailable(found.location, "it is gone. The watch goes on when it is back")
+                left_out.append(Unusable(found.location, gone))
+            elif isinstance(found, Source):
                 earlier, state = self._seen.get(found.location), _state(found.location)
                 same = earlier if earlier and earlier.state == state else _Seen(found, state, time.monotonic())
                 same.source, seen[found.location] = found, same

@@ -23,3 +23,10 @@ def test_each_change_starts_the_wait_again(tmp_path, monkeypatch):
         assert taken_at(seconds) == []
     scan.write_text("a change that no look has seen")
     assert [taken_at(95, look=False), taken_at(124), taken_at(125), taken_at(200)] == [[], [], ["scan.pdf"], []]
+
+
+def test_a_folder_that_drops_out_is_reported_and_not_taken_for_a_document(tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    folders = drop_folder.DropFolders([str(inbox)], 0, lambda: walk([inbox], "out", lambda _: False))
+    inbox.rmdir()
+    assert ([each.error.code for each in folders.look()], folders.settled()) == (["storage_unavailable"], [])
