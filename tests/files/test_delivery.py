@@ -39,6 +39,7 @@ def test_a_receipt_has_the_documented_format(out):
             "paid_at": None,
             "size": 0,
             "fingerprints": [],
+            "checksum": "",
             "result": "book",
             "service": "service",
             "sha256": "41cf6794ba4200b839c53531555f0f3998df4cbb01a4d5cb0b94e3ca5e23947d",
