@@ -59,7 +59,8 @@ class DropFolders:
 
     def look(self) -> list[PassedOver | Unusable]:
         """Notes what is new or has changed. Returns what can't be taken."""
-        seen, left_out = {}, []
+        seen: dict[str, _Seen] = {}
+        left_out: list[PassedOver | Unusable] = []
         for found in self._walk():
             if isinstance(found, Source) and found.location in self._folders:
                 gone = locations.unavailable(found.location, "it is gone. The watch goes on when it is back")
