@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from docferry.client.client import Client
     from docferry.client.job import Job
     from docferry.client.submit.urls import Url
+    from docferry.files.intake.lists import read_list
     from docferry.model.job import Status
 
 __all__ = [
@@ -47,11 +48,13 @@ __all__ = [
     "StorageUnavailable",
     "Url",
     "WaitTimeout",
+    "read_list",
 ]
 
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
 _HOMES = {"Batch": "client.batch", "Client": "client.client", "Job": "client.job", "Status": "model.job"}
-_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio") | {"Url": "client.submit.urls"}
+_HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio")
+_HOMES |= {"Url": "client.submit.urls", "read_list": "files.intake.lists"}
 
 
 def __getattr__(name: str) -> Any:

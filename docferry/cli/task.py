@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from docferry.cli import summary
-from docferry.cli.common import AccountName, Json, connected, note_missing_worker
+from docferry.cli.common import AccountName, Json, Metadata, Tenant, connected, note_missing_worker
 from docferry.errors import InvalidRequest
 
 
@@ -22,14 +22,20 @@ def task(
     priority: Annotated[str | None, Option(help="high, normal or low.", show_default="normal")] = None,
     start_timeout: Annotated[float | None, Option(metavar="SECONDS", help="Give up unless started by then.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Hear of the job's end.")] = None,
+    tenant: Tenant = None,
+    metadata: Metadata = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the job to end.")] = False,
     as_json: Json = False,
 ) -> None:
     """Record a task for the workers of an account on a job API, such as Refabric's."""
+    from docferry.model.filters import metadata_of
+
     options: dict[str, Any] = {
         "overwrite": overwrite,
         "priority": priority and priority.lower(),
         "start_timeout": start_timeout,
+        "tenant": tenant,
+        "metadata": metadata_of(metadata),
     }
     with connected(account=account) as client:
         job = client.submit_task(

@@ -9,29 +9,33 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO
 
+from docferry.client.submit.arrivals import of_arrival
+from docferry.client.submit.selection import Selection, as_row
 from docferry.client.submit.submission import Candidate, Output, Path, Submission
 from docferry.client.submit.urls import Url, as_url
 from docferry.errors import DocferryError, InvalidRequest, OutputConflict
 from docferry.files import locations, sources
 from docferry.files.intake.documents import Document, inspect, inspect_location
 from docferry.files.intake.listing import is_within, real_location
+from docferry.files.intake.lists import ListRow
 from docferry.files.intake.names import output_name
 from docferry.files.intake.refusals import unreadable
 from docferry.files.intake.spelling import safe_stem
-from docferry.files.intake.walk import PassedOver, Source, Unusable, walk
+from docferry.files.intake.walk import PassedOver, Source, walk
 from docferry.files.results.folder import Finding
 from docferry.files.results.receipts import Receipt
 from docferry.model.parameters import Parameters
 from docferry.model.text import digest
 
 Content = bytes | bytearray | memoryview | BinaryIO
-# A file, a folder, a URL, or an upload with its name.
-BatchSource = Path | Url | tuple[str, Content]
+# A file, a folder, a URL, an upload with its name, a row of a list, or what has settled in a drop folder.
+BatchSource = Path | Url | tuple[str, Content] | Mapping[str, Any] | Source
 
 _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
@@ -43,7 +47,7 @@ def of_one(
         with url.fetched(submission.most_download_mb) as file:
             return _of_upload(submission, file, name or url.name, output, key)
     if isinstance(given, str | os.PathLike):
-        source = Source(locations.locate(given))
+        source = Source(locations.locate(given)).called(name)
         return _of_document(submission, source, inspect_location(source.location), output, key)
     return _of_upload(submission, given, name, output, key)
 
@@ -66,17 +70,17 @@ def _of_upload(
 
 
 def of_batch(
-    submission: Submission, given: Path | Url | Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, given: Path | Url | Iterable[BatchSource], selection: Selection
 ) -> Iterator[Candidate | PassedOver]:
     """A source that is refused becomes a candidate too, and never stops the rest.
 
     `overwrite` never moves aside what the same call reports as already there. Something that was moved to a
     destination may prove to be a later source's result, so the candidate that would replace it comes last.
     """
-    named = [given] if isinstance(given, str | os.PathLike | Url) else given
+    named = [given] if isinstance(given, str | os.PathLike | Url | Mapping) else given
     owners: dict[str, str] = {}
     last: list[Candidate] = []
-    for candidate in _each_candidate(submission, named, outputs):
+    for candidate in _each_candidate(submission, named, selection):
         if not submission.overwrite or isinstance(candidate, PassedOver) or "job" not in candidate:
             yield candidate
         elif candidate["found"] == "conflict" and not submission.folder.is_as_delivered(candidate["job"]["target"]):
@@ -98,17 +102,26 @@ def _sparing(candidate: Candidate, owners: dict[str, str]) -> Candidate:
 
 
 def _each_candidate(
-    submission: Submission, named: Iterable[BatchSource], outputs: Sequence[Output]
+    submission: Submission, named: Iterable[BatchSource], selection: Selection
 ) -> Iterator[Candidate | PassedOver]:
     paths: list[Path] = []
-    uploads: list[tuple[str, Content | Url]] = []
+    uploads: list[tuple[str, Content | Url, ListRow | None]] = []
     for number, each in enumerate(named, 1):
-        if url := as_url(each):
-            uploads.append((url.name, url))
+        if isinstance(each, Mapping | ListRow):
+            if not isinstance(row := as_row(each, number), ListRow):
+                yield row
+            elif url := as_url(row.source):
+                uploads.append((row.name or url.name, url, row))
+            else:
+                paths.append(row)
+        elif url := as_url(each):
+            uploads.append((url.name, url, None))
+        elif isinstance(each, Source):
+            yield from selection.of_found(submission, each, partial(of_arrival, _of_source))
         elif isinstance(each, str | os.PathLike):
             paths.append(each)
         elif isinstance(each, tuple) and len(each) == 2 and isinstance(each[0], str):
-            uploads.append(each)
+            uploads.append((*each, None))
         else:
             error = InvalidRequest(
                 "Each source must be a path, a URL, or a pair of a name and its bytes.", field="sources"
@@ -117,17 +130,16 @@ def _each_candidate(
     for found in walk(paths, submission.folder.location, submission.folder.is_result):
         if isinstance(found, PassedOver):
             yield found
-        elif isinstance(found, Unusable):
-            yield {"source": found.location, "error": found.error.to_stored()}
         else:
-            yield from _of_source(submission, found, outputs)
-    stems = Counter(_stem(name) for name, _ in uploads)
-    for name, content in uploads:
-        yield from _of_named(submission, name, content, outputs, namesakes=stems[_stem(name)] > 1)
+            yield from selection.of_found(submission, found, _of_source)
+    stems = Counter(_stem(name) for name, _, _ in uploads)
+    for name, content, in_row in uploads:
+        make = partial(_of_named, name=name, content=content, namesakes=stems[_stem(name)] > 1)
+        yield from selection.of_upload(submission, name, in_row, make)
 
 
 def _of_named(
-    submission: Submission, name: str, content: Content | Url, outputs: Sequence[Output], namesakes: bool
+    submission: Submission, outputs: Sequence[Output], name: str, content: Content | Url, namesakes: bool
 ) -> Iterator[Candidate]:
     opening = content.fetched(submission.most_download_mb) if isinstance(content, Url) else _seekable(content)
     with ExitStack() as stack:
