@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _NEWEST = 50
 _CSV_HEADER = ["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"]
+_BILL_HEADER = ["date", "account", "tenant", "budget", "charged_pages"]
 
 
 def status(
@@ -52,7 +53,7 @@ def _say_status(status: "AccountStatus") -> None:
 
 
 def jobs(
-    statuses: Annotated[list[str] | None, Option("--status", help="Only jobs with this status. Repeatable.")] = None,
+    statuses: Annotated[list[str] | None, Option("--status", help="A job's status, or refused. Repeatable.")] = None,
     batch: Annotated[str | None, Option(metavar="ID", help="One batch, with its refused files.")] = None,
     tenant: TenantName = None,
     metadata: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only jobs with this. Repeatable.")] = None,
@@ -69,12 +70,17 @@ def jobs(
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
     filters = Filters(tenant=tenant, metadata=metadata_of(metadata), since=since, until=until)
+    statuses = statuses and [name.lower() for name in statuses]
     with connected() as client:
         rows: Iterable[Row[Job]]
         if batch:
             wanted, rows = JobFilter.parse(**filters), client.batch(batch).rows()
             rows = (row for row in rows if (wanted.matches(row.job.record) if row.job else wanted == JobFilter()))
             rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
+        elif statuses and "refused" in statuses:
+            others = [name for name in statuses if name != "refused"]
+            refused = (row for row in client.rows(**filters) if not row.job)
+            rows = chain(client.rows(**filters | {"status": others}) if others else (), refused)
         elif as_csv:
             rows = client.rows(**filters | {"status": statuses})
         else:
@@ -84,7 +90,7 @@ def jobs(
             rows = map(job_row, newest)
         rows = islice(rows, limit)
         if as_csv:
-            say_csv(_CSV_HEADER, map(_csv_cells, rows))
+            say_csv(_CSV_HEADER + _BILL_HEADER, map(_csv_cells, rows))
         elif as_json:
             say_json([row.job.to_dict() if row.job else row.to_dict() | {"status": row.outcome} for row in rows])
         else:
@@ -99,8 +105,11 @@ def _cells(row: "Row[Job]") -> list[object]:
 
 
 def _csv_cells(row: "Row[Job]") -> list[object]:
+    from docferry.model.batch import bill
+
     error = (row.error.code, row.error.message) if row.error else (None, None)
-    return [row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, row.job and row.job.id]
+    cells = [row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, row.job and row.job.id]
+    return [*cells, *map((bill(row.job) if row.job else {}).get, _BILL_HEADER)]
 
 
 def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:
@@ -109,6 +118,9 @@ def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = Fals
         listed = [batch.to_dict() for batch in client.batches(limit=limit)]
     if as_json:
         return say_json(listed)
+    for batch in listed:
+        if batch["status"] == "succeeded" and batch["missing"]:
+            batch["status"] = "incomplete"
     columns = ["id", "status", "total", "unfinished", "missing", "created_at"]
     return say_table([name.upper() for name in columns], ([batch[name] for name in columns] for batch in listed))
 
@@ -120,7 +132,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
     with connected() as client:
         found = find(client, name)
         if not isinstance(found, Job):
-            summary.report_batch(found, as_json, every_row=True)
+            summary.report_batch(found, as_json, listing="all")
             if not as_json and found.record.deliveries:
                 say(f"Its webhooks: docferry deliveries {found.id}")
             return
