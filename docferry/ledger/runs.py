@@ -17,6 +17,8 @@ from docferry.errors import ConfigurationError
 from docferry.ledger.checks import NO_CLUSTER
 
 _INFO = ("INFO", "server")
+# redis-py 5.2 demands a command's name for each connection, and later ones warn of it.
+_COMMAND_NAME = ("EVALSHA",) if redis.VERSION < (5, 3) else ()
 
 
 @cache
@@ -52,7 +54,7 @@ class ScriptSender:
         self._run_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
     def send(self, source: str, *arguments: str) -> str:
-        connection = self._pool.get_connection()
+        connection = self._pool.get_connection(*_COMMAND_NAME)
         try:
             attempt = partial(self._attempt, connection, source, arguments)
             answer = connection.retry.call_with_retry(attempt, lambda error: connection.disconnect())
