@@ -36,6 +36,8 @@ class OutboxItem:
     tree: bool = False
     # For a refund: the number of the payment.
     payment: int | None = None
+    # For a webhook or a callback: the headers of the trace that it belongs to.
+    trace: Mapping[str, str] | None = None
     leased: int | None = None
     log: Sequence[Mapping[str, Any]] = ()
 

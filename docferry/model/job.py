@@ -83,6 +83,7 @@ class JobRecord:
     webhooks: Sequence[str] = ()
     callbacks: Sequence[str] = ()
     brokers: Sequence[str] = ()  # Those of its callbacks, whose credentials it keeps in the ledger.
+    trace: Mapping[str, str] | None = None  # The headers of its submitter's trace, if one was active.
 
     # What it may spend.
     budget: str | None = None

@@ -33,6 +33,7 @@ class BatchRecord:
     passed_over: Mapping[str, int] = field(default_factory=dict)
     ended: int | None = None
     webhook: str | None = None
+    trace: Mapping[str, str] | None = None
     deliveries: Sequence[str] = ()
     # Its entries, which reports leave out: the ids of its parts, and those that make no part yet.
     parts: str = ""

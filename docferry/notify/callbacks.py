@@ -72,7 +72,8 @@ def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any])
     args, kwargs, workflow = body if is_json else _typed(body)
     options = _typed(options) | workflow
     options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, item.id)))
-    options |= {"headers": options.get("headers", {}) | {JOB_HEADER: item.subject}, "retry": False}
+    headers = {**(item.trace or {}), **options.get("headers", {}), JOB_HEADER: item.subject}
+    options |= {"headers": headers, "retry": False}
     broker["transport_options"] = _TRANSPORT_DEFAULTS | broker.get("transport_options", {})
     with Connection(**broker, connect_timeout=_PATIENCE) as connection:
         # One try at each of the broker's addresses.

@@ -25,7 +25,7 @@ class Webhooks:
 
     def send(self, item: OutboxItem) -> Attempt:
         body = events.payload(self._ledger, item)
-        headers = self._headers | self._signer.headers(item.id, body)
+        headers = self._headers | self._signer.headers(item.id, body) | dict(item.trace or {})
         try:
             response = post(item.target, headers, body, seconds=self._time_limit, allow_private=self._allow_private)
         except Forbidden as error:

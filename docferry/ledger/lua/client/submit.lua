@@ -79,6 +79,8 @@ end
 local function carry_out(job, entry, decision)
   local asked, verdict = entry.job, decision.verdict
   local new_webhooks = job and subscribe(job, asked)
+  -- Work that is under way stays in the trace that it began in.
+  if job and (Jobs.is_finished(job) or not job.trace) then job.trace = asked.trace end
   if job and not Jobs.is_finished(job) then
     rejoin(job, entry, decision)
     return false
@@ -145,6 +147,7 @@ local outcomes = {}
 for index, entry in ipairs(args.entries) do
   local outcome = submit(entry)
   outcomes[index] = outcome
+  if batch and entry.job then batch.trace = entry.job.trace end
   if batch and outcome.error then
     local refused = entry.job or entry
     batch.refused = batch.refused + 1

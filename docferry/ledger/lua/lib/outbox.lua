@@ -83,6 +83,7 @@ end
 
 local function add_delivery(kind, subject, item)
   item.subject, item.account, item.line = subject.id, subject.account, Outbox.line_of(kind, item.target)
+  item.trace = subject.trace
   subject.deliveries = with(subject.deliveries, add(kind, item))
 end
 
