@@ -17,6 +17,7 @@ from docferry.ledger import Ledger
 from docferry.ledger.pace import SharedPace
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.account import Account
+from docferry.monitoring import tracing
 from docferry.providers.base import Provider
 from docferry.settings import Settings
 from docferry.tasks.keeper import RENEW_EVERY, LeaseKeeper
@@ -84,7 +85,8 @@ class Runner:
 
     def _run_leased(self, function: StepFunction, account: Account, lease: Lease) -> StepResult:
         self._paces[account.id].is_clear = not lease.paced
-        with self._keeper.holding(lease):
+        span = tracing.span(f"docferry.{function.__name__}", lease.job.trace, {"docferry.job.id": lease.job.id})
+        with span, self._keeper.holding(lease):
             destination = Destination(lease.job, lease.conversion, account.service)
             return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store))
 

@@ -14,7 +14,7 @@ from celery.exceptions import OperationalError, Reject
 
 from docferry.errors import DocferryError
 from docferry.files import locations
-from docferry.monitoring import logs
+from docferry.monitoring import logs, tracing
 from docferry.notify.celery_adapter import crash_cause, pool_pids
 from docferry.settings import Settings
 from docferry.tasks.keeper import INTERRUPT
@@ -24,6 +24,7 @@ from docferry.workers.housekeeping import Housekeeping
 from docferry.workers.loop import Loop
 from docferry.workers.outbox import OutboxRunner
 from docferry.workers.supervisor import check_server
+from docferry.workers.versions import check_versions
 
 log = logging.getLogger("docferry.worker")
 
@@ -43,8 +44,10 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
 
         def __init__(self, worker: Any, **options: Any) -> None:
             try:
+                check_versions()
                 for warning in check_server(settings):
                     log.warning("%s", warning)
+                tracing.prepare()
                 _load_before_forking(runner)
             except DocferryError as error:
                 raise SystemExit(f"docferry: {error}") from None
@@ -69,6 +72,7 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
     app.steps["worker"].add(Docferry)
     signals.task_failure.connect(report_crash, weak=False)
     signals.worker_process_init.connect(lambda **details: runner.enter_pool_process(), weak=False)
+    signals.worker_process_shutdown.connect(lambda **details: tracing.flush(), weak=False)
     signals.setup_logging.connect(lambda loglevel, **details: logs.configure(settings, loglevel), weak=False)
 
 

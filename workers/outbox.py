@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from docferry.conversion import TaskGone, Trouble
@@ -12,6 +13,7 @@ from docferry.errors import DocferryError, LedgerUnavailable
 from docferry.files import locations, sources
 from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.model.account import Account
+from docferry.monitoring import tracing
 from docferry.notify import callbacks, signing
 from docferry.notify.backoff import backoff
 from docferry.notify.webhooks import Webhooks
@@ -69,7 +71,7 @@ class OutboxRunner(Loop):
 
     def _attempt(self, item: OutboxItem) -> None:
         try:
-            attempt = self._handlers[item.pool](item)
+            attempt = self._handle(item)
         except (DocferryError, Trouble) as error:
             attempt = Attempt("pending", str(error), retry_in=backoff(item, LONGEST_WAIT))
         except Exception as error:
@@ -80,6 +82,13 @@ class OutboxRunner(Loop):
         log.log(level, "%s %s: %s", item.kind, attempt.state, attempt.detail, extra={"job": item.subject})
         with suppress(LedgerUnavailable):
             self.ledger.outbox.done(item, attempt)
+
+    def _handle(self, item: OutboxItem) -> Attempt:
+        with tracing.span(f"docferry.{item.kind}", item.trace, {f"docferry.{item.event}.id": item.subject}) as trace:
+            attempt = self._handlers[item.pool](replace(item, trace=trace))
+            if attempt.state != "delivered":
+                tracing.mark_failed(trace, str(attempt.http_status or "not_delivered"))
+            return attempt
 
     def _refund(self, account: Account, item: OutboxItem) -> Attempt:
         try:

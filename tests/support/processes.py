@@ -14,6 +14,8 @@ from docferry.local import redis_program
 from tests.support.waiting import until
 
 DOCFERRY = (sys.executable, "-P", "-m", "docferry")
+# ops/test sets this for its run at the lowest bounds, which are too low for a worker.
+WORKER_PYTHON = os.environ.get("TESTS_WORKER_PYTHON", sys.executable)
 
 
 def free_port():

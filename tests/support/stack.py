@@ -11,7 +11,7 @@ from docferry import Client
 from docferry.sandbox import Sandbox
 from docferry.sandbox.samples import make_pdf
 from docferry.settings import Settings
-from tests.support.processes import DOCFERRY, Process, RedisServer
+from tests.support.processes import DOCFERRY, WORKER_PYTHON, Process, RedisServer
 from tests.support.waiting import PATIENCE, until
 
 # Canaries: no log of any test may hold them.
@@ -77,7 +77,7 @@ class Stack:
         return self.spawn(*DOCFERRY, *arguments, **env)
 
     def add_worker(self, *arguments, **env):
-        return self.start("worker", "--concurrency", "3", *arguments, **env)
+        return self.spawn(WORKER_PYTHON, *DOCFERRY[1:], "worker", "--concurrency", "3", *arguments, **env)
 
     def run(self, *arguments, **env):
         command = [*DOCFERRY, *map(os.fspath, arguments)]

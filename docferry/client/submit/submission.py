@@ -21,6 +21,7 @@ from docferry.model.lazy import lazy
 from docferry.model.parameters import Parameters
 from docferry.model.tenants import checked_metadata, tenant_id
 from docferry.model.text import digest
+from docferry.monitoring import tracing
 from docferry.settings import Settings
 
 Path = str | os.PathLike[str]
@@ -141,6 +142,7 @@ class Submission:
             "pay_again": pay or None,
             "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
+            "trace": tracing.current(),
             **notify.subscriptions(settings, options.get("webhook"), options.get("on_done")),
             **shared,
         }
