@@ -18,6 +18,7 @@ from docferry.local.processes import Child, python_module
 from docferry.model.job import ANYONE
 from docferry.notify.signing import Signer
 from docferry.settings import Settings
+from docferry.workers.versions import check_versions
 
 POOLS = {"control": ("control",), "transfers": ("download", "upload")}
 STOP_SECONDS = 6
@@ -55,7 +56,10 @@ class Supervisor:
         owner: str = ANYONE,
         log_level: str = "INFO",
         log_file: IO[bytes] | None = None,
+        python: str | None = None,
     ) -> None:
+        if python is None:
+            check_versions()
         check_server(settings)
         slots = sum(account.slots for account in settings.accounts_with_keys())
         # With two processes at least, a step that hangs leaves one for the rest.
@@ -72,7 +76,7 @@ class Supervisor:
         # Logs go to standard error. Standard output has only Celery's remarks on shutting down.
         self._spawn = partial(Child, own_session=False, env=environment, stdout=subprocess.DEVNULL, stderr=log_file)
         self._commands = {
-            pool: python_module("docferry.workers", pool, concurrency or sizes[pool], owner, log_level)
+            pool: python_module("docferry.workers", pool, concurrency or sizes[pool], owner, log_level, python=python)
             for pool in pools
         }
         self._log_file = log_file

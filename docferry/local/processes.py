@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import Any
 
 
-def python_module(name: str, *arguments: object) -> list[str]:
+def python_module(name: str, *arguments: object, python: str | None = None) -> list[str]:
     # -P keeps the working directory, with an application's own modules, off the import path.
-    return [sys.executable, "-P", "-m", name, *map(str, arguments)]
+    return [python or sys.executable, "-P", "-m", name, *map(str, arguments)]
 
 
 class Child(subprocess.Popen[bytes]):

@@ -90,6 +90,12 @@ class Sandbox(Remote):
         if self.pid is not None:
             super().configure(**options)
 
+    def reset(self, **options: Any) -> None:
+        """Starts the server too, if it was stopped."""
+        self.options = Options(**options)
+        self.start()
+        super().reset(**options)
+
     def _url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1/pcc-api"

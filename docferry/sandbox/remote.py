@@ -21,6 +21,10 @@ class Remote:
         """Change options while the server runs."""
         self._ask("configure", changes=options)
 
+    def reset(self, **options: Any) -> None:
+        """Forget everything, drop the requests that are under way, and go on as a new sandbox with these options."""
+        self._ask("reset", options=options)
+
     def stats(self) -> Stats:
         return Stats(**self._ask("stats"))
 

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 
-from tests.support.processes import free_port
+from tests.support.processes import WORKER_PYTHON, free_port
 from tests.support.waiting import PATIENCE, until
 
 ALSO = """
@@ -39,16 +40,26 @@ def test_the_example_in_the_docs_passes_whatever_the_applications_own_settings(t
         f"DOCFERRY_ACCOUNTS__ART__PROVIDER=refabric\nDOCFERRY_ACCOUNTS__ART__BASE_URL=http://{nowhere}\n"
     )
 
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "--strict-markers", "--disable-plugin-autoload", "--basetemp", "temp"],
-        capture_output=True,
-        text=True,
-        timeout=2 * PATIENCE,
-    )
+    printed = run_pytest()
 
-    assert "3 passed" in done.stdout, done.stdout
+    assert "3 passed in" in printed, printed
     assert not (tmp_path / "home").exists()
     until(lambda: processes_in(tmp_path) == {os.getpid()})
+
+
+def test_tests_share_one_stack_and_see_nothing_of_each_other(tmp_path):
+    shutil.copy(Path(__file__).with_name("tests_of_an_application.py"), tmp_path / "test_application.py")
+
+    printed = run_pytest("-p", "docferry.testing")
+
+    assert "9 passed in" in printed, printed
+
+
+def run_pytest(*options):
+    command = [sys.executable, "-m", "pytest", "--strict-markers", "--disable-plugin-autoload", "--basetemp", "temp"]
+    if sys.executable != WORKER_PYTHON:
+        command.append(f"--docferry-python={WORKER_PYTHON}")
+    return subprocess.run([*command, *options], capture_output=True, text=True, timeout=2 * PATIENCE).stdout
 
 
 def processes_in(folder):

@@ -34,6 +34,7 @@ class Store:
         self._scratch = self._files / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(parents=True)
+        state.on_erase.append(lambda: shutil.rmtree(self._files, ignore_errors=True))
         for task in self._select("expires_at <= ?", time.time()):
             self.path(task.uuid, "source").unlink(missing_ok=True)
             self.path(task.uuid, "result").unlink(missing_ok=True)

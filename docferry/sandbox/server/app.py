@@ -5,9 +5,11 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from starlette.routing import Router
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from docferry.sandbox import pdfcraft, refabric
@@ -33,14 +35,43 @@ class AbruptServer(uvicorn.Server):
         yield
 
 
+class Site:
+    """The stand-ins. A reset builds them anew, so that none has to know how to forget."""
+
+    def __init__(self, folder: Path, options: Options) -> None:
+        self._server = asyncio.current_task()
+        self._build(folder, options)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._router(scope, receive, send)
+        except asyncio.CancelledError:
+            scope["state"]["transport"].abort()
+            # Were the handler to return before uvicorn has seen the loss, it would log an error.
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+    def reset(self, options: dict[str, Any]) -> None:
+        wanted = Options(**options)
+        # Requests that are under way, and running tasks.
+        for work in asyncio.all_tasks() - {self._server, asyncio.current_task()}:
+            work.cancel()
+        self._state.erase()
+        self._build(self._state.folder, wanted)
+
+    def _build(self, folder: Path, options: Options) -> None:
+        self._state = State(folder, options)
+        gateway = Gateway(self._state)
+        control = Control(gateway)
+        control.add(self.reset)
+        pdfcraft.mount(gateway, control)
+        refabric.mount(gateway, control)
+        self._router = Router([*gateway.routes, control.route], redirect_slashes=False)
+
+
 async def serve(listener: socket.socket, folder: Path, options: Options, ready: Callable[[], None]) -> None:
-    state = State(folder, options)
-    gateway = Gateway(state)
-    control = Control(gateway)
-    pdfcraft.mount(gateway, control)
-    refabric.mount(gateway, control)
     config = uvicorn.Config(
-        Router([*gateway.routes, control.route], redirect_slashes=False),
+        Site(folder, options),
         interface="asgi3",
         http=DroppableProtocol,
         ws="none",

@@ -13,6 +13,7 @@ class State:
         self.folder = folder
         self.options = options
         self.on_configure: list[Callable[[dict[str, Any]], None]] = []
+        self.on_erase: list[Callable[[], None]] = []
         self.database = sqlite3.connect(folder / "sandbox.sqlite", isolation_level=None)
         # A commit survives the death of the process without an fsync. Surviving the machine's isn't promised.
         self.database.executescript(
@@ -28,6 +29,14 @@ class State:
         self.options = self.options.changed(changes)
         for listener in self.on_configure:
             listener(changes)
+
+    def erase(self) -> None:
+        """Deletes what the sandbox wrote, and nothing else that its folder holds."""
+        self.database.close()
+        for path in self.folder.glob("sandbox.sqlite*"):
+            path.unlink()
+        for listener in self.on_erase:
+            listener()
 
 
 class Counters:

@@ -1,0 +1,21 @@
+-- For docferry.testing, after a test: lets no step and no watch begin, as a rate limit would.
+--
+-- In:  nothing.
+-- Out: whether all that had begun has ended.
+-- Uses: Accounts, Jobs, Outbox
+
+local at_rest = true
+for _, id in ipairs(call('SMEMBERS', 'accounts')) do
+  local account = Accounts.get(id)
+  account.held = {error = problem('rate_limited'), ends = now + 60000}
+  at_rest = at_rest and not lasts(account.duty)
+  for _, job_id in ipairs(call('ZRANGE', under(id, 'due'), 0, -1)) do
+    at_rest = at_rest and Jobs.get(job_id).turn ~= 'leased'
+  end
+end
+for _, queue in ipairs(call('KEYS', Outbox.queue('*'))) do
+  for _, id in ipairs(redis.call('ZRANGE', queue, 0, -1)) do
+    if Outbox.get(id).leased then at_rest = false else redis.call('ZADD', queue, now + 60000, id) end
+  end
+end
+return at_rest
