@@ -120,17 +120,20 @@ def test_only_a_job_with_a_trace_grows_and_it_stays_in_its_first(stack):
         assert parent_in(stack.submit().record.trace) == ids(first)
 
 
-def test_a_program_without_opentelemetry_never_loads_it(stack):
+def test_a_program_without_opentelemetry_submits_and_passes_traces_on(stack):
     program = f"""
 import sys
+sys.modules["opentelemetry"] = None
 from docferry import Client
 from docferry.monitoring import tracing
 import docferry.workers.celery_app
 tracing.prepare()
 Client().submit({str(stack.document())!r}, to="markdown", out="out")
-print([name for name in sys.modules if name.startswith("opentelemetry")])
+with tracing.span("step", {{"traceparent": "of another submitter"}}, {{}}) as trace:
+    print(trace, "docferry.monitoring.spans" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], env=stack.environment(), text=True) == "[]\n"
+    printed = subprocess.check_output([sys.executable, "-c", program], env=stack.environment(), text=True)
+    assert printed == "{'traceparent': 'of another submitter'} False\n"
 
 
 def test_a_worker_without_the_exporter_that_it_is_to_use_says_so(stack):
