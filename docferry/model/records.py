@@ -27,6 +27,8 @@ class BatchRecord:
     open: int
     missing: int
     refused: int
+    last_seq: int = 0  # Of the last job that it recorded.
+    tenant_id: str | None = None
     sealed: bool = False  # Its submitter has recorded all of it.
     has_new_jobs: bool = False
     request: str | None = None  # A digest of what its idempotency key was first used for.
@@ -80,6 +82,7 @@ class Payment:
     at: int
     remote_id: str | None = None
     budget: str | None = None
+    tenant_id: str | None = None
     failed: bool = False
     refund: str | None = None
 

@@ -68,7 +68,7 @@ def test_soak(stack):
     jobs = [job for batch in batches for job in batch.jobs]
     expired = sum(task.expired for task in stack.sandbox.tasks())
     failed = [task for task in stack.sandbox.tasks() if task.status == "failed"]
-    paid = sum(payment.pages for payment in stack.client.ledger.reports.payments())
+    (usage,) = stack.client.usage(by="budget")
     score = {
         "lost": sum(job.status != "succeeded" for job in jobs),
         "charged twice": stats.charges - len(failed) - len(stats.charges_by_sha256),
@@ -87,4 +87,6 @@ def test_soak(stack):
     )
     assert score == dict.fromkeys(score, 0)
     assert (budget["held"], budget["spent"]) == (0, stats.pages_charged - sum(task.pages for task in failed))
-    assert (paid, expired >= DOCUMENTS - RESULTS_KEPT) == (stats.pages_charged, True)
+    assert (usage["conversions"], usage["charged_pages"]) == (stats.charges, stats.pages_charged)
+    assert sum(job.charged_pages for job in jobs) == stats.pages_charged
+    assert expired >= DOCUMENTS - RESULTS_KEPT

@@ -1,140 +1,66 @@
--- How each index follows from the records. mend.lua takes every key through the passes below, one pass after another.
---
--- To add an index, name it in DERIVED and fill it in `index`. One that Queue.add or Flow.advance fills needs only the
--- name. A pass may meet a key twice.
--- Uses: Batches, Budgets, Constants, Conversions, Flow, Jobs, Outbox, Parts, Queue, Records
+-- The indexes by which jobs are found. A job without a tenant or metadata costs one entry in a small, packed set:
+-- times and batches need no index, since each is a range of sequence numbers.
+-- Uses: Records
 
-local DERIVED = {
-  'accounts', 'budgets', 'batches', 'idle_batches', 'places', 'temporary', 'payments', 'errands:.+', 'receivers:.+',
-  'part_users', 'settled_parts', 'part:[^:]+:.+',
-}
-local DERIVED_FOR_ACCOUNT = {
-  'jobs:.+', 'shares:.+', 'share:.+', 'capped', 'queue:.+', 'followers:.+', '%a+:pending',
-  'window', 'ready', 'running', 'unsaved', 'due', 'deadlines', 'troubled',
-}
-for _, name in ipairs(DERIVED_FOR_ACCOUNT) do table.insert(DERIVED, under('[^:]+', name)) end
+function Indexes.by_status(account_id, status)
+  return under(account_id, 'jobs:' .. status)
+end
 
-local function is_dispensable(name)
-  -- No record could rebuild a batch's own keys, so they go only if half a script left them without one.
-  local batch_name = name:match('^(batch:[^:]+):')
-  if batch_name then return not Records.get(batch_name) end
-  for _, pattern in ipairs(DERIVED) do
-    if name:find('^' .. pattern .. '$') then return true end
+-- `part` is jobs, payments or records.
+function Indexes.by_tenant(id, part)
+  return 'tenant:' .. id .. ':' .. part
+end
+
+function Indexes.by_metadata(name, value)
+  return 'metadata:' .. redis.sha1hex(name .. '=' .. value):sub(1, 24)
+end
+
+-- A key for each conversion would cost several times as much, so many share one, and the score tells them apart.
+local function by_conversion(id)
+  return 'conversion_jobs:' .. id:sub(1, 3), tonumber(id:sub(4, 10), 16)
+end
+
+-- The job's score in each index that lists it.
+local function entries(job)
+  local bucket, score = by_conversion(job.conversion)
+  local scores = {[bucket] = score}
+  if job.status then scores[Indexes.by_status(job.account, job.status)] = job.seq end
+  if job.tenant_id then scores[Indexes.by_tenant(job.tenant_id, 'jobs')] = job.seq end
+  for name, value in pairs(job.metadata or {}) do scores[Indexes.by_metadata(name, value)] = job.seq end
+  return scores
+end
+
+-- Safe to repeat, so a migration or a repair can call it for any job.
+function Indexes.add_job(job)
+  for name, score in pairs(entries(job)) do call('ZADD', name, score, job.id) end
+  local batch = job.batch and Records.get('batch:' .. job.batch)
+  if batch then batch.last_seq = math.max(batch.last_seq or 0, job.seq) end
+end
+
+function Indexes.remove_job(job)
+  for name in pairs(entries(job)) do call('ZREM', name, job.id) end
+end
+
+-- Whether any job of that conversion passes the test. Unlike `conversion.jobs`, this counts queued and finished ones.
+function Indexes.any_job_of(account_id, conversion_id, test)
+  local bucket, score = by_conversion(conversion_id)
+  for _, id in ipairs(call('ZRANGE', bucket, score, score, 'BYSCORE')) do
+    local job = Records.get('job:' .. id)
+    if job.account == account_id and job.conversion == conversion_id and (not test or test(job)) then return true end
   end
   return false
 end
 
-local function has_left_queue(job)
-  return job ~= nil and job.status ~= 'queued' and not Jobs.is_finished(job)
-end
-
--- `expiry` is kept, since no record says when it was last used.
-local function set_retired(name, retired)
-  if retired then call('ZADD', 'expiry', 'NX', now, name) else Records.keep(name) end
-end
-
--- The first pass deletes the indexes, and resets what one record counts of others.
-local clear = {}
-
-function clear.budget(budget)
-  budget.held = 0
-end
-
-clear.tenant = clear.budget
-
-function clear.conversion(conversion)
-  conversion.jobs = 0
-  if conversion.leader and not has_left_queue(Jobs.get(conversion.leader)) then conversion.leader = nil end
-end
-
--- The second enters each record wherever it alone decides.
-local index = {}
-
-function index.account(account)
-  call('SADD', 'accounts', account.id)
-  -- No record says whether a launch in doubt has its token, so tokens are only taken from those that can't have one.
-  for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
-    local conversion = Conversions.get(account.id, id)
-    local may_run = conversion and (conversion.state == 'running' or Conversions.in_doubt(conversion))
-    if not (may_run and conversion.leader) then call('SREM', under(account.id, 'tokens'), id) end
-  end
-  account.replan = true
-end
-
-function index.budget(budget)
-  call('SADD', 'budgets', budget.name)
-end
-
-function index.payment(payment, name)
-  local number, conversion = tonumber(name:match('%d+$')), Conversions.get(payment.account, payment.conversion)
-  -- A script that was skipped at one restart and applied at the next has recorded a launch that is billed again.
-  local same_task = conversion and payment.remote_id and payment.remote_id == conversion.remote_id
-  local billed_again = same_task and (not conversion.billed or (conversion.payment or number) ~= number)
-  if billed_again and payment.generation == conversion.generation then return Records.delete(name) end
+function Indexes.add_payment(payment, number)
   call('ZADD', 'payments', payment.at, number)
+  if payment.tenant_id then call('ZADD', Indexes.by_tenant(payment.tenant_id, 'payments'), payment.at, number) end
 end
 
-function index.errand(item)
-  if item.state == 'pending' then Outbox.schedule(item, item.leased and now + Constants.LEASE or now) end
+-- A batch, conversion or delivery can outlive its jobs, and must still be found when its tenant is erased.
+function Indexes.add_record(tenant_id, name)
+  if tenant_id then call('SADD', Indexes.by_tenant(tenant_id, 'records'), name) end
 end
 
-function index.part(part)
-  Parts.track(part)
-end
-
-function index.batch(batch, name)
-  if call('ZADD', 'batches', batch.seq, batch.id) == 0 then return end
-  for _, id in ipairs(Parts.ids_of(batch)) do Parts.hold(id) end
-  if batch.ended then Batches.retire(batch) else Records.keep(name) end
-  if batch.sealed then
-    call('UNLINK', Batches.key(batch.id, 'seen'))
-  else
-    call('ZADD', 'idle_batches', now, batch.id)
-  end
-end
-
-function index.job(job, name)
-  if call('ZADD', under(job.account, 'jobs:' .. job.status), job.seq, job.id) == 0 then return end
-  if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
-  set_retired(name, Jobs.is_finished(job))
-  if Jobs.is_finished(job) then return end
-  -- A job that is about to stop may have been displaced.
-  call(job.cancel and 'HSETNX' or 'HSET', 'places', job.place, job.id)
-  if job.trouble then call('ZADD', under(job.account, 'troubled'), now, job.id) end
-  if job.held then
-    job.held = nil
-    Budgets.hold(job)
-  end
-  if job.status == 'queued' then return Queue.add(job) end
-  Conversions.count_jobs(Conversions.open(job), 1)
-  if job.cancel then call('ZADD', under(job.account, 'deadlines'), 0, job.id) end
-end
-
--- The third sends each job that was under way wherever its conversion now leads. A step that was running starts again.
-local resume = {}
-
-function resume.job(job)
-  if has_left_queue(job) then Flow.advance(job) end
-end
-
-function resume.conversion(conversion, name)
-  -- The sweep has already decided to keep any other that is not in `expiry`.
-  if conversion.jobs == 0 and (conversion.uploads_only or not conversion.paid_at) then set_retired(name, true) end
-end
-
-function resume.batch(batch)
-  Batches.review(batch)
-end
-
-local PASSES = {clear, index, resume}
-Indexes.PASSES = #PASSES
-
--- Returns roughly how much work that was beside reading records, in the same measure.
-function Indexes.visit(pass, name)
-  local kind = name:match('^([a-z]+):[^:]+$') or name:match('^(budget):') or name:match('^account:[^:]+:(conversion):')
-  local visit = PASSES[pass][kind or '']
-  local record = visit and Records.get(name)
-  if record then visit(record, name) end
-  if pass == 1 and is_dispensable(name) then call('UNLINK', name) end
-  return record and kind == 'batch' and #Parts.ids_of(record) / 10 or 0
+function Indexes.remove_record(tenant_id, name)
+  if tenant_id then call('SREM', Indexes.by_tenant(tenant_id, 'records'), name) end
 end

@@ -2,26 +2,16 @@
 --
 -- In:  retention.
 -- Out: whether there is more to do.
--- Uses: Batches, Conversions, Outbox, Parts, Records, Stores
+-- Uses: Batches, Indexes, Outbox, Parts, Records, Removal, Stores
 
 local PER_SCRIPT, PART_COST = 300, 0.1
 local IDLE_BATCH, DISCARDS_REMEMBERED = 3600000, 30 * 86400000
 
-local function drop(name, record)
-  Outbox.drop_subject(name, record)
-  Records.delete(name)
-end
-
 local work = 0
 
 local function drop_batch(batch)
-  for _, id in ipairs(Parts.ids_of(batch)) do
-    Parts.release(id)
-    work = work + PART_COST
-  end
-  call('UNLINK', Batches.key(batch.id, 'ended'))
-  call('ZREM', 'batches', batch.id)
-  drop('batch:' .. batch.id, batch)
+  work = work + PART_COST * #Parts.ids_of(batch)
+  Removal.drop_batch(batch)
 end
 
 -- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
@@ -30,12 +20,10 @@ local function drop_conversion(name, conversion)
   Stores.discard(conversion)
   if conversion.generation == 1 then
     call('HDEL', under(conversion.account, 'found'), conversion.id)
+    Indexes.remove_record(conversion.tenant_id, name)
     return Records.delete(name)
   end
-  -- The service may still list it, and reconciling would take it for newer than a fresh first generation.
-  Conversions.renew(conversion, 'forget')
-  conversion.paid_at, conversion.output = nil, nil
-  Records.keep(name)
+  Removal.forget_conversion(conversion)
 end
 
 local function is_spent()
@@ -62,17 +50,17 @@ local expired = older_than('expiry', args.retention)
 for _, name in ipairs(expired) do
   if is_spent() then return true end
   local record = Records.get(name)
-  if not record then
+  if not record or name:find('^canvas:') then
     Records.delete(name)
+  elseif record.erased then
+    Removal.erase_job(record)
   elseif name:find('^job:') then
-    call('ZREM', under(record.account, 'jobs:' .. record.status), record.id)
+    Indexes.remove_job(record)
     Outbox.delete_source(record)
     Outbox.delete_temporary_out(record)
-    drop(name, record)
+    Removal.drop(name, record)
   elseif name:find('^batch:') then
     drop_batch(record)
-  elseif name:find('^canvas:') then
-    Records.delete(name)
   else
     drop_conversion(name, record)
   end
