@@ -1,7 +1,7 @@
 """The client that applications use. It talks to the ledger alone, and needs no API key."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
     from docferry.client.submit.candidates import BatchSource, Content
     from docferry.client.submit.plan import Plan
-    from docferry.client.submit.submission import Handling, Options, Output, Path, Submission
+    from docferry.client.submit.submission import Handling, Options, Path, Submission
     from docferry.client.submit.urls import Url
 
 _SEARCHED_PER_CALL = 10_000
@@ -74,13 +74,15 @@ class Client:
         idempotency_key: str | None = None,
         **options: "Unpack[Options]",
     ) -> Job:
-        """Records one job. `source` is a path, or a URL, bytes or an open file, whose result is named after `name`.
+        """Records one job. `source` is a path, a URL, bytes or an open file. Its result is named after `name`.
 
         Without `out`, the result stays in the store until the job's record is dropped.
         """
         from docferry.client.submit import candidates, recording
+        from docferry.client.submit.submission import outputs
 
-        submission, (output, *others) = self._submission(to, out, translate, options)
+        submission = self._submission(out, options)
+        output, *others = outputs(to, translate, submission.shaping(options))
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
         candidate = candidates.of_one(submission, source, name, output, idempotency_key)
@@ -90,20 +92,30 @@ class Client:
         self,
         sources: "Path | Url | Iterable[BatchSource]",
         *,
-        to: str | Sequence[str],
+        to: str | Sequence[str] | None = None,
         out: "Path | None" = None,
         translate: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        limit: int | None = None,
+        approve: "Callable[[Plan], bool] | None" = None,
         idempotency_key: str | None = None,
         **options: "Unpack[Options]",
     ) -> Batch:
-        """Records a job for each document and output. A source is a file, a folder, a URL or a (name, content) pair."""
-        from docferry.client.submit import candidates, recording
+        """Records a job for each document and output.
 
-        submission, outputs = self._submission(to, out, translate, options)
+        A source is a file, a folder, a URL, a (name, bytes or file) pair, or a row: a dict with `source` and any of
+        `to`, `translate`, `name`, `priority` and `tenant`. `approve` sees the plan first, and can decline it.
+        """
+        from docferry.client.submit import candidates, recording
+        from docferry.client.submit.selection import Selection
+
+        submission = self._submission(out, options)
+        selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
         batch_id = submission.start_batch(idempotency_key)
+        made = candidates.of_batch(submission, sources, selection)
         record = recording.record_batch if idempotency_key is None else recording.record_keyed_batch
         fields = {"id": batch_id, "webhook": options.get("webhook") or None, "tenant_id": submission.tenant_id}
-        repeated = record(submission, candidates.of_batch(submission, sources, outputs), fields)
+        repeated = record(submission, recording.approved(submission, made, approve) if approve else made, fields)
         batch = self.batch(batch_id)
         batch.repeated = bool(repeated)
         if notify.stays_in_process(on_done := options.get("on_done")):
@@ -114,17 +126,21 @@ class Client:
         self,
         sources: "Path | Url | Iterable[BatchSource]",
         *,
-        to: str | Sequence[str],
+        to: str | Sequence[str] | None = None,
         out: "Path | None" = None,
         translate: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+        limit: int | None = None,
         **options: "Unpack[Options]",
     ) -> "Plan":
         """What `submit_many` would convert, skip and refuse. It creates nothing."""
         from docferry.client.submit import candidates, plan
+        from docferry.client.submit.selection import Selection
 
-        submission, outputs = self._submission(to, out, translate, options | {"on_done": None})
+        submission = self._submission(out, options | {"on_done": None})
+        selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
         submission.store = None
-        return plan.make_plan(submission, candidates.of_batch(submission, sources, outputs))
+        return plan.make_plan(submission, candidates.of_batch(submission, sources, selection))
 
     def submit_task(
         self,
@@ -307,18 +323,9 @@ class Client:
     def _seq(self, job_id: str | None) -> int | None:
         return self.get(job_id).record.seq if job_id else None
 
-    def _submission(
-        self,
-        to: str | Sequence[str],
-        out: "Path | None",
-        translate: str | Sequence[str] | None,
-        options: "Options",
-    ) -> "tuple[Submission, list[Output]]":
-        from docferry.client.submit.submission import Options, Submission, outputs, refuse_unknown
+    def _submission(self, out: "Path | None", options: "Options") -> "Submission":
+        from docferry.client.submit.submission import Options, Submission, refuse_unknown
 
         refuse_unknown(options, Options)
-        # In the store a result stays one file, so that it can be sent as it is.
-        wanted = outputs(to, translate, options | {"zip": True} if out is None else options)
-        account = self.account(options.get("account"))
         shared = {"owner": self.owner, "budget": str(options.get("budget") or "") or None}
-        return Submission(self.ledger, self.settings, account, out, options, **shared), wanted
+        return Submission(self.ledger, self.settings, self.account(options.get("account")), out, options, **shared)
