@@ -53,6 +53,8 @@ class RemoteTask:
     try_again: bool = False
     # It counts as failed only because the answer made no sense. It may be running, so a retry keeps its generation.
     inconclusive: bool = False
+    # When the service drops it, in milliseconds since 1970.
+    expires: int | None = None
 
 
 class TaskGone(Exception):

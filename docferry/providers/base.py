@@ -16,8 +16,8 @@ class Provider(Protocol):
 
     accepts: Accepts = ANYTHING
 
-    def create(self, job: JobRecord, conversion: Conversion) -> str | None:
-        """Makes an unlaunched task, for free. Returns its id, or None if the service has no such stage."""
+    def create(self, job: JobRecord, conversion: Conversion) -> RemoteTask | str | None:
+        """Makes an unlaunched task, for free. Returns it or its id, or None if the service has no such stage."""
 
     def find(self, conversion: Conversion) -> str | None:
         """The task that a create with a lost answer made, if it made one."""

@@ -30,7 +30,7 @@ def source():
 
 def created(provider):
     conversion = new_conversion()
-    return replace(conversion, remote_id=provider.create(JOB, conversion))
+    return replace(conversion, remote_id=provider.create(JOB, conversion).remote_id)
 
 
 def uploaded(provider):

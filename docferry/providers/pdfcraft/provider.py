@@ -27,9 +27,9 @@ class PdfCraft:
         self._http = http
         self._headers = {"Authorization": f"Bearer {account.api_key}", "Accept": "application/json"}
 
-    def create(self, job: JobRecord, conversion: Conversion) -> str:
+    def create(self, job: JobRecord, conversion: Conversion) -> RemoteTask:
         body = {"input_format": job.format, "input_filename": wire.tagged_name(job, conversion)}
-        return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body))).remote_id
+        return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body)))
 
     def find(self, conversion: Conversion) -> str | None:
         tag = (conversion.id, conversion.generation)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from docferry.conversion import Conversion, RemoteTask, TaskState
@@ -51,6 +52,15 @@ def is_record(record: Any) -> bool:
     return isinstance(record, dict) and isinstance(record.get("uuid"), str) and record["uuid"] != ""
 
 
+def _moment(text: Any) -> int | None:
+    """A date that can't be read, or has no time zone, counts as absent."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return int(moment.timestamp() * 1000) if moment.tzinfo else None
+
+
 def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
     if not is_record(record):
         raise unexpected_answer("a task record")
@@ -58,7 +68,7 @@ def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
     if state is None:
         raise unexpected_answer("a task record with a known status")
     if state != "failed":
-        return RemoteTask(record["uuid"], state)
+        return RemoteTask(record["uuid"], state, expires=_moment(record.get("expires_at")))
     said = record["error"] if isinstance(record.get("error"), dict) else {}
     error = {
         "code": scrub(said.get("code") or f"task_{record['status']}"),
