@@ -8,11 +8,12 @@ from itertools import islice
 from docferry.ledger.connection import Connection, decode
 from docferry.model.batch import AnyJob, Row, job_row, refused_row
 from docferry.model.job import JobRecord, Status
-from docferry.model.records import AccountRecord, BatchRecord, Budget, Overview, Payment, RefusedSource
+from docferry.model.records import AccountRecord, BatchRecord, Budget, Forecast, Overview, Payment, RefusedSource
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 
 _PAGE = 500
+_FORECASTS_PER_SCRIPT = 50
 
 
 class Reports:
@@ -22,6 +23,11 @@ class Reports:
 
     def jobs(self, ids: Sequence[str]) -> list[JobRecord | None]:
         return self._connection.records(JobRecord, "job", ids)
+
+    def forecasts(self, ids: Sequence[str]) -> Iterator[Forecast]:
+        for start in range(0, len(ids), _FORECASTS_PER_SCRIPT):
+            replies = self._connection.run("client/forecast", jobs=ids[start : start + _FORECASTS_PER_SCRIPT])
+            yield from (decode(Forecast, reply) for reply in replies)
 
     def job_ids(
         self, statuses: Iterable[Status], accounts: Iterable[str], before: int | None = None, page: int = _PAGE

@@ -25,6 +25,7 @@ class ConversionRecord(Conversion):
     leader: str | None = None  # the one that runs its steps.
     uploads_only: bool = False  # No file has asked for it, so it is forgotten with its jobs.
     key: str | None = None  # The fingerprint of the API key that can see its task.
+    expires: int | None = None  # When the service drops its task, if that is still unlaunched.
     start_timeout: int | Literal[False] | None = None  # What every launch of this generation is sent with.
     unanswered: Mapping[str, bool] | None = None  # See Conversions.in_doubt.
     doubt_ends: int | None = None
@@ -100,8 +101,8 @@ class Lease:
     def renew(self, progressed: bool = False) -> bool:
         return bool(self._run("renew", progressed=progressed))
 
-    def created(self, remote_id: str | None) -> StepResult:
-        return self._end("created", remote_id=remote_id)
+    def created(self, remote_id: str | None, expires: int | None = None) -> StepResult:
+        return self._end("created", remote_id=remote_id, expires=expires)
 
     def uploaded(self) -> StepResult:
         return self._end("uploaded")

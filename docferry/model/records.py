@@ -128,6 +128,7 @@ class AccountRecord:
     quiet_since: int | None = None  # See lua/lib/progress.lua.
     served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
     clocks: Sequence[float] = ()  # For each priority; see lua/lib/shares.lua.
+    upload_life: int | None = None  # How long the service last said that it keeps an unlaunched task.
     trusted: str | None = None  # The epoch in which it was last reconciled.
     sampled: int | None = None
 
@@ -146,6 +147,14 @@ class AccountRecord:
 class StoreRecord(StoreReport):
     accounts: Many[str] = field(default_factory=list)
     ends: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """See lua/lib/forecast.lua."""
+
+    position: int | None = None
+    eta: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,11 +13,13 @@ def shelf(bench):
 class Shelf:
     def __init__(self, bench):
         self.bench, self.jobs, self.names = bench, bench.clockwork.ledger.jobs, {}
+        self.ids = {}
         bench.run()
 
     def entry(self, name, pages=1, **fields):
         entry = self.bench.clockwork.entry(name, pages=pages, **fields)
         self.names[entry["job"]["conversion"]] = name
+        self.ids[name] = entry["job"]["id"]
         return entry
 
     def submit(self, name, pages=1, **fields):
@@ -26,6 +28,9 @@ class Shelf:
     def batch(self, name, sizes, **fields):
         entries = [self.entry(f"{name}{number}", pages, batch=name, **fields) for number, pages in enumerate(sizes)]
         self.jobs.submit(self.bench.account, entries, {"id": name, "offset": 0, "sealed": True})
+
+    def forecasts(self):
+        return dict(zip(self.ids, self.bench.clockwork.ledger.reports.forecasts([*self.ids.values()]), strict=True))
 
     @property
     def launched(self):
@@ -148,3 +153,47 @@ def test_monthly_pages_count_what_came_before_the_limit_and_renew_with_the_month
 
     clockwork.advance(120_000)
     assert shelf.submit("third", 10, tenant="t").error is None
+
+
+def test_a_long_book_in_a_batchs_last_chunk_passes_those_that_were_uploaded_meanwhile(shelf):
+    for number, pages in enumerate([100] * 8 + [400]):
+        entry = shelf.entry(f"b{number}", pages, batch="b")
+        shelf.jobs.submit(shelf.bench.account, [entry], {"id": "b", "offset": number})
+        shelf.bench.run(100)
+    shelf.jobs.submit(shelf.bench.account, [], {"id": "b", "offset": 9, "sealed": True})
+    assert shelf.next(6) == [f"b{number}" for number in (8, 3, 4, 5, 6, 7)]
+
+
+def test_positions_foretell_the_order_of_launches(shelf):
+    shelf.batch("b", [100] * 13 + [300])
+    shelf.bench.run(1000)
+    shelf.submit("page")
+    shelf.submit("low", priority=2)
+    shelf.submit("urgent", 50, priority=0, tenant="t")
+    shelf.submit("paused", paused=True)
+    forecasts = shelf.forecasts()
+    assert {forecast.eta for forecast in forecasts.values()} == {None}
+    in_line = {name: forecast.position for name, forecast in forecasts.items() if forecast.position}
+    assert in_line == {name: place for place, name in enumerate(shelf.next(14), 1)}
+
+
+def test_eta_follows_the_learned_pace_and_is_unknown_while_nothing_can_be_launched(shelf):
+    shelf.bench.clockwork.redis.rpush(shelf.bench.clockwork.key("samples"), 900, 1000, 5000)
+    shelf.batch("b", [100] * 100)
+    shelf.bench.run(1000)
+    forecasts = shelf.forecasts()
+    # Far back, it is right to within one book.
+    for number, slack in {0: 2000, 4: 2000, 8: 2000, 50: 100_000, 99: 100_000}.items():
+        assert forecasts[f"b{number}"].eta == pytest.approx(100_000 * (number // 3 + 1), abs=slack)
+    shelf.jobs.pause_account(shelf.bench.account, True)
+    assert (shelf.forecasts()["b99"].position, shelf.forecasts()["b99"].eta) == (97, None)
+
+
+def test_nothing_is_uploaded_that_would_expire_long_before_its_turn(shelf):
+    bench = shelf.bench
+    bench.clockwork.redis.rpush(bench.clockwork.key("samples"), 1000)
+    shelf.submit("first", 100)
+    lease = bench.lease_for("create")
+    lease.created(bench.vendor.create((lease.conversion.id, 1)), bench.clockwork.now + 60_000)
+    shelf.batch("b", [100] * 5)
+    assert (bench.status.counts["staging"], bench.status.counts["queued"]) == (3, 3)

@@ -20,7 +20,7 @@ local MOVES = {
 local LAUNCHED = set_of({'running', 'succeeded', 'failed', 'gone'})
 local TASK_FIELDS = {
   'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'inconclusive', 'refund', 'refund_asked',
-  'ended', 'launched', 'start_timeout', 'stores', 'warnings', 'delivered', 'missing', 'failed_earlier',
+  'ended', 'launched', 'start_timeout', 'stores', 'warnings', 'delivered', 'missing', 'failed_earlier', 'expires',
 }
 
 -- The one place where a conversion's state changes. `state` picks among a move's ends, if it has several.

@@ -111,10 +111,15 @@ local function prepare(job, conversion)
   if not Tenants.may_stage(job.account, job.tenant_id, conversion.id) then return Flow.requeue(job) end
   conversion.leader = job.id
   Tokens.release(conversion)
+  -- Not before the date: two live tasks with the file could both be launched after Redis has lost writes.
+  if conversion.expires and conversion.expires <= now then
+    Conversions.replace_task(conversion, 'expire_upload', {generation = conversion.generation})
+  end
   Jobs.set_status(job, conversion.state == 'uploaded' and 'ready' or 'staging')
   Queue.enter_window(job)
   if conversion.state == 'uploaded' then
     job.step = 'launch'
+    if conversion.expires then Leases.look_again(job, conversion.expires - now) end
   else
     Leases.schedule(job, conversion.state == 'new' and 'create' or 'upload')
   end

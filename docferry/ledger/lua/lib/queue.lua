@@ -3,15 +3,17 @@
 -- A single job gets its rank when it arrives. A batch's jobs get theirs one after another, as they leave the lane.
 -- Uses: Accounts, Jobs, Records, Shares, Tenants, WakeUps
 
-local function lane_of(job)
+local JUST_BEFORE = 0.01
+
+function Queue.lane_of(job)
   return table.concat({Shares.name_of(job), job.batch or '', job.out_id}, ':')
 end
 
 local function key(job, part)
-  return under(job.account, 'queue:' .. lane_of(job) .. part)
+  return under(job.account, 'queue:' .. Queue.lane_of(job) .. part)
 end
 
-local function lanes_key(share)
+function Queue.lanes_key(share)
   return under(share.account, 'share:' .. share.name .. ':lanes')
 end
 
@@ -26,7 +28,7 @@ local function first_in(name)
 end
 
 local function first_lane(share)
-  local first = call('ZRANGE', lanes_key(share), 0, 0, 'WITHSCORES')
+  local first = call('ZRANGE', Queue.lanes_key(share), 0, 0, 'WITHSCORES')
   return first[1] and first_in(under(share.account, 'queue:' .. first[1])), tonumber(first[2])
 end
 
@@ -36,7 +38,7 @@ local function batch_lane(job)
   local share = Shares.of(job)
   local lane = {pages = 0, rank = share.clock}
   for _, staged in ipairs(share.staged) do
-    if staged.lane == lane_of(job) then lane.rank = math.max(lane.rank, staged.rank) end
+    if staged.lane == Queue.lane_of(job) then lane.rank = math.max(lane.rank, staged.rank) end
   end
   return Records.put(key(job, ':batch'), lane)
 end
@@ -46,9 +48,9 @@ local function review(job)
   local share, first = Shares.of(job), first_in(key(job, ''))
   if first and call('SCARD', key(job, ':snoozed')) < 4 * Accounts.get(job.account).slots then
     local rank = job.batch and batch_lane(job).rank + Shares.weight(first) or first.rank
-    call('ZADD', lanes_key(share), rank, lane_of(job))
+    call('ZADD', Queue.lanes_key(share), rank, Queue.lane_of(job))
   else
-    call('ZREM', lanes_key(share), lane_of(job))
+    call('ZREM', Queue.lanes_key(share), Queue.lane_of(job))
     if job.batch and not first then Records.delete(key(job, ':batch')) end
   end
   local head, rank = first_lane(share)
@@ -91,9 +93,27 @@ end
 
 -- A batch goes in the given order, so that first results come early, until its longest book must start for it to end
 -- evenly on all slots.
+local function must_start(pages, waiting, account)
+  return pages * account.slots >= waiting
+end
+
 local function next_of_batch(job, account)
   local longest, batch = first_in(key(job, ':longest')), Records.get('batch:' .. job.batch)
-  return batch and batch.sealed and longest.pages * account.slots >= batch_lane(job).pages and longest or job
+  return batch and batch.sealed and must_start(longest.pages, batch_lane(job).pages, account) and longest or job
+end
+
+-- Jobs that were uploaded ahead while their batch was still being recorded were chosen without regard to its later
+-- books. Returns the first of them that this book must go before, if there is one.
+local function first_overtaken(job, account)
+  local staged, waiting, first = Shares.of(job).staged, batch_lane(job).pages, nil
+  for place = #staged, 1, -1 do
+    if staged[place].lane == Queue.lane_of(job) then
+      waiting = waiting + staged[place].pages
+      if staged[place].pages >= job.pages or not must_start(job.pages, waiting, account) then break end
+      first = staged[place]
+    end
+  end
+  return first
 end
 
 local function first_share(account)
@@ -116,22 +136,56 @@ function Queue.head(account)
     share, tag = first_share(account)
   end
   local job = share and first_lane(share)
-  return job and (job.batch and next_of_batch(job, account) or job), tag
+  if not (job and job.batch) then return job, tag end
+  job = next_of_batch(job, account)
+  local overtaken = first_overtaken(job, account)
+  return job, overtaken and call('ZSCORE', under(account.id, 'window'), overtaken.id) - JUST_BEFORE or tag
 end
 
 -- The head is about to leave the queue.
 function Queue.rank(job)
   if not job.batch then return end
-  job.rank = batch_lane(job).rank + Shares.weight(job)
-  batch_lane(job).rank = job.rank
+  local lane, overtaken = batch_lane(job), first_overtaken(job, Accounts.get(job.account))
+  lane.rank = lane.rank + Shares.weight(job)
+  job.rank = overtaken and overtaken.rank - JUST_BEFORE or lane.rank
+end
+
+-- How many jobs are before this one in its lane, in the given order.
+function Queue.place_of(job)
+  return call('ZRANK', key(job, ''), member(job))
+end
+
+-- A lane's `count` of jobs, their `pages`, and a batch's `rank`. Of its first jobs, the `sizes` in the order in which
+-- they will leave, and their `places` in that order. `later_size` is the mean of the others, a guess for single jobs.
+function Queue.outline(share, name, depth)
+  local lane = {key = under(share.account, 'queue:' .. name), sizes = {}, places = {}}
+  local front, totals = call('ZRANGE', lane.key, 0, depth - 1), Records.get(lane.key .. ':batch')
+  local scores, pages = totals and call('ZMSCORE', lane.key .. ':longest', unpack(front)), 0
+  for place, each in ipairs(front) do
+    local id = each:sub(11)
+    front[place] = {id = id, pages = Shares.weight(totals and {pages = -scores[place]} or Jobs.get(id))}
+    pages = pages + front[place].pages
+  end
+  lane.count, lane.rank = call('ZCARD', lane.key), totals and totals.rank
+  lane.pages = totals and math.max(totals.pages, lane.count) or pages * lane.count / #front
+  lane.later_size = (lane.pages - pages) / math.max(lane.count - #front, 1)
+  local waiting, account = lane.pages, Accounts.get(share.account)
+  while front[1] do
+    local longest = 1
+    for place, each in ipairs(front) do longest = each.pages > front[longest].pages and place or longest end
+    local leaving = table.remove(front, totals and must_start(front[longest].pages, waiting, account) and longest or 1)
+    lane.places[leaving.id], waiting = #lane.sizes, waiting - leaving.pages
+    table.insert(lane.sizes, leaving.pages)
+  end
+  return lane
 end
 
 function Queue.enter_window(job)
-  Shares.enter_window(job, job.batch and lane_of(job))
+  Shares.enter_window(job, job.batch and Queue.lane_of(job))
 end
 
 -- The job is given a slot.
 function Queue.charge(job)
   local singles = job.batch and 0 or math.max(call('ZCARD', key(job, '')) - 1, 0)
-  Shares.charge(job, call('ZCARD', lanes_key(Shares.of(job))) + singles)
+  Shares.charge(job, call('ZCARD', Queue.lanes_key(Shares.of(job))) + singles)
 end

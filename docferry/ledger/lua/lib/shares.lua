@@ -25,6 +25,11 @@ function Shares.weight(job)
   return math.max(job.pages, 1)
 end
 
+-- Orders shares and the window: by priority, and then by tag.
+function Shares.score(priority, tag)
+  return priority * PRIORITY_STEP + tag
+end
+
 function Shares.name_of(job)
   return table.concat({Jobs.owner(job), job.priority, job.tenant_id or ''}, ':')
 end
@@ -49,7 +54,7 @@ local function line_up(share)
     for _, staged in ipairs(share.staged) do
       if staged.rank <= head.rank then tag = tag + staged.pages end
     end
-    return call('ZADD', shares, share.priority * PRIORITY_STEP + tag + head.pages, share.name)
+    return call('ZADD', shares, Shares.score(share.priority, tag + head.pages), share.name)
   end
   call('ZREM', shares, share.name)
   if head or share.staged[1] then return end
@@ -62,7 +67,7 @@ local function tag_staged(share)
   local tag = share.served
   for _, staged in ipairs(share.staged) do
     tag = tag + staged.pages
-    local score = staged.lifted and staged.lifted * PRIORITY_STEP or share.priority * PRIORITY_STEP + tag
+    local score = staged.lifted and Shares.score(staged.lifted, 0) or Shares.score(share.priority, tag)
     call('ZADD', under(share.account, 'window'), score, staged.id)
     call('ZADD', under(share.account, 'ready'), 'XX', score, staged.id)
   end

@@ -1,5 +1,6 @@
 -- Keeps the slots busy: uploads jobs ahead, and gives each free token to the next that is ready.
--- Uses: Accounts, Breaker, Conversions, Flow, Jobs, Leases, Queue, Shares, Stores, Tenants, Tokens, WakeUps, Watch
+-- Uses: Accounts, Breaker, Conversions, Flow, Jobs, Leases, Pace, Queue, Shares, Stores, Tenants, Tokens, WakeUps,
+-- Uses: Watch
 
 local STAGED_PER_SCRIPT = 200
 
@@ -35,6 +36,15 @@ local function trim_window(account)
   Flow.requeue(last)
 end
 
+-- An unlaunched task expires, so behind very long books nothing is uploaded until its turn may be near.
+local function is_too_early(account, ahead)
+  local pace = account.upload_life and Pace.quickest(account)
+  if not pace then return false end
+  local sizes = {}
+  for place, id in ipairs(ahead) do sizes[place] = Shares.weight(Jobs.get(id)) end
+  return Pace.wait(Pace.busy_for(account, pace), pace, sizes, 0) > account.upload_life / 2
+end
+
 -- Only the jobs that would go before it count, so a job that should go next is uploaded even into a full window.
 local function stage_jobs(account)
   if (account.stage_after or 0) > now then return end
@@ -42,8 +52,8 @@ local function stage_jobs(account)
   for _ = 1, STAGED_PER_SCRIPT do
     local job, tag = Queue.head(account)
     if not job then return end
-    local ahead = call('ZCOUNT', under(account.id, 'window'), '-inf', tag)
-    if ahead + Tokens.taken(account) >= 2 * account.slots then return end
+    local ahead = call('ZRANGE', under(account.id, 'window'), '-inf', tag, 'BYSCORE')
+    if #ahead + Tokens.taken(account) >= 2 * account.slots or is_too_early(account, ahead) then return end
     Queue.rank(job)
     Flow.advance(job)
     trim_window(account)

@@ -1,5 +1,5 @@
 -- When the running list is next read: rarely while nothing can be near its end, densely when something is.
--- Uses: Accounts, Leases, WakeUps
+-- Uses: Accounts, Leases, Pace, WakeUps
 
 -- A little over half a second, so that jitter on the way never puts three requests into one second.
 local FASTEST, SLOWEST = 510, 10000
@@ -37,19 +37,14 @@ function Watch.learn(account, task, ended)
   call('LTRIM', under(account.id, 'samples'), 0, SAMPLES - 1)
 end
 
--- The quickest recent pace. When times don't follow page counts it is low, and watching is dense throughout.
-local function quickest_pace(account)
-  local samples, quickest = call('LRANGE', under(account.id, 'samples'), 0, -1), math.huge
-  for _, sample in ipairs(samples) do quickest = math.min(quickest, tonumber(sample)) end
-  -- The fewer the samples, the likelier that the next task beats them all.
-  return #samples > 0 and quickest * (1 - 0.4 / #samples) or nil
-end
-
 local function next_look(task, last_look, pace, awaited)
   local last = math.max(last_look, task.since)
   local earliest_end = (pace or 0) * task.pages
-  local share = not awaited and 0.08 or pace and 0.015 or 0.05
-  local dense = math.min(math.max(FASTEST, share * (last - task.since)), SLOWEST)
+  local age = last - task.since
+  local gap = (not awaited and 0.08 or pace and 0.015 or 0.05) * age
+  -- While the pace holds, the end is near, and closer looks are few: 1.3 s apart after 4 minutes, 5 s after an hour.
+  if awaited and age < 1.6 * earliest_end then gap = math.min(gap, math.sqrt(7 * age)) end
+  local dense = math.min(math.max(FASTEST, gap), SLOWEST)
   local sparse = math.max(2000, earliest_end / 3)
   return math.min(math.max(task.since + earliest_end, last + dense), last + math.max(sparse, dense))
 end
@@ -59,7 +54,7 @@ local function slot_awaited(account)
 end
 
 function Watch.plan(account)
-  local awaited, pace, at = slot_awaited(account), quickest_pace(account), math.huge
+  local awaited, pace, at = slot_awaited(account), Pace.quickest(account), math.huge
   for _, task in pairs(Watch.tasks(account)) do
     at = math.min(at, next_look(task, account.watched_at, pace, awaited))
   end

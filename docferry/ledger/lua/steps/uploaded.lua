@@ -6,5 +6,7 @@
 
 return Step.succeed(function(job, conversion)
   Conversions.move(conversion, 'upload')
+  -- The service took the file after the date, so the date doesn't hold.
+  if (conversion.expires or now) <= now then conversion.expires = nil end
   Flow.advance(job)
 end)
