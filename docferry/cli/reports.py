@@ -135,6 +135,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
     if as_json:
         say_json(details)
         return
+    details["eta"] = found.eta and duration(found.eta)
     for field, value in details.items():
         for index, item in enumerate(value if isinstance(value, list) else [value] if value else []):
             say(f"{'' if index else field.replace('_', ' '):<16} {_plain(item)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from docferry import notify
 from docferry.client.batch import Batch, find_batch, open_refusals
-from docferry.client.job import Job, find_job
+from docferry.client.job import Job, add_forecasts, find_job
 from docferry.client.routing import account_for
 from docferry.errors import InvalidRequest, NotFound
 from docferry.ledger import Ledger
@@ -134,13 +134,14 @@ class Client:
         return recording.record_job(submission, candidates.of_task(submission, path, input, name, idempotency_key))
 
     def get(self, job_id: str) -> Job:
-        return Job(self.ledger, find_job(self.ledger, job_id))
+        return add_forecasts(self.ledger, [Job(self.ledger, find_job(self.ledger, job_id))])[0]
 
     def jobs(
         self, *, status: str | Iterable[str] | None = None, limit: int | None = 100, after: str | None = None
     ) -> list[Job]:
         """Newest first. `after` is the id of the last job of the page before."""
-        return list(islice(self.iter_jobs(status=status, after=after, page=min(limit or 500, 500)), limit))
+        jobs = islice(self.iter_jobs(status=status, after=after, page=min(limit or 500, 500)), limit)
+        return add_forecasts(self.ledger, list(jobs))
 
     def iter_jobs(
         self, *, status: str | Iterable[str] | None = None, after: str | None = None, page: int = 500

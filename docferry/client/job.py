@@ -10,6 +10,7 @@ from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.model.job import JobRecord, Status
 from docferry.model.job_view import JobView
+from docferry.model.records import Forecast
 
 
 def find_job(ledger: Ledger, job_id: str) -> JobRecord:
@@ -27,6 +28,7 @@ class Job(JobView, Waitable):
 
     def reload(self) -> Self:
         self.record = find_job(self._ledger, self.id)
+        add_forecasts(self._ledger, [self])
         return self
 
     def _look(self) -> str | None:
@@ -56,6 +58,16 @@ class Job(JobView, Waitable):
     def _control(self, action: Action, **details: Any) -> Self:
         (outcome,) = self._ledger.jobs.control(action, [self.id], **details)
         self.record = outcome.job or find_job(self._ledger, self.id)
+        add_forecasts(self._ledger, [self])
         if outcome.error:
             raise outcome.error
         return self
+
+
+def add_forecasts(ledger: Ledger, jobs: list[Job]) -> list[Job]:
+    """Gives the jobs their `position` and `eta`, and returns them."""
+    unfinished = [job.id for job in jobs if not job.status.finished]
+    forecasts = dict(zip(unfinished, ledger.reports.forecasts(unfinished), strict=True))
+    for job in jobs:
+        job.forecast = forecasts.get(job.id, Forecast())
+    return jobs

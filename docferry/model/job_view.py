@@ -5,6 +5,7 @@ from typing import Any
 
 from docferry.errors import DocferryError
 from docferry.model.job import MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
+from docferry.model.records import Forecast
 from docferry.model.reports import JobReport
 from docferry.model.text import moment, timestamp
 
@@ -13,7 +14,7 @@ class JobView:
     """How a job stood when it was last read."""
 
     def __init__(self, record: JobRecord, repeated: bool = False) -> None:
-        self.record = record
+        self.record, self.forecast = record, Forecast()
         #: The submit that gave this handle found the job already recorded.
         self.repeated = repeated
         self._ended_earlier = repeated and record.status.finished
@@ -45,6 +46,16 @@ class JobView:
     @property
     def priority(self) -> Priority:
         return PRIORITIES[self.record.priority]
+
+    @property
+    def position(self) -> int | None:
+        """Its place in line for a slot, where 1 is next. Far back in a backlog it is an estimate."""
+        return self.forecast.position
+
+    @property
+    def eta(self) -> float | None:
+        """The seconds until its conversion is expected to end, if no other job arrives."""
+        return None if self.forecast.eta is None else round(self.forecast.eta / 1000, 1)
 
     @property
     def output(self) -> Path | str | None:

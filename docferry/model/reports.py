@@ -76,6 +76,8 @@ class JobReport(Report):
     error: Error | None
     trouble: Error | None = Field(description="Why an unfinished job is waiting to try again.")
     warnings: list[Error]
+    position: int | None = Field(description="Its place in line for a slot, where 1 is next.")
+    eta: float | None = Field(description="The seconds until its conversion is expected to end.")
     refund: str | None = read_at("record", "refund")
     paused: bool = read_at("record", "paused")
     cancel_requested: Annotated[bool, BeforeValidator(bool)] = read_at("record", "cancel")

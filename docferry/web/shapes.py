@@ -69,7 +69,7 @@ class Event(Answer):
 
 @_allowing(
     "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline",
+    "warnings position eta refund paused cancel_requested created_at ended_at timeline",
 )
 class Job(reports.JobReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from docferry.client.job import Job
+from docferry.client.job import Job, add_forecasts
 from docferry.client.mounts import prepare_output
 from docferry.client.submit.submission import Candidate, Submission
 from docferry.files import sources
@@ -20,7 +20,7 @@ def record_job(submission: Submission, candidate: Candidate) -> Job:
     if outcome.error:
         raise outcome.error
     assert outcome.job
-    return Job(submission.ledger, outcome.job, outcome.repeated)
+    return add_forecasts(submission.ledger, [Job(submission.ledger, outcome.job, outcome.repeated)])[0]
 
 
 def record_batch(submission: Submission, candidates: Iterable[Candidate | PassedOver], batch: dict[str, Any]) -> None:
