@@ -17,7 +17,23 @@ from typing import Any
 from benchmarks import chart, table
 from benchmarks.run import Run
 
-PARTS = ("slots", "handover", "books", "submit", "backlog", "throughput", "large", "idle", "startup", "interfaces")
+PARTS = (
+    "slots",
+    "handover",
+    "books",
+    "batches",
+    "arrivals",
+    "eta",
+    "shelves",
+    "submit",
+    "backlog",
+    "tenants",
+    "throughput",
+    "large",
+    "idle",
+    "startup",
+    "interfaces",
+)
 
 
 def parse_arguments() -> argparse.Namespace:

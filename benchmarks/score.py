@@ -39,6 +39,14 @@ def slot_use(tasks: Sequence[TaskReport], slots: int, since: float = 0) -> float
     return 100 * sum(max(min(end, last) - max(start, first), 0) for start, end in spans) / (slots * (last - first))
 
 
+def beyond_limit(tasks: Sequence[TaskReport], slots: int) -> float:
+    """By what percentage the time from the first launch to the last finish exceeds what no order can beat."""
+    spans = [(task.launched_at, task.finished_at) for task in tasks if task.launched_at and task.finished_at]
+    seconds = [end - start for start, end in spans]
+    took = max(end for _, end in spans) - min(start for start, _ in spans)
+    return 100 * (took / max(sum(seconds) / slots, *seconds) - 1)
+
+
 def handovers(log: Sequence[LoggedRequest], slots: int) -> Iterator[tuple[float, float]]:
     """When each finish was confirmed, and when the launch came that took its slot, if that file was already there."""
     confirmed: dict[str | None, float] = {}

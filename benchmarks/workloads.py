@@ -1,7 +1,8 @@
 """The documents, and how the service treats them."""
 
+import math
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,28 @@ from docferry.sandbox.samples import make_pdf
 
 LATENCY = 0.04
 DOCUMENTS = 24
-_PATH_LENGTH = 70
+_PATH_LENGTH = 100
+SHORT_PAGES = 20
+
+Pages = Callable[[random.Random], int]
+
+
+def between(least: int, most: int) -> Pages:
+    return lambda dice: dice.randint(least, most)
+
+
+def book(dice: random.Random) -> int:
+    return min(math.ceil(dice.lognormvariate(math.log(150), 1)), 1500)
+
+
+def mostly_short(dice: random.Random) -> int:
+    return dice.randint(1, SHORT_PAGES) if dice.random() < 0.85 else book(dice)
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    pages: tuple[int, int]
+    pages: Pages
     timing: Mapping[str, Any]
     upload_seconds: float
     download_seconds: float
@@ -31,14 +47,17 @@ class Workload:
         """Each one's content and pages."""
         dice = random.Random(f"{self.name} {seed}")
         for number in range(count):
-            pages = dice.randint(*self.pages)
+            pages = self.pages(dice)
             yield make_pdf(f"{self.name} {seed} {number}", pages), pages
 
 
-SHORT = Workload("short", (10, 40), {"seconds_per_page": 0.1}, 0.5, 0.3)
-LONG = Workload("long", (10, 40), {"seconds_per_page": 1}, 4, 2)
-UNPACED = Workload("unpaced", (10, 40), {"random_seconds": (2, 20)}, 0.5, 0.3)
-BOOKS = Workload("books", (60, 600), {"seconds_per_page": 1}, 8, 4)
+SHORT = Workload("short", between(10, 40), {"seconds_per_page": 0.1}, 0.5, 0.3)
+LONG = Workload("long", between(10, 40), {"seconds_per_page": 1}, 4, 2)
+UNPACED = Workload("unpaced", between(10, 40), {"random_seconds": (2, 20)}, 0.5, 0.3)
+BOOKS = Workload("books", between(60, 600), {"seconds_per_page": 1}, 8, 4)
+SHELF = Workload("shelf", book, {"seconds_per_page": 1}, 8, 4)
+UNPACED_SHELF = Workload("unpaced shelf", book, {"random_seconds": (30, 460)}, 8, 4)
+MIXED = Workload("mixed", mostly_short, {"seconds_per_page": 1}, 1, 0.5)
 
 
 def write(folder: Path, contents: Iterable[bytes]) -> list[Path]:

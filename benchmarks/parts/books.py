@@ -4,23 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from statistics import mean
 
-from benchmarks.parts.slots import POLLS
-from benchmarks.peers.threads import THREADS
 from benchmarks.run import Run
 from benchmarks.score import Score, compare
-from benchmarks.simulation import SLOTS, Outcome, Simulation, simulate_threads, tasks_of
+from benchmarks.simulation import Outcome, race, start_clockwork, tasks_of
 from benchmarks.table import Row, Target
 from benchmarks.workloads import BOOKS, DOCUMENTS, LONG, SHORT, UNPACED, Workload
 from tests.support.clockwork import Clockwork
-from tests.support.processes import RedisServer
 
 
 def measure(run: Run) -> Iterator[Row]:
-    redis = RedisServer(run.folder / "redis", "--appendonly", "no")
-    run.callback(redis.teardown)
-    clockwork = Clockwork(redis, SLOTS)
-    run.callback(clockwork.ledger.connection.close)
-
+    clockwork = start_clockwork(run)
     books = _simulate(run, clockwork, BOOKS, run.size(2, 1))
     use = {name: mean(outcome.slot_use for outcome in outcomes) for name, outcomes in books.items()}
     requests = {name: _average(outcomes).requests for name, outcomes in books.items()}
@@ -35,11 +28,8 @@ def measure(run: Run) -> Iterator[Row]:
 
 def _simulate(run: Run, clockwork: Clockwork, workload: Workload, seeds: int) -> dict[str, list[Outcome]]:
     batches = [tasks_of(workload, run.seed + offset, run.size(DOCUMENTS, 6)) for offset in range(seeds)]
-    results = {"docferry": [Simulation(clockwork, workload, tasks).run() for tasks in batches]}
-    for peer, threads in THREADS.items():
-        for poll in POLLS:
-            results[f"({peer}) {poll} s"] = [simulate_threads(workload, tasks, threads, poll) for tasks in batches]
-    run.raw[workload.name] = {name: list(map(asdict, outcomes)) for name, outcomes in results.items()}
+    results = race(clockwork, workload, batches)
+    run.raw[workload.name] = {name: [asdict(each.score) for each in outcomes] for name, outcomes in results.items()}
     return results
 
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from benchmarks.peers import threads
 from benchmarks.peers.chains import Chains, pool_size
+from benchmarks.peers.threads import POLLS
 from benchmarks.rig import Rig
 from benchmarks.run import Run
 from benchmarks.score import compare, most_in_a_second, score_of
 from benchmarks.table import Row
-from benchmarks.workloads import DOCUMENTS, LONG, SHORT, UNPACED, Workload, write
+from benchmarks.workloads import DOCUMENTS, LONG, SHORT, UNPACED, Workload, between, write
 
-POLLS = (5, 2)
 _STAGGER = 0.27
-_QUICK = (replace(LONG, pages=(1, 2), upload_seconds=0.5), replace(SHORT, pages=(2, 8)))
+_QUICK = (replace(LONG, pages=between(1, 2), upload_seconds=0.5), replace(SHORT, pages=between(2, 8)))
 
 Contestant = tuple[Rig, Callable[[Sequence[Path]], None]]
 

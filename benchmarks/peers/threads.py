@@ -11,6 +11,7 @@ from benchmarks.peers.vendor import Vendor
 from benchmarks.rig import Rig
 
 THREADS = {"a": 3, "b": 6}
+POLLS = (5, 2)
 
 
 def deliver(rig: Rig, threads: int, poll_seconds: float, sources: Sequence[Path]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.peers import threads
 from benchmarks.peers.chains import Chains
 from benchmarks.rig import Rig
-from benchmarks.score import Score, compare, handovers, most_in_a_second, score_of, slot_use
+from benchmarks.score import Score, beyond_limit, compare, handovers, most_in_a_second, score_of, slot_use
 from benchmarks.workloads import write_small
 from docferry.sandbox.reports import LoggedRequest
 
@@ -51,6 +51,10 @@ def test_figures_from_the_sandboxs_records():
 
     tasks = [SimpleNamespace(launched_at=start, finished_at=end) for start, end in [(1, 4), (2, 3), (5, None)]]
     assert (slot_use(tasks, slots=2), slot_use(tasks, slots=1, since=2)) == (50, 100)
+
+    tasks = [SimpleNamespace(launched_at=start, finished_at=end) for start, end in [(1, 3), (1, 3), (3, 7)]]
+    assert (beyond_limit(tasks, slots=2), beyond_limit(tasks, slots=9)) == (50, 50)
+    assert beyond_limit(tasks[1:], slots=1) == 0
 
     def entry(operation, uuid, at, task_status=None):
         return LoggedRequest(operation, at, uuid, status=200, answered_at=at + 1, task_status=task_status)
