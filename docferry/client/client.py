@@ -9,7 +9,7 @@ from docferry import notify
 from docferry.client import in_process
 from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.erasure import erase
-from docferry.client.job import Job, find_job
+from docferry.client.job import Job, add_forecasts, find_job
 from docferry.client.routing import account_for
 from docferry.errors import InvalidRequest, NotFound
 from docferry.ledger import Ledger
@@ -163,11 +163,12 @@ class Client:
         return self._submitted(recording.record_job(submission, candidate), options)
 
     def get(self, job_id: str) -> Job:
-        return Job(self.ledger, find_job(self.ledger, job_id))
+        return add_forecasts(self.ledger, [Job(self.ledger, find_job(self.ledger, job_id))])[0]
 
     def jobs(self, *, limit: int | None = 100, after: str | None = None, **filters: Unpack[Filters]) -> list[Job]:
         """Those that match every filter, newest first. `after` is the id of the last job of the page before."""
-        return list(islice(self.iter_jobs(after=after, page=min(limit or 500, 500), **filters), limit))
+        jobs = islice(self.iter_jobs(after=after, page=min(limit or 500, 500), **filters), limit)
+        return add_forecasts(self.ledger, list(jobs))
 
     def iter_jobs(self, *, after: str | None = None, page: int = 500, **filters: Unpack[Filters]) -> Iterator[Job]:
         wanted = JobFilter.parse(**filters)

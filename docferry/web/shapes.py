@@ -75,7 +75,7 @@ class Event(Answer):
 
 @_allowing(
     "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline tenant metadata charged_pages",
+    "warnings refund paused cancel_requested created_at ended_at timeline tenant metadata charged_pages position eta",
 )
 class Job(reports.JobReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")
