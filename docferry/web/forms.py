@@ -15,7 +15,6 @@ from docferry.files import locations
 from docferry.files.intake.source import Source
 from docferry.model.job import Priority
 from docferry.model.parameters import LANGUAGES
-from docferry.model.text import printable
 
 StartTimeout = Annotated[
     float | None,
@@ -97,8 +96,6 @@ class BatchForm(_Options):
 
 
 async def refuse_what_would_be_ignored(request: Request) -> None:
-    for name in request.query_params:
-        raise InvalidRequest("Send options as fields of the form, not in the URL.", field=printable(name[:64]))
     form = await request.form()
     several = () if request.scope["path"] == "/v1/jobs" else ("file", "url", "to", "translate")
     for name in JobForm.model_fields:

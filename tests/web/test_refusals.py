@@ -38,7 +38,8 @@ def test_bad_requests_and_outages_get_the_one_shape(stack, serve):
     refused(api.submit(budgit="team"), 422, "invalid_request", "budgit")
     refused(api.submit(headers={"Start-Timeout": "-1"}), 422, "invalid_request", "Start-Timeout")
     upload = {"files": {"file": make_pdf("x")}, "data": {"to": "epub"}}
-    refused(api.post("/v1/jobs?budget=team", **upload), 422, "invalid_request", "budget")
+    for path in ("/v1/jobs", "/v1/batches", "/v1/plans"):
+        assert "none in the URL" in refused(api.post(f"{path}?budget=team", **upload), 422, "invalid_request", "budget")
 
     # No field names a path on the server.
     refused(api.submit(out=str(stack.out)), 422, "invalid_request", "out")
