@@ -14,7 +14,7 @@ from docferry.sandbox.samples import make_pdf
 from docferry.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -34,13 +34,35 @@ def reader(live):
     return live
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tenants.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/tenants.md"])
 def test_the_python_of_a_page_runs(reader, page):
     program = "\n".join(blocks(ROOT / page, "python"))
 
     printed = subprocess.check_output([sys.executable, "-c", program], env=reader.environment(), text=True)
 
     assert printed.startswith(f"succeeded {reader.folder}/books/scan.epub")
+
+
+def test_the_chain_of_the_readme_runs(reader):
+    app = "from celery import Celery; app = Celery(broker='memory://', task_always_eager=True)"
+    program = "\n".join([app, *blocks(ROOT / "README.md", "python")])
+
+    printed = subprocess.check_output([sys.executable, "-c", program], env=reader.environment(), text=True)
+
+    assert printed == f"succeeded {reader.folder}/books/scan.epub\n"
+
+
+def test_the_collection_guide_pays_once_for_each_sample(embedded):
+    page = ROOT / "docs" / "guides" / "collection.md"
+    (write_samples,) = blocks(page, "sh")
+    subprocess.check_call([sys.executable, *shlex.split(write_samples)[1:]], cwd=embedded.folder)
+
+    for arguments in commands(page):
+        run = embedded.run(*arguments)
+        assert run.returncode == 0, (arguments, run.stdout, run.stderr)
+
+    assert len(list((embedded.folder / "library").glob("*/document.md"))) == 4
+    assert embedded.sandbox.stats().charges == 4
 
 
 def test_the_commands_of_the_first_pages_run(reader):
@@ -66,7 +88,7 @@ def test_every_setting_is_in_the_manual():
     assert [name for name in Settings.model_fields if name.upper() not in page] == ["sandbox_url"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page
