@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 from docferry import notify
 from docferry.client import in_process
@@ -11,7 +11,14 @@ from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.erasure import erase
 from docferry.client.job import Job, add_forecasts, find_job
 from docferry.client.routing import account_for
+from docferry.client.submit import candidates, recording
+from docferry.client.submit.candidates import BatchSource, Content
+from docferry.client.submit.plan import Plan, make_plan
+from docferry.client.submit.selection import Selection
+from docferry.client.submit.submission import Handling, Options, Path, Submission, outputs, refuse_unknown
+from docferry.client.submit.urls import Url
 from docferry.errors import InvalidRequest, NotFound
+from docferry.files.store import Store
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.model.account import Account
@@ -24,13 +31,6 @@ from docferry.model.store import StoreReport
 from docferry.model.tenants import TenantLimits, checked_limits, tenant_id
 from docferry.model.usage import Grouping
 from docferry.settings import Settings
-
-if TYPE_CHECKING:
-    # Submitting loads pdfium and more, which a command that only reports shouldn't wait for.
-    from docferry.client.submit.candidates import BatchSource, Content
-    from docferry.client.submit.plan import Plan
-    from docferry.client.submit.submission import Handling, Options, Path, Submission
-    from docferry.client.submit.urls import Url
 
 _SEARCHED_PER_CALL = 10_000
 
@@ -65,22 +65,19 @@ class Client:
 
     def submit(
         self,
-        source: "Path | Url | Content",
+        source: Path | Url | Content,
         *,
         to: str,
-        out: "Path | None" = None,
+        out: Path | None = None,
         translate: str | None = None,
         name: str | None = None,
         idempotency_key: str | None = None,
-        **options: "Unpack[Options]",
+        **options: Unpack[Options],
     ) -> Job:
         """Records one job. `source` is a path, a URL, bytes or an open file. Its result is named after `name`.
 
         Without `out`, the result stays in the store until the job's record is dropped.
         """
-        from docferry.client.submit import candidates, recording
-        from docferry.client.submit.submission import outputs
-
         submission = self._submission(out, options)
         output, *others = outputs(to, translate, submission.shaping(options))
         if others:
@@ -90,25 +87,25 @@ class Client:
 
     def submit_many(
         self,
-        sources: "Path | Url | Iterable[BatchSource]",
+        sources: Path | Url | Iterable[BatchSource],
         *,
         to: str | Sequence[str] | None = None,
-        out: "Path | None" = None,
+        out: Path | None = None,
         translate: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
         limit: int | None = None,
-        approve: "Callable[[Plan], bool] | None" = None,
+        approve: Callable[[Plan], bool] | None = None,
         idempotency_key: str | None = None,
-        **options: "Unpack[Options]",
+        **options: Unpack[Options],
     ) -> Batch:
         """Records a job for each document and output.
 
         A source is a file, a folder, a URL, a (name, bytes or file) pair, or a row: a dict with `source` and any of
         `to`, `translate`, `name`, `priority` and `tenant`. `approve` sees the plan first, and can decline it.
         """
-        from docferry.client.submit import candidates, recording
-        from docferry.client.submit.selection import Selection
-
+        if limit is not None and idempotency_key is not None:
+            message = "A repeat with a limit takes the next documents, so it can't have an idempotency key."
+            raise InvalidRequest(message, field="limit")
         submission = self._submission(out, options)
         selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
         batch_id = submission.start_batch(idempotency_key)
@@ -124,38 +121,32 @@ class Client:
 
     def plan(
         self,
-        sources: "Path | Url | Iterable[BatchSource]",
+        sources: Path | Url | Iterable[BatchSource],
         *,
         to: str | Sequence[str] | None = None,
-        out: "Path | None" = None,
+        out: Path | None = None,
         translate: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
         limit: int | None = None,
-        **options: "Unpack[Options]",
-    ) -> "Plan":
+        **options: Unpack[Options],
+    ) -> Plan:
         """What `submit_many` would convert, skip and refuse. It creates nothing."""
-        from docferry.client.submit import candidates, plan
-        from docferry.client.submit.selection import Selection
-
         submission = self._submission(out, options | {"on_done": None})
         selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
         submission.store = None
-        return plan.make_plan(submission, candidates.of_batch(submission, sources, selection))
+        return make_plan(submission, candidates.of_batch(submission, sources, selection))
 
     def submit_task(
         self,
         path: str,
         input: Any,  # noqa: A002
         *,
-        out: "Path | None" = None,
+        out: Path | None = None,
         name: str | None = None,
         idempotency_key: str | None = None,
-        **options: "Unpack[Handling]",
+        **options: Unpack[Handling],
     ) -> Job:
         """Records a task for an account on a job API, such as Refabric's. Its result is saved as NAME.json."""
-        from docferry.client.submit import candidates, recording
-        from docferry.client.submit.submission import Handling, Submission, refuse_unknown
-
         refuse_unknown(options, Handling)
         account = self.account(options.get("account"))
         submission = Submission(self.ledger, self.settings, account, out, options, owner=self.owner)
@@ -212,6 +203,7 @@ class Client:
         record = self.get(job_id).record
         if record.status != Status.RUNNING or record.remote_id is None:
             return None
+        # Only this needs httpx, which a submit shouldn't wait for.
         from docferry import providers
 
         return providers.observe(self.settings, record.account, record.remote_id)
@@ -247,8 +239,6 @@ class Client:
         reports = self.ledger.reports.stores() if self.settings.redis_url else []
         if reports:
             return reports
-        from docferry.files.store import Store
-
         return [Store(self.settings).report()]
 
     def pause(self, account: str | None = None) -> None:
@@ -316,7 +306,7 @@ class Client:
         """The account that jobs go to."""
         return account_for(self.settings, self.ledger, name)
 
-    def _submitted(self, job: Job, options: "Handling") -> Job:
+    def _submitted(self, job: Job, options: Handling) -> Job:
         if notify.stays_in_process(on_done := options.get("on_done")):
             in_process.call_back(self.settings, on_done, [job])
         return job
@@ -324,9 +314,7 @@ class Client:
     def _seq(self, job_id: str | None) -> int | None:
         return self.get(job_id).record.seq if job_id else None
 
-    def _submission(self, out: "Path | None", options: "Options") -> "Submission":
-        from docferry.client.submit.submission import Options, Submission, refuse_unknown
-
+    def _submission(self, out: Path | None, options: Options) -> Submission:
         refuse_unknown(options, Options)
         shared = {"owner": self.owner, "budget": str(options.get("budget") or "") or None}
         return Submission(self.ledger, self.settings, self.account(options.get("account")), out, options, **shared)

@@ -180,3 +180,9 @@ def test_an_output_folder_is_not_made_anew_on_the_mount_point_of_a_drive_that_dr
 
     (drive / "books" / ".docferry").mkdir(parents=True)
     assert stack.submit(out=drive / "books").repeated
+
+
+def test_a_batch_with_a_key_takes_no_limit(stack):
+    with pytest.raises(InvalidRequest, match="can't have an idempotency key"):
+        stack.submit_many(2, limit=1, idempotency_key="order")
+    assert stack.client.jobs() == []
