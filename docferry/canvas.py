@@ -15,7 +15,7 @@ from celery.exceptions import Ignore
 
 from docferry.client.client import Client
 from docferry.client.job import Job
-from docferry.errors import InvalidRequest, LedgerUnavailable
+from docferry.errors import BudgetExceeded, InvalidDocument, InvalidRequest, LedgerUnavailable
 from docferry.notify.celery_adapter import in_place_of
 
 __all__ = ["convert"]
@@ -29,6 +29,10 @@ class _EndsOnce(Task):  # type: ignore[type-arg]
     acks_late = reject_on_worker_lost = True
     # A late copy would write STARTED over the task's result.
     track_started = False
+    # Celery logs this much of a result: the job's id and status. A tenant or metadata couldn't be erased from a log.
+    resultrepr_maxsize = 50
+    # A customer's mistake is logged as one line, and not as a crash.
+    throws = (InvalidDocument, BudgetExceeded)
 
     @contextmanager
     def client(self) -> Iterator[Client]:

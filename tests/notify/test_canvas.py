@@ -114,6 +114,20 @@ def test_a_refusal_a_failure_and_a_cancel_raise_their_errors_and_stop_the_workfl
     assert library.calls() == [["apologise", code] for code in ("not_a_document", "OCR_FAILED", "cancelled")]
 
 
+def test_the_workers_log_has_no_tenant_or_metadata_and_a_customers_mistake_is_no_crash(stack, library):
+    customer = {"tenant": "ada-lovelace", "metadata": {"email": "ada@example.org"}}
+    stack.client.set_tenant("ada-lovelace", monthly_pages=1)
+    job = library.convert("first.pdf", **customer).delay().get(PATIENCE)
+    library.convert("over-the-limit.pdf", **customer).delay().forget()
+    library.convert(**customer).delay(b"junk").forget()
+    library.calls()
+
+    log = library.worker.logs()
+    assert job["id"] in log
+    assert [word for word in ("ada-lovelace", "ada@example.org", "Traceback") if word in log] == []
+    assert ("budget_exceeded" in log, "not_a_document" in log) == (True, True)
+
+
 def test_no_message_that_comes_twice_pays_or_goes_on_twice(stack, library):
     redis = library.broker.client
     stack.sandbox.configure(hold=True)
