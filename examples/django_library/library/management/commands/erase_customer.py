@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.management import BaseCommand, CommandError, CommandParser
+from library import ferry
+
+
+class Command(BaseCommand):
+    help = "Erases a customer and their documents, here and in docferry. If it is interrupted, run it again."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("username")
+
+    def handle(self, username: str, **options: Any) -> None:
+        customer = User.objects.filter(username=username).first()
+        if customer is None:
+            raise CommandError(f"There is no customer named {username!r}.")
+        # A new job would make the tenant anew. So first stop the uploads, and leave queued chains nothing to submit.
+        customer.is_active = False
+        customer.save(update_fields=["is_active"])
+        for document in customer.documents.defer("text"):
+            document.file.delete(save=False)
+        report = ferry.client().forget(tenant=ferry.tenant(customer))
+        # Last, since a second run needs it.
+        customer.delete()
+        self.stdout.write(f"Jobs erased: {report['jobs']}. {report['notice']}")
