@@ -55,6 +55,8 @@ class RemoteTask:
     inconclusive: bool = False
     # The service's own word, if the provider doesn't know it. Such a task counts as running: it may be paid for.
     unknown_status: str | None = None
+    # When the service drops it, in milliseconds since 1970.
+    expires: int | None = None
 
 
 # A conversion's generation and task.

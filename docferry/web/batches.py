@@ -10,6 +10,7 @@ from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.jobs import Abandon, Pay, cancel_outcome
 from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("batches")
@@ -33,7 +34,7 @@ def submit_batch(
         form.sources(client), out=form.out(client), idempotency_key=key, start_timeout=start_timeout, **form.options()
     )
     response.status_code = 200 if batch.repeated else 201
-    response.headers["Location"] = f"/v1/batches/{batch.id}"
+    response.headers["Location"] = public_path(f"/v1/batches/{batch.id}")
     return shapes.BatchInFull.of(batch)
 
 

@@ -15,6 +15,7 @@ from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.queries import Since, Until
 from docferry.web.shapes import Cursor, Id, Limit
+from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
 
 router = guarded_router("jobs")
@@ -40,7 +41,7 @@ def submit_job(
     name, source = form.source(client)
     job = client.submit(source, name=name, idempotency_key=key, start_timeout=start_timeout, **form.options())
     response.status_code = 200 if job.repeated else 201
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    response.headers["Location"] = public_path(f"/v1/jobs/{job.id}")
     return shapes.Job.of(job)
 
 

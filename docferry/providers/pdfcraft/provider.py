@@ -30,12 +30,12 @@ class PdfCraft:
         self._headers = {"Authorization": f"Bearer {account.api_key}", "Accept": "application/json"}
         self._lists = Lists(http, self._headers)
 
-    def create(self, job: JobRecord, conversion: Conversion) -> str:
+    def create(self, job: JobRecord, conversion: Conversion) -> RemoteTask:
         return self._create(job.format, wire.tagged_name(job, conversion))
 
-    def _create(self, input_format: str, name: str) -> str:
+    def _create(self, input_format: str, name: str) -> RemoteTask:
         body = {"input_format": input_format, "input_filename": name}
-        return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body))).remote_id
+        return self._task(json_object(self._http.request("POST", "/transforms", self._headers, body=body)))
 
     def find(self, conversion: Conversion) -> str | None:
         tag = (conversion.id, conversion.generation)
@@ -201,7 +201,7 @@ class PdfCraft:
         if not self._answers_404(f"{_path(remote_id)}/observation"):
             return False
         # An empty task is free, and is listed for the next look.
-        witness = witness or self._create("pdf", "docferry-check.pdf")
+        witness = witness or self._create("pdf", "docferry-check.pdf").remote_id
         return json_object(self._http.request("GET", _path(witness), self._headers)).get("uuid") == witness
 
     def _answers_404(self, path: str) -> bool:
