@@ -19,6 +19,9 @@ def erase(ledger: Ledger, *, jobs: Sequence[str] = (), tenant_id: str | None = N
     if unsettled:
         time.sleep(unsettled)
         erasure.pending, _ = delete_erased_files(ledger, store)
+    # Any other Redis is its operator's to rewrite.
+    if tenant_id and ledger.connection.address.embedded:
+        ledger.erasures.rewrite_log()
     return ErasureReport.of(erasure).model_dump()
 
 

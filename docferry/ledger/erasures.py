@@ -1,8 +1,13 @@
 """Erases records, and keeps the list of the files that must follow them."""
 
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import redis
+
+from docferry.errors import LedgerUnavailable
 from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
 from docferry.model.erasure import ErasedFiles, Erasure
@@ -30,6 +35,16 @@ class Erasures:
             with self._connection.redis() as client:
                 client.zrem(f"{self._connection.prefix}erasures", *(files.entry for files in deleted))
 
+    def rewrite_log(self) -> None:
+        """Redis's log on disk holds what was erased until it is rewritten."""
+        with self._connection.redis() as client:
+            # A rewrite that is under way may have begun before the erasure. One that begins after it serves as well.
+            _after_rewrite(client)
+            with suppress(redis.ResponseError):
+                client.bgrewriteaof()
+            if _after_rewrite(client) != "ok":
+                raise LedgerUnavailable("Redis couldn't rewrite its log, which still holds what was erased.")
+
     def _parts(self, ids: Sequence[str], tenant_id: str | None) -> Iterator[dict[str, Any]]:
         for start in range(0, len(ids), CHUNK):
             yield self._connection.run("client/erase", jobs=ids[start : start + CHUNK])
@@ -38,3 +53,10 @@ class Erasures:
             part = self._connection.run("client/erase", tenant_id=tenant_id)
             more = part["more"]
             yield part
+
+
+def _after_rewrite(client: Any) -> str:
+    """Waits until no rewrite runs, and says how the last one ended."""
+    while (info := client.info("persistence"))["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]:
+        time.sleep(0.05)
+    return str(info["aof_last_bgrewrite_status"])

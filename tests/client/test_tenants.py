@@ -9,7 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from docferry import AsyncClient, BudgetExceeded, DocferryError, InvalidRequest, NotFound
+from docferry.local.embedded import services
 from docferry.sandbox.samples import make_pdf
+from docferry.settings import Settings
 from tests.ledger.test_stored_format import dump
 from tests.support.stack import delivered, reaches
 from tests.support.waiting import until
@@ -235,3 +237,14 @@ def test_a_budget_can_be_deleted_while_jobs_hold_pages_in_it(stack):
     assert [(total["group"], total["charged_pages"]) for total in client.usage(by="budget")] == [("team", 2)]
     with pytest.raises(NotFound):
         client.delete_budget("team")
+
+
+def test_erasing_a_tenant_takes_it_out_of_the_embedded_redis_log(embedded):
+    def files_with(word):
+        return [path for path in embedded.home.rglob("*") if path.is_file() and word in path.read_bytes()]
+
+    with services(Settings.load()):
+        embedded.submit(tenant="ada-lovelace")
+        assert files_with(b"ada-lovelace")
+        embedded.client.forget(tenant="ada-lovelace")
+        assert files_with(b"ada-lovelace") == []
