@@ -135,3 +135,16 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
         assert ben.read("/usage/").endswith(f"refunded {month} 2 3 0")
         totals = {total["group"]: total["charged_pages"] for total in stack.client.usage(by="tenant")}
         assert (totals, stack.sandbox.stats().pages_charged) == ({None: 5, "customer-2": 3}, 8)
+
+        stack.sandbox.configure(fail_tasks=True)
+        ben.upload("doomed.pdf", make_pdf("Doomed"))
+        ben.wait_for(r"doomed.pdf could not be converted \(SANDBOX_\w+\)")
+
+
+def test_the_guides_code_is_the_examples():
+    guide = (EXAMPLE.parents[1] / "docs" / "guides" / "django.md").read_text()
+    source = "".join(path.read_text() for path in EXAMPLE.rglob("*.py"))
+    shown = "".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)).splitlines()
+
+    assert shown
+    assert [line for line in shown if line.strip() not in source] == []
