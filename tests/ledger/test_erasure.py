@@ -182,3 +182,17 @@ def test_what_has_outlived_a_tenants_jobs_is_erased_too_and_its_usage_outlives_t
 
     assert "secret" not in json.dumps(dump(bench.clockwork.redis))
     assert [files.generation for files in ledger.erasures.files()] == [1]
+
+
+def test_no_repeat_of_an_erased_tenants_batch_is_announced(bench):
+    """A job remembers only its latest batches, and all of them wait for the part that they share."""
+    clockwork = bench.clockwork
+    for number in range(15):
+        clockwork.advance(1)
+        plan = {"id": f"b{number}", "offset": 0, "sealed": True, "webhook": "https://secret"}
+        entry = clockwork.entry(**SECRET, batch=plan["id"])
+        clockwork.ledger.jobs.submit(bench.account, [entry], plan | {"tenant_id": tenant_id("secret-co")})
+
+    assert clockwork.ledger.connection.run("client/erase", tenant_id=tenant_id("secret-co"))["more"]
+
+    assert clockwork.ledger.outbox.take({"webhook": 99}, [])[0] == []

@@ -28,18 +28,9 @@ end
 
 -- Returns whether there is more to do. The tenant's own record goes last.
 local function erase_tenant(id)
-  -- Nothing more of the tenant's is launched, even if the caller is interrupted.
-  if Tenants.get(id) then Tenants.get(id).max_running = 0 end
+  Tenants.begin_erasure(id)
   local ids = call('ZRANGE', Indexes.by_tenant(id, 'jobs'), 0, PER_SCRIPT - 1, 'REV')
-  for _, job_id in ipairs(ids) do
-    local job = Jobs.get(job_id)
-    -- The end of its last job must not announce a batch.
-    for _, batch_id in ipairs({job.batch or '', unpack(job.later_batches or {})}) do
-      local batch = Records.get('batch:' .. batch_id)
-      if batch then batch.webhook = nil end
-    end
-    erase_job(job)
-  end
+  for _, job_id in ipairs(ids) do erase_job(Jobs.get(job_id)) end
   if ids[1] then return true end
   local names = call('SPOP', Indexes.by_tenant(id, 'records'), PER_SCRIPT)
   for _, name in ipairs(names) do

@@ -1,7 +1,7 @@
 -- A batch ends when its submitter has sealed it and none of its jobs is open.
 --
 -- Cron can repeat a job without end, so nothing here visits all of a job's batches. Each waits for one of its parts.
--- Uses: Outbox, Parts, Records
+-- Uses: Outbox, Parts, Records, Tenants
 
 local RECENT_BATCHES, PARTS_PER_SCRIPT, PARTS_PER_BATCH = 10, 2000, 20
 
@@ -52,7 +52,9 @@ function Batches.review(batch)
     end
   end
   batch.ended = now
-  if batch.webhook then Outbox.add_webhook(batch, 'batch', batch.webhook, Batches.progress(batch)) end
+  if batch.webhook and not Tenants.is_being_erased(batch.tenant_id) then
+    Outbox.add_webhook(batch, 'batch', batch.webhook, Batches.progress(batch))
+  end
   Batches.retire(batch)
 end
 

@@ -21,6 +21,15 @@ function Tenants.open(id, name)
   return Tenants.get(id) or Records.put('tenant:' .. id, fresh)
 end
 
+-- Nothing more of the tenant's is launched or announced, even if the erasure is interrupted. No caller can set this limit.
+function Tenants.begin_erasure(id)
+  if Tenants.get(id) then Tenants.get(id).max_running = 0 end
+end
+
+function Tenants.is_being_erased(id)
+  return (Tenants.get(id) or {}).max_running == 0
+end
+
 local function running(account_id, id, except)
   local count = 0
   for _, each in ipairs(call('SMEMBERS', under(account_id, 'tokens'))) do
