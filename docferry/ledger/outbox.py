@@ -38,6 +38,8 @@ class OutboxItem:
     payment: int | None = None
     # For a webhook or a callback: the headers of the trace that it belongs to.
     trace: Mapping[str, str] | None = None
+    # For one that has outlived its subject: the tenant whose erasure deletes it.
+    tenant_id: str | None = None
     leased: int | None = None
     log: Sequence[Mapping[str, Any]] = ()
 

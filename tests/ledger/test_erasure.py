@@ -196,3 +196,37 @@ def test_no_repeat_of_an_erased_tenants_batch_is_announced(bench):
     assert clockwork.ledger.connection.run("client/erase", tenant_id=tenant_id("secret-co"))["more"]
 
     assert clockwork.ledger.outbox.take({"webhook": 99}, [])[0] == []
+
+
+def outlive_a_job(bench):
+    """Leaves a tenant's conversion, an unsealed batch, and a webhook that is still owed."""
+    clockwork = bench.clockwork
+    bench.submit(**SECRET)
+    settle(bench)
+    clockwork.advance(40 * 86_400_000)
+    clockwork.ledger.jobs.sweep(30)
+    plan = {"id": "b", "offset": 0, "webhook": "https://secret", "tenant_id": tenant_id("secret-co")}
+    clockwork.ledger.jobs.submit(bench.account, [], plan)
+    index = f"docferry:tenant:{tenant_id('secret-co')}:records"
+    assert clockwork.redis.scard(index) == 3
+    return index
+
+
+def test_mending_finds_what_has_outlived_a_tenants_jobs(bench):
+    """As after a power cut in an erasure, when the index has been emptied and the records are not yet changed."""
+    bench.clockwork.redis.delete(outlive_a_job(bench))
+    bench.clockwork.run += 1
+    bench.clockwork.advance(1)
+
+    forget(bench)
+
+    assert "secret" not in json.dumps(dump(bench.clockwork.redis))
+
+
+def test_a_delivery_that_has_outlived_its_job_leaves_its_tenants_index_once_it_is_sent(bench):
+    index, outbox = outlive_a_job(bench), bench.clockwork.ledger.outbox
+    (webhook,), _ = outbox.take({"webhook": 9}, [])
+
+    outbox.done(webhook, Attempt("delivered", "Sent."))
+
+    assert not bench.clockwork.redis.sismember(index, f"errand:{webhook.id}")

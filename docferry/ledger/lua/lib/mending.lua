@@ -7,7 +7,7 @@
 local DERIVED = {
   'accounts', 'budgets', 'batches', 'idle_batches', 'places', 'temporary', 'payments', 'errands:.+', 'receivers:.+',
   'part_users', 'settled_parts', 'part:[^:]+:.+', 'metadata:.+', 'conversion_jobs:.+',
-  'tenant:[^:]+:jobs', 'tenant:[^:]+:payments',
+  'tenant:[^:]+:.+',
 }
 local DERIVED_FOR_ACCOUNT = {
   'jobs:.+', 'shares:.+', 'share:.+', 'capped', 'queue:.+', 'followers:.+', '%a+:pending',
@@ -75,7 +75,12 @@ function index.payment(payment, name)
   Indexes.add_payment(payment, number)
 end
 
-function index.errand(item)
+function index.conversion(conversion, name)
+  Indexes.add_record(conversion.tenant_id, name)
+end
+
+function index.errand(item, name)
+  Indexes.add_record(item.tenant_id, name)
   if item.state == 'pending' then Outbox.schedule(item, item.leased and now + Constants.LEASE or now) end
 end
 
@@ -85,6 +90,7 @@ end
 
 function index.batch(batch, name)
   if call('ZADD', 'batches', batch.seq, batch.id) == 0 then return end
+  Indexes.add_record(batch.tenant_id, name)
   for _, id in ipairs(Parts.ids_of(batch)) do Parts.hold(id) end
   if batch.ended then Batches.retire(batch) else Records.keep(name) end
   if batch.sealed then

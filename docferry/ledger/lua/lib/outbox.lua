@@ -1,5 +1,5 @@
 -- Work that is owed beside the five steps. It is stored by the script that causes it, so no crash can lose it.
--- Uses: Brokers, Epoch, Records, WakeUps
+-- Uses: Brokers, Epoch, Indexes, Records, WakeUps
 
 -- A submit can be repeated without end, so a job remembers only so many of its callbacks and finished deliveries.
 local REMEMBERED = 20
@@ -56,13 +56,20 @@ function Outbox.delete(id)
   local item = Outbox.get(id)
   set_state(item, nil)
   if item.kind == 'callback' then Brokers.release(Brokers.of(item.target), 'errand:' .. id) end
+  Indexes.remove_record(item.tenant_id, 'errand:' .. id)
   Records.delete('errand:' .. id)
 end
 
 -- For a job or a batch whose record is dropped. What is still owed is deleted once it has been sent.
 function Outbox.drop_subject(name, subject)
   for _, id in ipairs(subject.deliveries or {}) do
-    if Outbox.get(id) and Outbox.get(id).state ~= 'pending' then Outbox.delete(id) end
+    local item = Outbox.get(id)
+    if item and item.state == 'pending' then
+      item.tenant_id = subject.tenant_id
+      Indexes.add_record(item.tenant_id, 'errand:' .. id)
+    elseif item then
+      Outbox.delete(id)
+    end
   end
   for _, broker in ipairs(subject.brokers or {}) do Brokers.release(broker, name) end
 end

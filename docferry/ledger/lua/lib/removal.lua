@@ -3,10 +3,6 @@
 
 function Removal.drop(name, record)
   Outbox.drop_subject(name, record)
-  -- What is still owed outlives its subject.
-  for _, id in ipairs(record.deliveries or {}) do
-    if Outbox.get(id) then Indexes.add_record(record.tenant_id, 'errand:' .. id) end
-  end
   Records.delete(name)
 end
 
