@@ -26,11 +26,6 @@ _CONSTANTS = {
     "LEASE": steps.LEASE,
     "RESEND_AFTER": steps.RESEND_AFTER,
 }
-# When Redis is full it refuses new jobs, and nothing else: all other scripts lead to the end of jobs that it has.
-_FLAGS = {
-    "client/submit": "",
-    **{f"client/{name}": "no-writes" for name in ("batch_members", "batch_progress", "overview", "plan", "ready")},
-}
 
 
 def uses(text: str) -> list[str]:
@@ -53,11 +48,22 @@ def script_source(name: str) -> str:
     script = (LUA / f"{name}.lua").read_text()
     for module in ("Records", "WakeUps", *uses(script)):
         include(module)
+    flags = _flags(name, script)
+    # A reader may change its copies of records, as a dry run does.
+    save = "" if flags == "no-writes" else "Records.save()\n"
     return (
-        f"#!lua flags={_FLAGS.get(name, 'allow-oom')}\n"
+        f"#!lua flags={flags}\n"
         f"{(LUA / 'prelude.lua').read_text()}{''.join(modules.values())}local reply = (function()\n{script}end)()\n"
-        "Records.save()\nWakeUps.publish()\nreturn cjson.encode(reply or false)"
+        f"{save}WakeUps.publish()\nreturn cjson.encode(reply or false)"
     )
+
+
+def _flags(name: str, script: str) -> str:
+    # A reader runs even while Redis takes no writes, for want of replicas or of room for its log.
+    if "Changes nothing." in script:
+        return "no-writes"
+    # When Redis is full it refuses new jobs, and nothing else: all other scripts lead to the end of jobs that it has.
+    return "" if name == "client/submit" else "allow-oom"
 
 
 def _literal(value: Any) -> str:

@@ -2,8 +2,6 @@
 --
 -- In:  id, name.
 -- Out: the tenant. One that is not known yet has no limits.
--- Uses: Records, Tenants
+-- Uses: Tenants
 
-local tenant = Tenants.open(args.id, args.name)
-Records.forget_changes()
-return tenant
+return Tenants.open(args.id, args.name)

@@ -52,5 +52,4 @@ for index, entry in ipairs(args.entries) do
   decision.ended = decision.verdict == 'ended' and job.status or nil
   decisions[index] = decision
 end
-Records.forget_changes()
 return {decisions = decisions, held = held, places = places}

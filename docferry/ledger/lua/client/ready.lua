@@ -1,4 +1,4 @@
--- Does nothing, but like every script only once the ledger has been migrated and mended.
+-- Changes nothing. Like every script, it runs only once the ledger has been migrated and mended.
 --
 -- In:  nothing.
 -- Out: nothing.

@@ -127,10 +127,6 @@ function Records.keep(name)
   call('ZREM', 'expiry', name)
 end
 
-function Records.forget_changes()
-  loaded = {}
-end
-
 -- In one command, so that a log that ends inside this script has all of its records or none.
 function Records.save()
   local changed = {}
