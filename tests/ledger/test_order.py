@@ -197,3 +197,22 @@ def test_nothing_is_uploaded_that_would_expire_long_before_its_turn(shelf):
     lease.created(bench.vendor.create((lease.conversion.id, 1)), bench.clockwork.now + 60_000)
     shelf.batch("b", [100] * 5)
     assert (bench.status.counts["staging"], bench.status.counts["queued"]) == (3, 3)
+
+
+def test_a_job_whose_launch_is_in_doubt_can_change_its_priority_while_it_waits_for_a_slot(bench, caplog):
+    job = bench.submit("doubtful")
+    bench.lease_for("launch").intend_launch()
+    bench.control("pause", job)
+    others = [bench.submit(f"other-{number}") for number in range(3)]
+    bench.run(7000)
+    bench.control("resume", job)
+    bench.run(6000)
+    assert bench.clockwork.redis.zrange(bench.clockwork.key("ready"), 0, -1) == [job]
+
+    bench.submit("doubtful", priority=0)
+    bench.control("abandon", others[0])
+    bench.end_tasks()
+    bench.run(6000)
+
+    assert bench.job(job).status == "running"
+    assert "indexes are checked" not in caplog.text

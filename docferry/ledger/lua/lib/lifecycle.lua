@@ -54,7 +54,8 @@ end
 
 -- Changes the fields that choose a job's lane or keep it out of it, and queues the job accordingly.
 function Lifecycle.move(job, change)
-  local queued, staged = job.status == 'queued', Jobs.is_staged(job)
+  -- One whose launch is in doubt is in the window too, while it waits for a token.
+  local queued, staged = job.status == 'queued', Jobs.is_staged(job) or job.share ~= nil
   if staged then Flow.withdraw(job) else Queue.remove(job) end
   change()
   if queued then Queue.add(job) elseif staged then Flow.advance(job) end
