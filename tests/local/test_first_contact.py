@@ -88,7 +88,9 @@ def test_each_habit_shows_in_its_row(sandbox):
     assert "an unknown task: 404 without a code" in seen(third, "Error codes")
     assert "a create: 201; the upload: 200 with an ETag" in seen(usual, "2xx")
     assert seen(usual, "second PUT") == "412 SANDBOX_ALREADY_UPLOADED"
-    assert seen(usual, "order") == "of two new tasks, the newer came first; an empty list is {transforms}"
+    assert seen(usual, "order") == "of two new tasks, the newer came first"
+    assert seen(usual, "empty list") == "an empty list is {transforms}"
+    assert seen(usual, "Statuses") == "tasks had these statuses: waiting_for_upload"
     assert re.search("the older came first.*wasn't the last had 3", seen(other, "order"))
     assert ("yes (206)" in seen(usual, "ranges"), "no (200)" in seen(other, "ranges")) == (True, True)
     assert seen(other, "deadlines") == "waiting_for_upload: 9999-99-99T99:99:99.999Z, in 10 min"

@@ -24,6 +24,8 @@ class Unknowns:
         stopped = "the checks stopped before that, or no answer came"
         rows: dict[str, tuple[Iterable[str], str]] = {
             "The envelope of an error": (map(self._shape, self._errors), "no error came"),
+            "Whether an empty list has `transforms`": (self._empty_lists(), "no list was found empty"),
+            "Statuses beyond the five": (self._statuses(), stopped),
             "Error codes, but for the two above": (self._codes(), "no error came"),
             "What empty credit looks like": (self._refused_launches(), "it takes --pay on an account without credit"),
             "Which 2xx a request gets": (self._successes(), "no request got one"),
@@ -40,6 +42,18 @@ class Unknowns:
 
     def _shape(self, answer: Answer) -> str:
         return "no JSON object" if answer.body is None else self._session.fields(answer.body)
+
+    def _first_pages(self) -> list[Answer]:
+        requests = (f"the {name} list" for name in (wire.WAITING, wire.RUNNING, wire.FINISHED))
+        return [answer for answer in self._session.to(*requests) if answer.ok]
+
+    def _empty_lists(self) -> Iterator[str]:
+        return (f"an empty list is {self._shape(answer)}" for answer in self._first_pages() if not _listed(answer))
+
+    def _statuses(self) -> Iterator[str]:
+        records = [*self._records, *(record for answer in self._first_pages() for record in _listed(answer))]
+        if statuses := sorted({self._session.word(record.get("status")) for record in records}):
+            yield f"tasks had these statuses: {', '.join(statuses)}"
 
     def _codes(self) -> Iterator[str]:
         for answer in self._errors:
@@ -68,10 +82,6 @@ class Unknowns:
             if len(ours := [uuid for uuid in listed if uuid in made]) == 2:
                 yield f"of two new tasks, the {'older' if ours == made else 'newer'} came first"
                 break
-        for name in (wire.WAITING, wire.RUNNING, wire.FINISHED):
-            for answer in self._session.to(f"the {name} list"):
-                if answer.ok and not _listed(answer):
-                    yield f"an empty list is {self._shape(answer)}"
         for answer in self._session.answers:
             if answer.ok and answer.response.request.url.params.get("limit") == "100" and answer.get("next_cursor"):
                 yield f"asked for 100, a page that wasn't the last had {len(_listed(answer))}"
