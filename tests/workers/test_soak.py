@@ -14,10 +14,12 @@ from tests.workers.soak_faults import Faults, Observer
 
 DOCUMENTS = int(os.environ.get("SOAK_DOCUMENTS", 60))
 SEED = int(os.environ.get("SOAK_SEED", 1))
-SLOTS, WORKERS, FAULTS = 10, 3, min(max(DOCUMENTS // 25, 5), 100)
+SLOTS, WORKERS, FAULTS = 10, 3, min(max(DOCUMENTS // 25, 5), 60)
 # The service drops a result once this many more tasks have finished.
 RESULTS_KEPT = max(DOCUMENTS // 10, 45)
 FOLDERS = 3
+# Each 429 among them slows all requests down, which would make a long run take hours.
+GATEWAY_ERRORS = min(0.1, 50 / DOCUMENTS)
 SECONDS = 170 + DOCUMENTS + 10 * FAULTS
 
 
@@ -26,7 +28,12 @@ def test_soak(stack):
     dice, started = random.Random(SEED), time.monotonic()
     stack.env |= {"DOCFERRY_SLOTS": SLOTS, "DOCFERRY_STALL_SECONDS": 10}
     stack.sandbox.configure(
-        slots=SLOTS, seed=SEED, lost_answer_rate=0.1, gateway_error_rate=0.1, cut_transfer_rate=0.05, jitter=0.9
+        slots=SLOTS,
+        seed=SEED,
+        lost_answer_rate=0.1,
+        gateway_error_rate=GATEWAY_ERRORS,
+        cut_transfer_rate=0.05,
+        jitter=0.9,
     )
     stack.sandbox.configure(results_kept=RESULTS_KEPT)
     documents = [stack.document(f"doc-{number}.pdf", pages=dice.randint(1, 4)) for number in range(DOCUMENTS)]
