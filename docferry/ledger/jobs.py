@@ -41,6 +41,15 @@ class Decision:
     overwrite: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """What a retry would do with a finished job: pay for its pages, fetch its result for free, or be refused."""
+
+    job: JobRecord
+    pays: bool
+    error: StoredError | None = None
+
+
 class Jobs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -71,6 +80,14 @@ class Jobs:
             chunk = ids[start : start + _CONTROL_CHUNK]
             replies = self._connection.run("client/control", action=action, jobs=chunk, **details)
             yield from (decode(Outcome, reply) for reply in replies)
+
+    def quote_retry(self, ids: Sequence[str], *, pay: bool = False) -> Iterator[Quote]:
+        """Earlier jobs use up a budget before later ones. `pay` buys anew even what could be asked for."""
+        held: dict[str, int] = {}
+        for start in range(0, len(ids), CHUNK):
+            reply = self._connection.run("client/quote_retry", jobs=ids[start : start + CHUNK], pay=pay, held=held)
+            held.update(reply["held"])
+            yield from (decode(Quote, quote) for quote in reply["quotes"])
 
     def pause_account(self, account: Account, paused: bool) -> None:
         self._connection.run("client/pause_account", account=account.to_stored(), paused=paused)

@@ -28,6 +28,7 @@ _CONSTANTS = {
 # When Redis is full it refuses new jobs, and nothing else: all other scripts lead to the end of jobs that it has.
 _FLAGS = {
     "client/submit": "",
+    "client/quote_retry": "no-writes",
     **{f"client/{name}": "no-writes" for name in ("batch_members", "batch_progress", "overview", "plan", "ready")},
 }
 
