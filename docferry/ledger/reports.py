@@ -3,6 +3,7 @@
 import heapq
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -17,6 +18,10 @@ from docferry.model.store import StoreReport
 
 _PAGE = 500
 _PARTS_PER_PAGE = 16
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 class Reports:
@@ -47,10 +52,10 @@ class Reports:
             yield from filter(None, self.jobs(chunk))
 
     def search(self, ids: Sequence[str], text: str) -> list[JobRecord]:
-        """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case."""
-        stored, wanted = self._connection.records(dict, "job", ids), text.casefold()
+        """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case or Unicode form."""
+        stored, wanted = self._connection.records(dict, "job", ids), _folded(text)
         fields = ("id", "remote_id", "batch", "key", "name", "source")
-        found = (job for job in stored if job and any(wanted in job.get(field, "").casefold() for field in fields))
+        found = (job for job in stored if job and any(wanted in _folded(job.get(field, "")) for field in fields))
         return [decode(JobRecord, job) for job in found]
 
     def accounts(self) -> list[AccountRecord]:
@@ -76,9 +81,20 @@ class Reports:
         self._connection.make_ready()
         return (batch_id for _, batch_id in self._descending("batches", before, _PAGE))
 
-    def batch_rows(self, batch: BatchRecord, view: Callable[[JobRecord, bool], AnyJob]) -> Iterator[Row[AnyJob]]:
+    def batch_rows(
+        self,
+        batch: BatchRecord,
+        view: Callable[[JobRecord, bool], AnyJob],
+        span: tuple[int, int | None] = (0, None),
+        only_missing: bool = False,
+    ) -> Iterator[Row[AnyJob]]:
         """In the order of submission. `view` is told whether the job had ended before the batch repeated it."""
-        for entries in self._entries(batch.id):
+        wanted: Iterator[str] = (entry for page in self._entries(batch.id) for entry in page)
+        if only_missing:
+            missing = set(self.batch_members(batch.id, "missing"))
+            wanted = (entry for entry in wanted if entry[0] == "{" or entry.lstrip("=") in missing)
+        wanted = islice(wanted, *span)
+        while entries := list(islice(wanted, _PAGE)):
             jobs = iter(self.jobs([entry.lstrip("=") for entry in entries if entry[0] != "{"]))
             for entry in entries:
                 if entry[0] == "{":

@@ -28,6 +28,7 @@ class BatchRecord:
     missing: int
     refused: int
     sealed: bool = False  # Its submitter has recorded all of it.
+    paused: bool = False  # Its unfinished jobs are.
     has_new_jobs: bool = False
     passed_over: Mapping[str, int] = field(default_factory=dict)
     ended: int | None = None
