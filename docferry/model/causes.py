@@ -7,7 +7,7 @@ from typing import Any
 
 from docferry.errors import DocferryError
 from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
-from docferry.model.job import UNFINISHED
+from docferry.model.job import UNFINISHED, JobRecord
 from docferry.model.records import AccountOverview, StoreRecord, Worker
 from docferry.model.steps import QUEUE_OF
 from docferry.model.text import counted, duration
@@ -20,6 +20,8 @@ HARMLESS = ("some_keys_refused", "reconciling")
 PARTIAL = (*HARMLESS, "jobs_in_trouble")
 # Reconciling that is over within this many seconds isn't worth a word.
 BRIEF_SURVEY = 2
+FOLDERS_NAMED = 10
+MEND_STORAGE = "Mount that place, make room in it, or give the workers' user access to it. Workers keep trying."
 MAKE_ROOM = "Raise Redis's maxmemory, or lower DOCFERRY_RETENTION_DAYS."
 
 
@@ -86,12 +88,22 @@ class Diagnosis:
             yield Cause("reconciling", message, "Launches begin when it ends.")
         yield from self._store_causes()
         yield from self._slot_causes()
-        if self._overview.troubled and (trouble := (job := self._overview.troubled[0]).trouble):
-            moved = f"; if the folder has moved for good, run `docferry cancel {job.batch or job.id}`"
-            way_out = moved if trouble.code == "storage_unavailable" else ""
-            waiting = f"{counted(self._overview.troubled_count, 'job')} waiting to try again. $name"
-            action = f"See `$remedy`. Workers keep trying{way_out}."
-            yield _caused("jobs_in_trouble", waiting, trouble, action, remedy="show", job=job.id, name=job.name)
+        yield from self._trouble_causes()
+
+    def _trouble_causes(self) -> Iterator[Cause]:
+        """One for each output folder whose jobs wait for storage, and one for all other trouble."""
+        groups: dict[str | None, list[tuple[JobRecord, DocferryError]]] = {}
+        for job in self._overview.troubled:
+            if job.trouble:
+                folder = job.out if job.trouble.code == "storage_unavailable" else None
+                groups.setdefault(folder, []).append((job, job.trouble))
+        at_least = "At least " * (self._overview.troubled_count > len(self._overview.troubled))
+        for folder, jobs in islice(groups.items(), FOLDERS_NAMED):
+            job, trouble = jobs[0]
+            waiting = f"{at_least}{counted(len(jobs), 'job')} waiting to try again. $name"
+            way_out = f"If the folder has moved for good, run `docferry cancel {job.batch or job.id}`."
+            action = f"{MEND_STORAGE} {way_out}" if folder else "See `$remedy`. Workers keep trying."
+            yield _caused("jobs_in_trouble", waiting, trouble, action, remedy="show", name=job.name, **_about(job))
 
     def _service_causes(self) -> Iterator[Cause]:
         record = self._record
@@ -161,12 +173,13 @@ class Diagnosis:
             return
         name = job.batch or job.id
         if job.paused:
-            yield Cause("jobs_paused", "The queued jobs are paused.", f"Run `docferry resume {name}`.")
+            yield Cause("jobs_paused", "The queued jobs are paused.", f"Run `docferry resume {name}`.", **_about(job))
         elif job.owner and job.owner not in [worker.owner for worker in self._workers]:
             yield Cause(
                 "abandoned",
                 f"The `convert` of batch {name} has gone, so nothing more is spent on it.",
                 f"Run it again, hand it to the workers with `docferry resume {name}`, or `docferry cancel {name}`.",
+                **_about(job),
             )
 
     def _slot_causes(self) -> Iterator[Cause]:
@@ -180,6 +193,10 @@ class Diagnosis:
             if slot.overdue:
                 message = f"Task {slot.remote_id} ({slot.name}) has held a slot for {duration(slot.seconds)}."
                 yield Cause("slot_overdue", message, "The service has no cancel: ask its support about the task.")
+
+
+def _about(job: JobRecord) -> dict[str, Any]:
+    return {"job": job.id, "batch": job.batch}
 
 
 def _caused(code: str, message: str, error: DocferryError, action: str, **facts: Any) -> Cause:

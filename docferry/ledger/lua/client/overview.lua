@@ -4,7 +4,7 @@
 -- Out: an Overview; see model/records.py.
 -- Uses: Accounts, Constants, Conversions, Jobs, Outbox, Progress, Stores, Watch
 
-local SHOWN = 20
+local SHOWN, TROUBLED_READ = 20, 200
 
 local function describe(account)
   local report = {
@@ -26,8 +26,14 @@ local function describe(account)
     local conversion = Conversions.get(account.id, id)
     table.insert(report.holders, {job = Jobs.get(conversion.leader), since = conversion.launched or now})
   end
-  for _, id in ipairs(call('ZRANGE', under(account.id, 'troubled'), 0, SHOWN - 1)) do
-    table.insert(report.troubled, Jobs.get(id))
+  -- Beyond the first few, one for each further output folder, so that one broken folder doesn't hide another.
+  local folders = {}
+  for index, id in ipairs(call('ZRANGE', under(account.id, 'troubled'), 0, TROUBLED_READ - 1)) do
+    local job = Jobs.get(id)
+    if index <= SHOWN or (not folders[job.out] and #report.troubled < 2 * SHOWN) then
+      table.insert(report.troubled, job)
+    end
+    folders[job.out] = true
   end
   for _, sample in ipairs(args.history and call('LRANGE', under(account.id, 'history'), 0, -1) or {}) do
     table.insert(report.history, cjson.decode(sample))
