@@ -42,7 +42,9 @@ def _register(app: Celery, runner: Runner, function: StepFunction) -> None:
             return message | {"fence": result.fence}
         # A normal return, since Ignore would leave the task STARTED in Flower for ever.
         self.request.chain = None
-        return result.status or "stale message"
+        if result.status is None:
+            return "stale message"
+        return f"{result.status}: {result.trouble}" if result.trouble else result.status
 
 
 def send(app: Celery, account: Account, message: StepMessage) -> None:

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from docferry import providers
 from docferry.conversion import TaskGone, Trouble
@@ -113,7 +114,7 @@ def run_and_record(name: str, lease: Lease, attempt: Callable[[], StepResult]) -
     except Trouble as raised:
         trouble = raised
     log.warning("%s: %s: %s", name, trouble.error.code, trouble, extra=_ids(lease))
-    return lease.record_failure(trouble)
+    return replace(lease.record_failure(trouble), trouble=trouble.error.code)
 
 
 def _ids(lease: Lease) -> dict[str, str | None]:

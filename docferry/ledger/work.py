@@ -78,6 +78,7 @@ class StepResult:
 
     status: str | None = None
     fence: int | None = None
+    trouble: str | None = None  # The code of the error that stopped it.
 
 
 @dataclass(frozen=True, slots=True)
