@@ -72,19 +72,21 @@ def flower(
     host: Annotated[
         str, Option(help="Address to listen on. Beyond loopback, set DOCFERRY_FLOWER_PASSWORD.")
     ] = LOOPBACK,
+    url_prefix: Annotated[str, Option(metavar="PATH", help="Serve under this path, behind a reverse proxy.")] = "",
 ) -> None:
     """Serve Flower, with the Conversions page and Prometheus metrics. It needs no API key."""
     from docferry.ledger.address import RedisAddress
     from docferry.local import embedded
     from docferry.settings import Settings
     from docferry.workers import flower as dashboard
+    from docferry.workers.flower.links import checked_prefix
 
-    settings = Settings.load()
+    settings, prefix = Settings.load(), checked_prefix(url_prefix)
     # A bad URL is reported here, not as the child's traceback.
     RedisAddress.of(settings)
     with suppress(KeyboardInterrupt), dashboard.listen(host, port, settings) as listener, embedded.services(settings):
-        address = url_of(listener)
-        with dashboard.serving(settings, listener) as child:
+        address = url_of(listener) + prefix
+        with dashboard.serving(settings, listener, prefix) as child:
             note(f"Flower is at {address} (see /conversions and /metrics). Ctrl-C stops it.")
             raise DocferryError(f"Flower stopped by itself, with status {child.wait()}.", code="flower_stopped")
 

@@ -32,13 +32,13 @@ def running(settings: Settings, port: int) -> Iterator[str]:
 
 
 @contextmanager
-def serving(settings: Settings, listener: socket.socket) -> Iterator[Child]:
+def serving(settings: Settings, listener: socket.socket, url_prefix: str = "") -> Iterator[Child]:
     """Hands the socket to a child that never outlives this process. Early requests wait until the child is ready."""
     secrets = {"DOCFERRY_REDIS_URL": settings.redis_url, "DOCFERRY_FLOWER_PASSWORD": settings.flower_password}
     environment = os.environ | {"DOCFERRY_HOME": str(settings.home), "DOCFERRY_PREFIX": settings.prefix}
     environment |= {name: secret.get_secret_value() if secret else "" for name, secret in secrets.items()}
     with listener:
-        command = python_module("docferry.workers.flower", listener.fileno())
+        command = python_module("docferry.workers.flower", listener.fileno(), url_prefix)
         child = Child(command, env=environment, pass_fds=[listener.fileno()])
     try:
         yield child

@@ -1,4 +1,4 @@
-"""The Flower process: `python -m docferry.workers.flower FD`, where FD is a socket that already listens."""
+"""The Flower process: `python -m docferry.workers.flower FD URL_PREFIX`, where FD is a socket that already listens."""
 
 import socket
 import sys
@@ -9,4 +9,4 @@ from docferry.workers.flower.app import serve
 
 if __name__ == "__main__":
     follow_parent()
-    serve(Settings.load(), socket.socket(fileno=int(sys.argv[1])))
+    serve(Settings.load(), socket.socket(fileno=int(sys.argv[1])), sys.argv[2])

@@ -8,17 +8,13 @@ from tornado import httputil, web
 from docferry.errors import DocferryError
 from docferry.local.listening import is_loopback
 
-HEALTH_CHECK = "/healthcheck"
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
-_PAGES_WITH_INLINE_SCRIPT = ("/", "/workers")
 
 
 def refusal(request: httputil.HTTPServerRequest, password: str | None) -> DocferryError | None:
-    if request.path == HEALTH_CHECK:
-        return None
     if _is_cross_site(request):
         return DocferryError("Other sites can't send requests to Flower.", code="forbidden")
     if password:
@@ -57,22 +53,21 @@ class RefusalHandler(web.RequestHandler):
         if self._error.code == "unauthorized":
             self.set_status(401)
             self.set_header("WWW-Authenticate", 'Basic realm="docferry"')
-        self.finish({"error": self._error.to_dict()})
+        if "text/html" in self.request.headers.get("Accept", ""):
+            self.render("refusal.html", error=self._error)
+        else:
+            self.finish({"error": self._error.to_dict()})
 
 
 class SafeHeaders(web.OutputTransform):
     """No page loads anything from another site, and no other site can read or frame one."""
-
-    def __init__(self, request: httputil.HTTPServerRequest) -> None:
-        self._inline_script = request.path in _PAGES_WITH_INLINE_SCRIPT
 
     def transform_first_chunk(
         self, status_code: int, headers: httputil.HTTPHeaders, chunk: bytes, finishing: bool
     ) -> tuple[int, httputil.HTTPHeaders, bytes]:
         for name in [name for name in headers if name.startswith("Access-Control-")]:
             del headers[name]
-        scripts = "; script-src 'self' 'unsafe-inline'" if self._inline_script else ""
-        headers["Content-Security-Policy"] = _POLICY + scripts
+        headers["Content-Security-Policy"] = _POLICY
         headers["Referrer-Policy"] = "same-origin"
         headers.setdefault("Cache-Control", "private, no-cache")
         return status_code, headers, chunk

@@ -44,7 +44,27 @@ class Browser(webdriver.Chrome):
         until(lambda: any(words in text for text in self.texts(selector)))
 
     def press(self, selector):
-        self.execute_script("document.querySelector(arguments[0]).click()", selector)
+        """Waits for the element, which may be on the next page."""
+        script = "const found = document.querySelector(arguments[0]); found?.click(); return Boolean(found)"
+        until(lambda: self.execute_script(script, selector))
+
+    def agree(self, selector, *words):
+        """Presses a button that asks first, and agrees once the question has these words."""
+        self.press(selector)
+        for each in words:
+            self.shows("#question", each)
+        self.press("#agree")
+        until(lambda: not self.texts("#question"))
+
+    def rows(self):
+        return [" ".join(text.split()) for text in self.texts("#rows tr")]
+
+    def be_a_phone(self):
+        screen = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+
+    def errors(self):
+        return [entry["message"] for entry in self.get_log("browser") if entry["source"] != "network"]
 
     def requested(self):
         """The web addresses that pages have asked for since the last call."""

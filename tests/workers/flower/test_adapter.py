@@ -15,7 +15,8 @@ from tests.support.waiting import until
     ("ours", "hook"),
     [
         (adapter.TaskEvents, "on_event"),
-        (adapter.BrokerPage, "get_broker"),
+        (adapter.PoolPage, "get"),
+        (adapter.QueueLengths, "get_active_queue_names"),
         (adapter.QueueLengths, "get_broker"),
     ],
 )
@@ -24,10 +25,10 @@ def test_each_override_matches_a_method_of_flowers(ours, hook):
     assert list(signature(getattr(ours, hook)).parameters) == list(signature(getattr(theirs, hook)).parameters)
 
 
-def test_flowers_pages_get_our_link_and_styles():
+@pytest.mark.parametrize(("page", "addition"), [(page, addition) for page, _, addition in adapter.ADDITIONS])
+def test_flowers_pages_get_our_additions(page, addition):
     sources = adapter.load_templates(Path(adapter.__file__).with_name("templates")).dict
-    assert sources["navbar.html"].count("navigation_link.html") == 1
-    assert sources["base.html"].count("conversions.css") == 1
+    assert sources[page].count(addition) == 1
 
 
 def test_flower_calls_the_overrides(live, start_flower):

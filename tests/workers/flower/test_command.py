@@ -14,7 +14,7 @@ from docferry.settings import Settings
 from docferry.workers import flower as flower_package
 from tests.support.waiting import PATIENCE, until
 
-GUARDED = ("/", "/conversions", "/conversions/jobs", "/tasks", "/api/tasks", "/metrics", "/static/js/flower.js")
+GUARDED = ("/broker", "/conversions", "/conversions/jobs", "/tasks", "/api/tasks", "/metrics", "/static/js/flower.js")
 
 
 def ended(process):
@@ -40,12 +40,14 @@ def test_without_a_password_only_this_machines_own_pages_get_in(embedded, start_
     for headers in ({"Origin": "http://localhost:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
         for path in (f"/conversions/job/{job.id}/cancel", "/api/task/send-task/docferry.launch"):
             assert flower.post(path, headers=headers).json()["error"]["code"] == "forbidden"
-    assert flower.get(f"/conversions/job/{job.id}/cancel").status_code == 405
+    assert flower.get(f"/conversions/job/{job.id}/cancel").status_code == 200
     assert job.reload().status == "queued"
 
     assert flower.get("/conversions/job/nothing").status_code == 404
     assert flower.get("/conversions?status=lost").status_code == 400
-    assert flower.post(f"/conversions/job/{job.id}/retry").status_code == 400
+    for path in ("batch/nothing", "batch/nothing/pause", "account/nobody/resume", "job/nothing/retry"):
+        assert flower.get(f"/conversions/{path}").status_code == 404
+    assert flower.post(f"/conversions/job/{job.id}/retry", data={"seen": "-1"}).status_code == 400
     assert flower.post(f"/conversions/job/{job.id}/cancel", headers={"Origin": flower.address}).status_code == 303
     assert job.reload().status == "cancelled"
 
@@ -85,6 +87,8 @@ def test_a_taken_port_and_an_open_address_are_refused(stack):
         assert (refused.returncode, f"Can't listen on port {port}" in refused.stderr) == (2, True)
         refused = stack.run("flower", "--host", "0.0.0.0", "--port", port)
         assert (refused.returncode, "Set DOCFERRY_FLOWER_PASSWORD" in refused.stderr) == (2, True)
+        refused = stack.run("flower", "--port", port, "--url-prefix", "/a(b")
+        assert (refused.returncode, "a path such as /flower" in refused.stderr) == (2, True)
 
 
 def test_running_moves_off_the_default_port_but_not_off_a_chosen_one(stack, monkeypatch):

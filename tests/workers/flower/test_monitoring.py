@@ -110,7 +110,7 @@ def test_no_page_or_log_shows_a_secret_even_through_sentinel(stack, start_flower
     job = delivered(stack.submit())
     tasks = until(lambda: len(found := flower.get("/api/tasks").json()) >= len(STEPS) and found)
 
-    paths = ["/", "/workers?json=1", "/tasks", "/broker", "/metrics", "/conversions", f"/conversions/job/{job.id}"]
+    paths = ["/conversions/workers", "/tasks", "/broker", "/metrics", "/conversions", f"/conversions/job/{job.id}"]
     paths += ["/api/workers", "/api/tasks", "/api/queues/length", "/api/task/types"]
     paths += [f"/worker/{name}" for name in workers] + [f"/task/{uuid}" for uuid in tasks]
     shown = "".join(flower.get(path).raise_for_status().text for path in paths) + flower.process.logs()

@@ -1,10 +1,10 @@
 """The pages, in a real browser."""
 
-import json
 import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -77,13 +77,13 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     browser.shows("#question h1", "Pay for 7 pages?")
     assert_no_markup_got_in(browser)
     assert hostile.reload().status == "failed"
-    confirmation = {"pay": browser.find_element(By.NAME, "pay").get_attribute("value")}
-    browser.press("#pay")
+    confirmation = {name: browser.find_element(By.NAME, name).get_attribute("value") for name in ("seen", "pages")}
+    browser.press("#agree")
     browser.shows("#state", "queued")
     browser.press("#cancel")
     browser.shows("#state", "cancelled")
     # The same confirmation again, as the browser's history would send it, pays for nothing.
-    assert flower.post(f"/conversions/job/{hostile.id}/retry", data=confirmation).status_code == 402
+    assert flower.post(f"/conversions/job/{hostile.id}/retry", data=confirmation).status_code == 303
     assert hostile.reload().status == "cancelled"
 
     browser.get(f"{flower.address}/conversions?q={last.id}")
@@ -103,9 +103,8 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     shutil.rmtree(stack.home / "store" / "kept" / first.record.account / first.record.conversion)
     failed(first.retry(), "result_expired")
     browser.get(f"{flower.address}/conversions/job/{first.id}")
-    browser.press("#again")
-    browser.shows("#question h1", "Pay for 1 page?")
-    browser.press("#pay")
+    browser.shows(".problem", "Convert again…")
+    browser.agree(".problem .btn", "Pay for 1 page?")
     until(lambda: not first.reload().error)
     stack.client.resume()
     stack.sandbox.configure(hold=False)
@@ -121,7 +120,7 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     requested = browser.requested()
     assert len(requested) > 10
     assert [url for url in requested if not url.startswith(f"{flower.address}/")] == []
-    assert [entry["message"] for entry in browser.get_log("browser") if entry["source"] != "network"] == []
+    assert browser.errors() == []
 
 
 def test_a_signed_in_browser_acts_for_its_user_and_not_for_another_site(stack, start_flower, browser, other_site):
@@ -130,6 +129,9 @@ def test_a_signed_in_browser_acts_for_its_user_and_not_for_another_site(stack, s
     page = f"{flower.address}/conversions/job/{job.id}"
     browser.get(page)
     assert job.id not in "".join(browser.texts("#facts"))
+    # What the browser shows once its own prompt is dismissed, which a driver can't do.
+    browser.get(f"data:text/html,{quote(flower.get(page, headers={'Accept': 'text/html'}).text)}")
+    browser.shows("h1", "Flower needs its password")
     browser.get(page.replace("://", f"://anyone:{PASSWORD}@"))
     browser.shows("#state", "queued")
     job.pause()
@@ -139,8 +141,7 @@ def test_a_signed_in_browser_acts_for_its_user_and_not_for_another_site(stack, s
         (other_site.folder / "form.html").write_text(f'<form method="post" action="{target}"><button></form>')
         browser.get(f"{other_site.address}/form.html?{len(target)}")
         browser.press("button")
-        browser.shows("pre", "Other sites")
-        assert json.loads(browser.texts("pre")[0])["error"]["code"] == "forbidden"
+        browser.shows("#problem", "Other sites")
     assert job.reload().status == "queued"
 
     (other_site.folder / "link.html").write_text(f'<a href="{page}">The job</a>')
@@ -154,4 +155,69 @@ def test_a_signed_in_browser_acts_for_its_user_and_not_for_another_site(stack, s
     browser.shows("#stale", "can't be used")
     stack.redis.start()
     until(lambda: not browser.find_element(By.ID, "stale").is_displayed())
+
+    stack.redis.kill()
+    browser.refresh()
+    browser.shows("#problem", "can't be used")
+    stack.redis.start()
+    browser.shows("#state", "cancelled")
     assert PASSWORD not in flower.process.logs()
+
+
+def test_a_search_stays_fresh_and_files_can_be_told_apart_on_a_phone(stack, start_flower, browser):
+    long_name = f"{'Verhandlungen_der_Naturforschenden_Gesellschaft_' * 3}.pdf"
+    for name in ("2023/report.pdf", "2024/report.pdf", "Mu\N{COMBINING DIAERESIS}ller.pdf", long_name):
+        stack.document(name)
+    batch = stack.submit_many([stack.folder / "in"])
+    older, newer = (job for job in batch.jobs if job.record.name == "report.pdf")
+    flower = start_flower(stack)
+
+    browser.get(f"{flower.address}/conversions?q=M\N{LATIN SMALL LETTER U WITH DIAERESIS}ller")
+    assert len(browser.rows()) == 1
+    browser.get(f"{flower.address}/conversions?q=report&status=cancelled")
+    browser.shows("#more", "No matches")
+    older.cancel()
+    browser.shows("#rows", "in/2023")
+    newer.cancel()
+    older.retry(pay=True)
+    until(lambda: ["in/2024" in row for row in browser.rows()] == [True])
+
+    browser.be_a_phone()
+    overflowing = """return [...document.querySelectorAll("html, .panel, td")]
+        .filter(each => each.scrollWidth > Math.min(each.clientWidth + 1, 360)).map(each => each.innerText)"""
+    (longest,) = (job for job in batch.jobs if job.record.name == long_name)
+    for page in ("", f"/batch/{batch.id}", f"/job/{longest.id}"):
+        browser.get(f"{flower.address}/conversions{page}")
+        assert browser.execute_script(overflowing) == []
+        assert long_name in browser.texts("main")[0]
+
+
+def test_everything_works_under_a_url_prefix(stack, start_flower, browser):
+    stack.sandbox.configure(hold=True)
+    stack.add_worker()
+    flower = start_flower(stack, "--url-prefix", "ops/flower/")
+    assert flower.address.endswith("/ops/flower")
+    assert flower.get(flower.address.replace("/ops/flower", "/conversions")).status_code == 404
+    until(lambda: len(flower.get("/api/workers").json()) == 2)
+    batch = stack.submit_many(8)
+
+    browser.get(flower.address)
+    browser.press("#batches .batch a")
+    browser.agree("#pause")
+    browser.shows(".pace", "paused")
+    until(lambda: flower.get("/api/tasks").json())
+    browser.get(f"{flower.address}/tasks")
+    browser.press("#tasks-table a[href*='/job/']")
+    browser.press("#steps a")
+    browser.press("#its-batch")
+    browser.shows("#facts", batch.id)
+
+    pages = ["/conversions", "/conversions/batches", f"/conversions/batch/{batch.id}", "/workers", "/broker"]
+    for page in [*pages, f"/conversions/job/{batch.jobs[0].id}"]:
+        browser.get(flower.address + page)
+        script = "return [...document.querySelectorAll('a:not([target]), form')].map(e => e.href ?? e.action)"
+        for address in set(browser.execute_script(script)):
+            assert address.startswith(flower.address)
+            assert flower.get(address, follow_redirects=True).status_code == 200, address
+    assert [url for url in browser.requested() if not url.startswith(flower.address)] == []
+    assert browser.get_log("browser") == []

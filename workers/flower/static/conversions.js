@@ -1,6 +1,7 @@
 // Keeps the page fresh. The server renders and escapes everything; this only swaps parts for newer ones.
 
 const EVERY_MS = 2000;
+const REST_FACTOR = 4;
 const PATIENCE_MS = 15000;
 const stale = document.getElementById("stale");
 
@@ -23,35 +24,32 @@ function update(shown, fresh) {
 
 // One request looks at a bounded number of jobs, so a search goes on until it has a page of them.
 async function finishSearch(listing) {
-  const rows = document.getElementById("rows");
+  const rows = listing.querySelector("#rows");
   let older;
   while ((older = listing.querySelector("[data-part]")) && rows.children.length < listing.dataset.page) {
     older.textContent = "Searching older jobs…";
     const page = await read(older.dataset.part);
     rows.append(...page.getElementById("rows").children);
-    document.getElementById("more").replaceWith(page.getElementById("more"));
+    listing.querySelector("#more").replaceWith(page.getElementById("more"));
   }
-}
-
-// Refreshes what a search found, without searching again.
-async function refreshFound(listing) {
-  const rows = new Map([...listing.querySelectorAll("[data-job]")].map((row) => [row.dataset.job, row]));
-  if (!rows.size) return;
-  const page = await read(`/conversions/jobs?${new URLSearchParams([...rows.keys()].map((id) => ["id", id]))}`);
-  for (const fresh of page.querySelectorAll("[data-job]")) update(rows.get(fresh.dataset.job), fresh);
+  return listing;
 }
 
 async function refresh() {
+  const here = location.pathname + location.search;
+  if (document.querySelector("[data-passing]")) return read(here).then(() => location.reload(), () => {});
   for (const part of document.querySelectorAll("[data-live]")) {
-    update(part, (await read(part.dataset.live)).getElementById(part.id));
-  }
-  for (const listing of document.querySelectorAll("[data-found]")) {
-    await finishSearch(listing);
-    await refreshFound(listing);
+    await finishSearch(part);
+    const fresh = (await read(part.dataset.live || here)).getElementById(part.id);
+    update(part, await finishSearch(fresh));
   }
 }
 
+// Back can restore a question from memory, although it has been answered since.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
 for (;;) {
+  const began = performance.now();
   try {
     if (!document.hidden) await refresh();
     stale.hidden = true;
@@ -59,5 +57,7 @@ for (;;) {
     stale.textContent = `This page is out of date, and keeps trying. ${error.message}`;
     stale.hidden = false;
   }
-  await new Promise((resolve) => setTimeout(resolve, EVERY_MS));
+  // A search through many jobs rests in proportion, so that it never keeps Redis busy.
+  const rest = stale.hidden ? REST_FACTOR * (performance.now() - began) : 0;
+  await new Promise((resolve) => setTimeout(resolve, Math.max(EVERY_MS, rest)));
 }

@@ -1,0 +1,135 @@
+"""Batches, accounts and payments, steered from a real browser."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from selenium.webdriver.common.by import By
+
+from docferry.workers.flower import batches
+from tests.support.stack import all_delivered, reaches
+from tests.support.waiting import until
+
+
+def form_of(browser):
+    browser.shows("#question h1", "Pay for")
+    return {name: browser.find_element(By.NAME, name).get_attribute("value") for name in ("seen", "pages")}
+
+
+def test_a_wrong_batch_is_paused_resumed_cancelled_and_retried_at_the_prices_shown(stack, start_flower, browser):
+    stack.env["DOCFERRY_SLOTS"] = "1"
+    stack.sandbox.configure(hold=True)
+    stack.documents(5, prefix="shelf/doc", pages=2)
+    (stack.folder / "in" / "broken.pdf").write_text("no PDF")
+    batch = stack.submit_many([stack.folder / "in"], tenant="acme")
+    stack.add_worker()
+    flower = start_flower(stack)
+    until(lambda: stack.status.counts["running"])
+
+    browser.get(f"{flower.address}/conversions")
+    browser.shows("#batches", f"{stack.folder / 'in'}\nacme · ")
+    browser.press("#batches .batch a")
+    browser.shows("#rows", "refused")
+    assert len(browser.rows()) == 6
+    browser.agree("#pause", "holds back 4 waiting jobs, which would pay for 8 pages", "1 launched job of 2 pages")
+    stack.sandbox.configure(hold=False)
+    stack.sandbox.finish()
+    browser.shows(".progress-of", "1 of 6")
+    assert browser.texts(".pace") == ["paused"]
+
+    browser.get(f"{flower.address}/conversions")
+    browser.agree(".account .pause", "costs nothing")
+    browser.press("#batches .batch a")
+    browser.agree("#resume", "pays for up to 8 pages")
+    browser.shows(".pace", "paused with its account")
+    browser.agree("#cancel", "cancels 4 waiting jobs")
+    browser.shows(".progress-of", "5 missing")
+    assert stack.charges == 1
+
+    browser.agree("#retry", "Pay for 8 pages?", "4 jobs")
+    browser.agree(".banner a[href$='/resume']", "Resume the account?", "pays for up to 8 pages")
+    browser.shows("#batches", "5 of 6")
+    assert (batch.reload().unfinished, stack.charges) == (0, 5)
+
+    repeat = stack.submit_many([stack.folder / "in"], tenant="acme")
+    browser.get(f"{flower.address}/conversions?q={repeat.id}")
+    assert sum("already there repeat" in row for row in browser.rows()) == 5
+    browser.press(".progress-of a")
+    browser.shows("h2", "Missing outputs")
+    (refused,) = browser.rows()
+    assert repeat.summary.missing[0].error.message in refused
+    assert browser.errors() == []
+
+
+def test_a_long_batch_has_every_source_on_some_page(stack, start_flower, browser):
+    batch = stack.submit_many(batches.PAGE + 3)
+    browser.get(f"{start_flower(stack).address}/conversions/batch/{batch.id}")
+    names = browser.texts("#rows a")
+    browser.press("#next")
+    browser.shows("footer", "51 to 53 of 53")
+    assert names + browser.texts("#rows a") == [job.record.name for job in batch.jobs]
+
+
+def test_one_agreement_pays_once_and_never_more_than_it_showed(stack, start_flower, browser):
+    stack.client.set_budget("small", 9)
+    batch = stack.submit_many(stack.documents(3, pages=3), budget="small")
+    first, second, third = batch.jobs
+    batch.cancel()
+    flower = start_flower(stack)
+
+    stack.client.set_budget("small", 2)
+    browser.get(f"{flower.address}/conversions/job/{first.id}")
+    browser.press("#retry")
+    browser.shows("#question", "needs 3 pages, and budget small has 2 left")
+    assert browser.texts("#agree") == []
+
+    stack.client.set_budget("small", 4)
+    browser.get(f"{flower.address}/conversions/batch/{batch.id}/retry")
+    browser.shows("#question", "2 jobs can't be retried")
+    assert (form_of(browser)["pages"], stack.client.budget("small")["held"]) == ("3", 0)
+    stack.client.set_budget("small", 6)
+    browser.press("#agree")
+    browser.shows("#question h1", "Pay for 6 pages?")
+    assert batch.reload().unfinished == 0
+
+    # A double click, whose two requests both arrive.
+    form, page = form_of(browser), f"/conversions/batch/{batch.id}"
+    with ThreadPoolExecutor() as threads:
+        answers = list(threads.map(lambda _: flower.post(f"{page}/retry", data=form), range(2)))
+    assert [answer.headers["Location"] for answer in answers] == [page, page]
+    assert [job.reload().status for job in (first, second, third)] == ["queued", "queued", "cancelled"]
+
+    stack.client.set_budget("small", 9)
+    browser.get(f"{flower.address}/conversions/job/{third.id}/retry")
+    form = form_of(browser)
+    browser.execute_script("agree.click(); setTimeout(() => agree.click(), 5)")
+    browser.shows("#state", "queued")
+    browser.back()
+    browser.shows("#question", "Nothing to retry")
+    assert browser.texts("#agree") == []
+    third.cancel()
+    flower.post(f"/conversions/job/{third.id}/retry", data=form)
+    assert third.reload().status == "cancelled"
+
+
+def test_each_broken_folder_has_a_banner_with_its_fix(stack, start_flower, browser):
+    broken = {}
+    for name in ("first", "second"):
+        stack.document(f"{name}/shelf/{name}.pdf")
+        broken[name] = stack.submit_many([stack.folder / "in" / name], out=stack.folder / name)
+        (stack.folder / name / "shelf").write_text("a file where a folder should be")
+    stack.add_worker()
+    browser.get(f"{start_flower(stack).address}/conversions")
+
+    for name in broken:
+        browser.shows(".cause", f"{stack.folder / name}")
+    banners = browser.texts(".cause")
+    assert [("Mount that place" in banner, "docferry " in banner) for banner in banners] == [(True, False)] * 2
+    browser.agree(f".cause a[href$='{broken['first'].id}/cancel']", "cancels 1 waiting job")
+    reaches(broken["first"].jobs[0], "cancelled")
+
+    browser.get(browser.current_url.replace(broken["first"].id, broken["second"].id))
+    browser.press("#rows a")
+    browser.shows("#waits", "waits to try its create step again")
+    browser.shows("#steps", "RETRY\tjob staging: storage_unavailable")
+    (stack.folder / "second" / "shelf").unlink()
+    all_delivered(broken["second"])
+    assert stack.charges == 1

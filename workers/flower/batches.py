@@ -1,0 +1,91 @@
+"""What the pages say of a batch."""
+
+import posixpath
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from docferry.client.batch import Batch
+from docferry.client.client import Client
+from docferry.client.job import Job
+from docferry.model.batch import Row
+from docferry.model.causes import Cause
+from docferry.model.job import Status
+from docferry.model.status import AccountStatus
+from docferry.model.text import duration
+
+PAGE = 50
+_LISTED, _PACE_JOBS, _FIRST_ROWS = 25, 30, 10
+
+
+@dataclass(frozen=True, slots=True)
+class BatchCard:
+    batch: Batch
+    folder: str
+    out: str | None
+    tenant: str | None
+    #: Its time left, or why it has none.
+    pace: str
+
+    @classmethod
+    def of(cls, client: Client, batch: Batch, account: AccountStatus | None) -> Self:
+        """Its first rows speak for it."""
+        first = rows(client, batch, 0, count=_FIRST_ROWS)
+        job = next((row.job for row in first if row.job), None)
+        folder = _folder_of(job) if job else posixpath.dirname(first[0].source) if first else ""
+        out, tenant = (job.record.out, job.record.tenant) if job else (None, None)
+        return cls(batch, folder or ("Uploads" if first else batch.id), out, tenant, _pace(client, batch, account))
+
+    @property
+    def delivered(self) -> int:
+        return max(self.batch.total - self.batch.unfinished - self.batch.missing, 0)
+
+
+def cards(client: Client, batches: list[Batch], accounts: dict[str, AccountStatus]) -> list[BatchCard]:
+    return [BatchCard.of(client, batch, accounts.get(batch.record.account)) for batch in batches]
+
+
+def listing(client: Client, after: str | None) -> tuple[list[BatchCard], str | None]:
+    """A page of batches, newest first, and the `after` of the next page."""
+    found = client.batches(limit=_LISTED + 1, after=after)
+    return cards(client, found[:_LISTED], client.ledger.reports.status()), found[-2].id if found[_LISTED:] else None
+
+
+def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:
+    """With what holds up its whole account, or this batch itself."""
+    batch = client.batch(batch_id)
+    account = client.ledger.reports.status()[batch.record.account]
+    causes = [cause for cause in account.causes if batch.unfinished and cause.facts.get("batch", batch.id) == batch.id]
+    return BatchCard.of(client, batch, account), causes
+
+
+def rows(client: Client, batch: Batch, start: int, only_missing: bool = False, count: int = PAGE) -> list[Row[Job]]:
+    view = partial(Job, client.ledger)
+    return list(client.ledger.reports.batch_rows(batch.record, view, (start, start + count), only_missing))
+
+
+def _folder_of(job: Job) -> str:
+    """Results mirror the submitted folder, so that is the file's own without the subfolders that its result has."""
+    return posixpath.dirname(job.source).removesuffix(f"/{posixpath.dirname(job.record.target)}")
+
+
+def _pace(client: Client, batch: Batch, account: AccountStatus | None) -> str:
+    """By the batch's own recent pace, which already reflects its share of the slots."""
+    if batch.record.ended:
+        return f"took {duration((batch.record.ended - batch.record.created) / 1000)}"
+    if batch.record.paused:
+        return "paused"
+    if account and account.stalled:
+        return "paused with its account" if account.paused else "held up"
+    reports = client.ledger.reports
+    now, recent = reports.now(), list(reports.each_job(reports.batch_ended(batch.id, -_PACE_JOBS)))
+    # Cancelled jobs and results that were already there end at once, and say nothing of the pace.
+    worked = [job for job in recent if job.ended and job.status != Status.CANCELLED and not job.already_there]
+    if not worked:
+        return "no estimate yet"
+    if len(recent) == _PACE_JOBS and len(worked) > 1:
+        since, finished = worked[0].ended or now, len(worked) - 1
+    else:
+        began = (at for job in worked for at, event in job.timeline if event == Status.STAGING)
+        since, finished = min(began, default=batch.record.created), len(worked)
+    return f"about {duration(batch.unfinished * (now - since) / finished / 1000)} left"

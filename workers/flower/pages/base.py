@@ -1,0 +1,72 @@
+"""What every page has: its templates' helpers, the ledger, and a page for an error."""
+
+import posixpath
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar
+
+from docferry.errors import DocferryError, InvalidRequest, NotFound
+from docferry.model.job import Status
+from docferry.model.text import counted, duration, moment, printable, size
+from docferry.workers.flower import remedies
+from docferry.workers.flower.adapter import PageHandler
+
+T = TypeVar("T")
+
+
+def _status_of(error: DocferryError) -> int:
+    if isinstance(error, NotFound):
+        return 404
+    if isinstance(error, InvalidRequest):
+        return 400
+    return 503 if error.retryable else 409
+
+
+def _clock(time: str | int) -> str:
+    return f"{datetime.fromisoformat(time) if isinstance(time, str) else moment(time):%Y-%m-%d %H:%M:%S} UTC"
+
+
+class Page(PageHandler):
+    def get_template_namespace(self) -> dict[str, Any]:
+        link = self.application.link
+        return dict(
+            super().get_template_namespace(),
+            text=printable,
+            counted=counted,
+            duration=duration,
+            size=size,
+            clock=_clock,
+            for_error=partial(remedies.for_error, link),
+            for_cause=partial(remedies.for_cause, link),
+            link=link,
+            number="{:,}".format,
+            split_path=posixpath.split,
+            Status=Status,
+        )
+
+    async def ask(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls `function(client, *arguments)`."""
+        answer: T = await self.application.with_client(function, *arguments)
+        return answer
+
+    def words(self, name: str) -> str:
+        return str(self.get_argument(name, "", escape=False))
+
+    def count(self, name: str) -> int:
+        given = self.words(name) or "0"
+        if not (given.isascii() and given.isdigit() and len(given) < 16):
+            raise InvalidRequest(f"{name} must be a whole number, 0 or more.", field=name)
+        return int(given)
+
+    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if not isinstance(error, DocferryError):
+            super().log_exception(kind, error, traceback)
+
+    def write_error(self, status_code: int, **details: Any) -> None:
+        error = details["exc_info"][1] if "exc_info" in details else None
+        if isinstance(error, DocferryError):
+            self.set_status(_status_of(error))
+            self.render("problem.html", error=error)
+        else:
+            super().write_error(status_code, **details)

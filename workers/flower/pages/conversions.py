@@ -1,0 +1,57 @@
+"""The pages that show the ledger."""
+
+import prometheus_client
+
+from docferry.client.client import Client
+from docferry.monitoring import metrics
+from docferry.workers.flower import batches, chart, jobs
+from docferry.workers.flower.overview import overview
+from docferry.workers.flower.pages.base import Page
+
+
+class Conversions(Page):
+    async def get(self, part: str | None) -> None:
+        query = jobs.Query(self.words("q"), self.words("status"), self.words("after"))
+        if not part and query.text and not query.status and await self.ask(_is_batch, query.text):
+            self.redirect(self.application.link("batch", query.text))
+            return
+        self.render(
+            f"{part or 'conversions'}.html",
+            overview=None if part == "jobs" else await self.ask(overview),
+            listing=None if part == "overview" else await self.ask(jobs.listing, query),
+            query=query,
+            PAGE=jobs.PAGE,
+            CHART_STEPS=chart.STEPS,
+        )
+
+
+def _is_batch(client: Client, text: str) -> bool:
+    return bool(client.ledger.reports.batches([text]))
+
+
+class JobPage(Page):
+    async def get(self, job_id: str) -> None:
+        self.render("job.html", details=await self.ask(jobs.details, job_id), steps=self.application.steps_of(job_id))
+
+
+class BatchList(Page):
+    async def get(self) -> None:
+        cards, after = await self.ask(batches.listing, self.words("after") or None)
+        self.render("batches.html", cards=cards, after=after)
+
+
+class BatchPage(Page):
+    async def get(self, batch_id: str) -> None:
+        start, only_missing = self.count("start"), self.words("show") == "missing"
+        card, causes = await self.ask(batches.details, batch_id)
+        rows = await self.ask(batches.rows, card.batch, start, only_missing)
+        paging = {"start": start, "show": "missing" * only_missing, "PAGE": batches.PAGE}
+        self.render("batch.html", card=card, causes=causes, rows=rows, **paging)
+
+
+class Metrics(Page):
+    async def get(self) -> None:
+        """Fails as a whole when the ledger can't be read, so that Prometheus sees the target as down."""
+        ours = await self.ask(lambda client: metrics.exposition(client.ledger))
+        self.set_header("Content-Type", prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
+        self.write(ours + self.application.celery_metrics())
