@@ -1,19 +1,17 @@
 """`status`, `jobs`, `batches` and `show`."""
 
-import csv
-import sys
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from docferry.cli import summary
-from docferry.cli.common import Json, connected, find
-from docferry.cli.output import note, say, say_json, say_table, short
+from docferry.cli.common import Json, Since, TenantName, Until, connected, find
+from docferry.cli.output import note, say, say_csv, say_json, say_table, short
 from docferry.errors import DocferryError, InvalidRequest
-from docferry.model.text import counted, duration, printable
+from docferry.model.text import counted, duration
 
 if TYPE_CHECKING:
     from docferry import Client, Job
@@ -21,6 +19,8 @@ if TYPE_CHECKING:
     from docferry.model.status import AccountStatus
 
 _NEWEST = 50
+_CSV_HEADER = ["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"]
+_BILL_HEADER = ["date", "account", "tenant", "budget", "charged_pages"]
 
 
 def status(
@@ -53,32 +53,44 @@ def _say_status(status: "AccountStatus") -> None:
 
 
 def jobs(
-    statuses: Annotated[list[str] | None, Option("--status", help="Only jobs with this status. Repeatable.")] = None,
+    statuses: Annotated[list[str] | None, Option("--status", help="A job's status, or refused. Repeatable.")] = None,
     batch: Annotated[str | None, Option(metavar="ID", help="One batch, with its refused files.")] = None,
+    tenant: TenantName = None,
+    metadata: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only jobs with this. Repeatable.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int | None, Option(min=1, show_default=f"{_NEWEST}; all with --csv or --batch")] = None,
     as_csv: Annotated[bool, Option("--csv", help="One row for each source and output, refused files too.")] = False,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
     from docferry.model.batch import job_row
+    from docferry.model.filters import Filters, JobFilter, metadata_of
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
+    filters = Filters(tenant=tenant, metadata=metadata_of(metadata), since=since, until=until)
+    statuses = statuses and [name.lower() for name in statuses]
     with connected() as client:
         rows: Iterable[Row[Job]]
         if batch:
-            rows = client.batch(batch).rows()
+            wanted, rows = JobFilter.parse(**filters), client.batch(batch).rows()
+            rows = (row for row in rows if (wanted.matches(row.job.record) if row.job else wanted == JobFilter()))
             rows = (row for row in rows if not statuses or (row.job.status if row.job else row.outcome) in statuses)
+        elif statuses and "refused" in statuses:
+            others = [name for name in statuses if name != "refused"]
+            refused = (row for row in client.rows(**filters) if not row.job)
+            rows = chain(client.rows(**filters | {"status": others}) if others else (), refused)
         elif as_csv:
-            rows = client.rows(status=statuses)
+            rows = client.rows(**filters | {"status": statuses})
         else:
-            newest = client.jobs(status=statuses, limit=(limit := limit or _NEWEST) + 1)
+            newest = client.jobs(limit=(limit := limit or _NEWEST) + 1, **filters | {"status": statuses})
             if len(newest) > limit:
                 note(f"These are the newest {limit:,}. Use --limit for more, or --csv for all.")
             rows = map(job_row, newest)
         rows = islice(rows, limit)
         if as_csv:
-            _write_csv(rows)
+            say_csv(_CSV_HEADER + _BILL_HEADER, map(_csv_cells, rows))
         elif as_json:
             say_json([row.job.to_dict() if row.job else row.to_dict() | {"status": row.outcome} for row in rows])
         else:
@@ -92,21 +104,12 @@ def _cells(row: "Row[Job]") -> list[object]:
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
 
 
-def _write_csv(rows: "Iterable[Row[Job]]") -> None:
-    def cell(value: object) -> str:
-        text = printable("" if value is None else value)
-        # A spreadsheet would run these as formulas.
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _csv_cells(row: "Row[Job]") -> list[object]:
+    from docferry.model.batch import bill
 
-    # With the mark, Excel reads the file as UTF-8.
-    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(["source", "to", "translate", "pages", "outcome", "error_code", "error", "result", "job"])
-        for row in rows:
-            error = (row.error.code, row.error.message) if row.error else (None, None)
-            job_id = row.job and row.job.id
-            cells = (row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, job_id)
-            writer.writerow(map(cell, cells))
+    error = (row.error.code, row.error.message) if row.error else (None, None)
+    cells = [row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, row.job and row.job.id]
+    return [*cells, *map((bill(row.job) if row.job else {}).get, _BILL_HEADER)]
 
 
 def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:
@@ -115,6 +118,9 @@ def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = Fals
         listed = [batch.to_dict() for batch in client.batches(limit=limit)]
     if as_json:
         return say_json(listed)
+    for batch in listed:
+        if batch["status"] == "succeeded" and batch["missing"]:
+            batch["status"] = "incomplete"
     columns = ["id", "status", "total", "unfinished", "missing", "created_at"]
     return say_table([name.upper() for name in columns], ([batch[name] for name in columns] for batch in listed))
 
@@ -126,7 +132,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
     with connected() as client:
         found = find(client, name)
         if not isinstance(found, Job):
-            summary.report_batch(found, as_json, every_row=True)
+            summary.report_batch(found, as_json, listing="all")
             if not as_json and found.record.deliveries:
                 say(f"Its webhooks: docferry deliveries {found.id}")
             return

@@ -25,6 +25,11 @@ _PROBLEMS = {
         "That idempotency key belongs to job $job, which has another source, other parameters or another destination.",
         field="idempotency_key",
     ),
+    "metadata_conflict": _Problem(
+        "This repeats job $job, whose metadata has another value for $key, or no room for it. "
+        "A repeat can add keys, but not change them.",
+        field="metadata",
+    ),
     "output_conflict": _Problem(
         "Job $job is about to write $path from another source or with other parameters. Wait for it, or cancel it.",
         field="out",
@@ -66,6 +71,8 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
         return _Problem(f"{gone} To pay for $pages again: $remedy", "retry_paying")
     if code == "budget_exceeded" and "budget" not in facts:
         return _Problem("$name needs $pages, and its tenant has $left left this month.", field="tenant")
+    if code == "output_conflict" and "job" not in facts:
+        return _Problem("$path is taken. Choose another folder.", field="out")
     if code == "worker_crashed":
         return _Problem("The $step step crashed its worker: $cause", retryable="final" not in facts)
     if code == "abandoned" and "kept" in facts:

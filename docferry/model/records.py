@@ -27,9 +27,12 @@ class BatchRecord:
     open: int
     missing: int
     refused: int
+    last_seq: int = 0  # Of the last job that it recorded.
+    tenant_id: str | None = None
     sealed: bool = False  # Its submitter has recorded all of it.
     paused: bool = False  # Its unfinished jobs are.
     has_new_jobs: bool = False
+    request: str | None = None  # A digest of what its idempotency key was first used for.
     passed_over: Mapping[str, int] = field(default_factory=dict)
     ended: int | None = None
     webhook: str | None = None
@@ -79,6 +82,7 @@ class Payment:
     at: int
     remote_id: str | None = None
     budget: str | None = None
+    tenant_id: str | None = None
     failed: bool = False
     refund: str | None = None
 

@@ -4,14 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import Depends, File, Header, Query, Request, Response
+from fastapi import Depends, File, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from docferry.client.aio import AsyncJob
 from docferry.client.job import Job
+from docferry.model.filters import Filters, metadata_of
 from docferry.model.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
+from docferry.web.queries import Since, Until
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.waits import Wait, wait_for_end
 
@@ -31,13 +33,12 @@ def submit_job(
     client: TheClient,
     response: Response,
     form: Annotated[forms.JobForm, File()],
-    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+    key: forms.IdempotencyKey = None,
     start_timeout: forms.StartTimeout = None,
 ) -> shapes.Job:
     """Without an `Idempotency-Key`, the file's name and bytes and the parameters are the key."""
-    out = forms.folder_for_request(client, form) if key is None else forms.folder_for_key(client, form, key)
-    name, file = forms.named(form.file)
-    job = client.submit(file, name=name, out=out, idempotency_key=key, start_timeout=start_timeout, **form.options())
+    name, source = form.source(client)
+    job = client.submit(source, name=name, idempotency_key=key, start_timeout=start_timeout, **form.options())
     response.status_code = 200 if job.repeated else 201
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return shapes.Job.of(job)
@@ -45,10 +46,21 @@ def submit_job(
 
 @router.get("/jobs")
 def list_jobs(
-    client: TheClient, status: Annotated[list[Status] | None, Query()] = None, limit: Limit = 100, cursor: Cursor = None
+    client: TheClient,
+    status: Annotated[list[Status] | None, Query()] = None,
+    tenant: str | None = None,
+    metadata: Annotated[list[str] | None, Query(description="KEY=VALUE. Repeatable.")] = None,
+    batch: Annotated[str | None, Query(description="The batch that first recorded the job.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> shapes.Page[shapes.Job]:
-    """Newest first."""
-    jobs = client.jobs(status=status, limit=limit + 1, after=cursor)
+    """Those that match every filter, newest first."""
+    filters = Filters(
+        status=status, tenant=tenant, metadata=metadata_of(metadata), batch=batch, since=since, until=until
+    )
+    jobs = client.jobs(limit=limit + 1, after=cursor, **filters)
     return shapes.Page.of([shapes.Job.of(job) for job in jobs], limit)
 
 
@@ -59,10 +71,22 @@ async def get_job(request: Request, client: TheClient, job_id: Id, wait: Wait = 
     return shapes.Job.of(job)
 
 
+@router.delete("/jobs/{job_id}")
+def delete_job(client: TheClient, job_id: Id) -> shapes.Erasure:
+    """Erases the job and its files in the store. Safe to repeat: `jobs` is then 0."""
+    return shapes.Erasure.of(client.forget(job_id))
+
+
 @router.get("/jobs/{job_id}/result", response_class=StreamingResponse, responses=results.RESPONSES)
 def get_result(client: TheClient, job_id: Id) -> StreamingResponse:
     """Markdown comes as a ZIP of `document.md` and its assets."""
-    return results.download(client.get(job_id))
+    return results.whole(client, job_id)
+
+
+@router.get("/jobs/{job_id}/result/{name:path}", response_class=StreamingResponse, responses=results.PART_RESPONSES)
+def get_result_file(client: TheClient, job_id: Id, name: str) -> StreamingResponse:
+    """`document.md` of a Markdown result, or an asset under the name that the document links to."""
+    return results.part(client, job_id, name)
 
 
 @router.get("/jobs/{job_id}/observation")

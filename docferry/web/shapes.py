@@ -42,7 +42,7 @@ def _allowing(*lines: str) -> Callable[[type[_Shape]], type[_Shape]]:
 
 
 def _result_url(job: JobRecord | None) -> str | None:
-    return f"/v1/jobs/{job.id}/result" if job and job.temporary_out and job.output else None
+    return f"/v1/jobs/{job.id}/result" if job and job.output else None
 
 
 class Problem(Answer):
@@ -69,7 +69,7 @@ class Event(Answer):
 
 @_allowing(
     "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline",
+    "warnings refund paused cancel_requested created_at ended_at timeline tenant metadata charged_pages",
 )
 class Job(reports.JobReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")
@@ -117,6 +117,18 @@ class Delivery(reports.Delivery): ...
 
 @_allowing("name pages held spent left")
 class Budget(reports.BudgetReport): ...
+
+
+@_allowing("name max_running monthly_pages held spent")
+class Tenant(reports.TenantReport): ...
+
+
+@_allowing("group account conversions charged_pages failed_pages refunded_pages")
+class Usage(reports.UsageReport): ...
+
+
+@_allowing("jobs running pending folders notice")
+class Erasure(reports.ErasureReport): ...
 
 
 @_allowing("account service causes paused counts slots holders workers troubled oldest_wait_seconds")

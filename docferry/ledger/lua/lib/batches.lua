@@ -35,7 +35,7 @@ end
 function Batches.retire(batch)
   call('ZADD', 'expiry', batch.ended, 'batch:' .. batch.id)
   -- A folder that cron submits every minute would otherwise fill Redis with batches that added nothing.
-  if not batch.has_new_jobs then call('ZADD', 'idle_batches', batch.ended, batch.id) end
+  if not (batch.has_new_jobs or batch.request) then call('ZADD', 'idle_batches', batch.ended, batch.id) end
 end
 
 local parts_read = 0
