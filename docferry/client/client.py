@@ -177,19 +177,20 @@ class Client:
         return (Job(self.ledger, record) for record in records)
 
     def search(
-        self, text: str, *, status: str | Iterable[str] | None = None, limit: int = 50, after: str | None = None
+        self, text: str, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
     ) -> tuple[list[Job], str | None]:
         """Jobs whose id, remote id, batch, key or source holds `text`, newest first, and the `after` to go on from.
 
         One call looks at 10,000 jobs at most, so it can find nothing and still have more to look at.
         """
-        reports, wanted, found = self.ledger.reports, JobFilter.parse(status), list[Job]()
+        reports, wanted, found = self.ledger.reports, JobFilter.parse(**filters), list[Job]()
         ids = reports.matching_ids(wanted, self._seq(after))
         if after is None and (exact := reports.jobs([text.strip()])[0]) and wanted.matches(exact):
             return [Job(self.ledger, exact)], None
         for _ in range(_SEARCHED_PER_CALL // 500):
             chunk = list(islice(ids, 500))
-            found += [Job(self.ledger, record) for record in reports.search(chunk, text.strip())]
+            records = filter(wanted.matches, reports.search(chunk, text.strip()))
+            found += [Job(self.ledger, record) for record in records]
             if len(found) > limit:
                 return found[:limit], found[limit - 1].id
             if len(chunk) < 500:
