@@ -36,7 +36,7 @@ TASK_COLUMNS = {
 }
 # Each of Flower's templates, the text in it, and our template that follows that text.
 ADDITIONS = (
-    ("base.html", "<title>{% block title %}Flower{% end %}</title>", "head.html"),
+    ("base.html", 'css/flower.css\') }}" rel="stylesheet">', "head.html"),
     ("navbar.html", '<ul class="app-nav navbar-nav">', "navigation_links.html"),
     ("task.html", '<p class="page-eyebrow">Task details</p>', "step_links.html"),
 )

@@ -34,6 +34,7 @@ _ROUTES = [
     (r"/conversions/(job)/([^/]+)/(abandon)", actions.Control),
     (r"/conversions/(job|batch)/([^/]+)/(retry)", actions.Retry),
     (r"/conversions/(job)/([^/]+)/(pay)", actions.Retry),
+    (r"/conversions/spending", conversions.SpendingPage),
     (r"/conversions/workers", workers.Workers),
     (r"/conversions/static/(.+)", web.StaticFileHandler, {"path": _HERE / "static"}),
     (r"/broker", workers.Queues),

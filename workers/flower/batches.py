@@ -12,10 +12,12 @@ from docferry.model.batch import Row
 from docferry.model.causes import Cause
 from docferry.model.job import Status
 from docferry.model.status import AccountStatus
+from docferry.model.tenants import tenant_id
 from docferry.model.text import duration
 
 PAGE = 50
-_LISTED, _PACE_JOBS, _FIRST_ROWS = 25, 30, 10
+_LISTED, _SEARCHED = 25, 1000
+_PACE_JOBS, _FIRST_ROWS = 30, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +47,13 @@ def cards(client: Client, batches: list[Batch], accounts: dict[str, AccountStatu
     return [BatchCard.of(client, batch, accounts.get(batch.record.account)) for batch in batches]
 
 
-def listing(client: Client, after: str | None) -> tuple[list[BatchCard], str | None]:
-    """A page of batches, newest first, and the `after` of the next page."""
-    found = client.batches(limit=_LISTED + 1, after=after)
-    return cards(client, found[:_LISTED], client.ledger.reports.status()), found[-2].id if found[_LISTED:] else None
+def listing(client: Client, tenant: str, after: str | None) -> tuple[list[BatchCard], str | None]:
+    """A page of batches, newest first, and the `after` of the next page. A tenant's are looked for among more."""
+    limit = _SEARCHED if tenant else _LISTED
+    read = client.batches(limit=limit, after=after)
+    found = [batch for batch in read if not tenant or batch.record.tenant_id == tenant_id(tenant)][:_LISTED]
+    last = found[-1].id if len(found) == _LISTED else read[-1].id if len(read) == limit else None
+    return cards(client, found, client.ledger.reports.status()), last
 
 
 def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from docferry.client.batch import Batch
 from docferry.client.client import Client
+from docferry.client.job import Job
 from docferry.errors import DocferryError, NotFound
 from docferry.model.account import Account
-from docferry.model.job import UNFINISHED, JobRecord
+from docferry.model.job import UNFINISHED, JobRecord, Status
 from docferry.model.text import counted
 from docferry.workers.flower.batches import BatchCard
 from docferry.workers.flower.jobs import UNLAUNCHED
@@ -45,11 +47,17 @@ def question(client: Client, kind: str, subject: str, action: str) -> Question:
         "cancel": [f"This costs nothing. It cancels {count}, which would pay for {price}."],
         "abandon": ["The job ends at once, and nothing is delivered. What it has paid stays paid."],
     }[action]
-    if action in ("pause", "cancel") and (launched := [job for job in jobs if job.status not in UNLAUNCHED]):
+    launched = [job for job in jobs if job.status not in UNLAUNCHED]
+    stuck = [job for job in launched if job.status == Status.DOWNLOADING and job.trouble and action == "cancel"]
+    if stuck:
+        lines.append(f"It ends {counted(len(stuck), 'job')} that can't be delivered, once the store has each result.")
+    if action in ("pause", "cancel") and (late := [job for job in launched if job not in stuck]):
         lines.append(
-            f"The service has no cancel, so it is too late for {counted(len(launched), 'launched job')} of "
-            f"{counted(pages_of(launched), 'page')}. Paid results are still fetched."
+            f"The service has no cancel, so it is too late for {counted(len(late), 'launched job')} of "
+            f"{counted(pages_of(late), 'page')}. Paid results are still fetched."
         )
+        if kind != "account" and not waiting and not stuck:
+            return Question(f"Nothing to {action}", lines[1:], None)
     verb = f"{'Give up' if action == 'abandon' else action.title()} the {kind}"
     pays = action == "resume" and pages > 0
     return Question(f"{verb}?", lines, f"Resume, and pay for up to {price}" if pays else verb, pays)
@@ -58,15 +66,20 @@ def question(client: Client, kind: str, subject: str, action: str) -> Question:
 def carry_out(client: Client, kind: str, subject: str, action: str) -> None:
     """Doing any of these twice is the same as doing it once."""
     if kind == "account":
-        return client.ledger.jobs.pause_account(_account(client, subject), action == "pause")
-    handle = client.get(subject) if kind == "job" else client.batch(subject)
-    if action in ("pause", "resume"):
-        getattr(handle, action)()
-        return None
-    handle.cancel(abandon=action == "abandon")
-    if kind == "job" and (obstacle := client.get(subject).why_not_cancelled) and obstacle.code != "cancel_pending":
-        raise obstacle
-    return None
+        client.ledger.jobs.pause_account(_account(client, subject), action == "pause")
+    elif action == "pause":
+        handle(client, kind, subject).pause()
+    elif action == "resume":
+        handle(client, kind, subject).resume()
+    else:
+        (found := handle(client, kind, subject)).cancel(abandon=action == "abandon")
+        obstacle = isinstance(found, Job) and not found.trouble and found.why_not_cancelled
+        if obstacle and obstacle.code != "cancel_pending":
+            raise obstacle
+
+
+def handle(client: Client, kind: str, subject: str) -> Job | Batch:
+    return client.get(subject) if kind == "job" else client.batch(subject)
 
 
 def pages_of(jobs: Iterable[JobRecord]) -> int:

@@ -7,6 +7,7 @@ from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.files import locations
 from docferry.model.causes import Cause
+from docferry.model.filters import Filters
 from docferry.model.job import MAIN_FILE, Status
 from docferry.model.status import AccountStatus
 
@@ -18,7 +19,11 @@ UNLAUNCHED = (Status.QUEUED, Status.STAGING, Status.READY)
 class Query:
     text: str
     status: str
+    tenant: str
     after: str
+
+    def address(self, after: str | None) -> dict[str, str | None]:
+        return {"q": self.text, "status": self.status, "tenant": self.tenant, "after": after}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +49,10 @@ class Details:
 
 
 def listing(client: Client, query: Query) -> Listing:
-    status, after = query.status or None, query.after or None
+    filters, after = Filters(status=query.status or None, tenant=query.tenant or None), query.after or None
     if query.text:
-        return Listing(*client.search(query.text, status=status, limit=PAGE, after=after))
-    jobs = client.jobs(status=status, limit=PAGE + 1, after=after)
+        return Listing(*client.search(query.text, limit=PAGE, after=after, **filters))
+    jobs = client.jobs(limit=PAGE + 1, after=after, **filters)
     return Listing(jobs[:PAGE], jobs[PAGE - 1].id if len(jobs) > PAGE else None)
 
 

@@ -40,18 +40,21 @@ def for_error(link: Links, error: DocferryError, job_id: str | None = None) -> A
         buttons[label] = link("job", job_id, action)
     elif error.code == "budget_exceeded":
         buttons["See the limits"] = link("spending")
-    return Advice(printable(_PageWording().say(error)), "", buttons)
+    waits_for_storage = job_id and error.code == "storage_unavailable"
+    return Advice(printable(_PageWording().say(error)), MEND_STORAGE if waits_for_storage else "", buttons)
 
 
 def for_cause(link: Links, cause: Cause, account_id: str) -> Advice:
     job, batch = cause.facts.get("job", ""), cause.facts.get("batch")
     kind, subject = ("batch", batch) if batch else ("job", job)
     resume, cancel = ({f"{verb.title()} the {kind}…": link(kind, subject, verb)} for verb in ("resume", "cancel"))
+    resume_account = {"Resume the account…": link("account", account_id, "resume")}
     action, buttons = cause.action, {"Open the job": link("job", job)} if job else {}
     match cause.code:
-        case "paused" | "tasks_failing":
-            action = action.rpartition(" `")[0].removesuffix("Run")
-            buttons = {"Resume the account…": link("account", account_id, "resume")}
+        case "paused":
+            action, buttons = "", resume_account
+        case "tasks_failing":
+            action, buttons = action.partition("`")[0], resume_account
         case "jobs_paused":
             action, buttons = "", resume
         case "abandoned":

@@ -7,8 +7,9 @@ from docferry.client.client import Client
 from docferry.client.mounts import prepare_output
 from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger.jobs import Quote
+from docferry.model.job import JobRecord
 from docferry.model.text import counted
-from docferry.workers.flower.controls import Question, pages_of
+from docferry.workers.flower.controls import Question, handle, pages_of
 
 _REFUSALS_SHOWN = 5
 # The second request of a double click must find the first one's work done.
@@ -49,15 +50,18 @@ def question(client: Client, kind: str, subject: str, anew: bool) -> Question:
 
 def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agreement | None) -> bool:
     """False if the person must be asked first. With no agreement, only a retry that is free goes ahead."""
+    seen = agreed.seen if agreed else client.ledger.reports.now()
+    for job in _ended(client, kind, subject, seen)[:1]:
+        prepare_output(client.ledger, OutputFolder.of(job))
     with _one_at_a_time:
-        agreed = agreed or Agreement(client.ledger.reports.now(), 0)
-        quotes = _quotes(client, kind, subject, anew, agreed.seen)
-        if _pages(quotes) > agreed.pages or (not agreed.pages and any(quote.pays for quote in quotes)):
+        quotes = _quotes(client, kind, subject, anew, seen)
+        costs_more = _pages(quotes) > agreed.pages if agreed else any(quote.pays for quote in quotes)
+        if costs_more:
             return False
         allowed = [quote for quote in quotes if not quote.error]
         if not allowed:
-            return not quotes or not (client.get if kind == "job" else client.batch)(subject).status.finished
-        prepare_output(client.ledger, OutputFolder.of(allowed[0].job))
+            # Either it is under way already, or the person is to see why it is refused.
+            return not quotes or not handle(client, kind, subject).status.finished
         errors = []
         for pay in (False, True):
             ids = [quote.job.id for quote in allowed if quote.pays == pay]
@@ -66,11 +70,14 @@ def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agree
         return not any(errors)
 
 
+def _ended(client: Client, kind: str, subject: str, seen: int) -> list[JobRecord]:
+    reports, found = client.ledger.reports, handle(client, kind, subject)
+    ids = [found.id] if kind == "job" else reports.batch_members(found.id, "missing")
+    return sorted((job for job in reports.each_job(ids) if job.ended and job.ended <= seen), key=lambda job: job.seq)
+
+
 def _quotes(client: Client, kind: str, subject: str, anew: bool, seen: int) -> list[Quote]:
-    reports = client.ledger.reports
-    ids = [client.get(subject).id] if kind == "job" else reports.batch_members(client.batch(subject).id, "missing")
-    ended = sorted((job.seq, job.id) for job in reports.each_job(ids) if job.ended and job.ended <= seen)
-    return list(client.ledger.jobs.quote_retry([job_id for _, job_id in ended], pay=anew))
+    return list(client.ledger.jobs.quote_retry([job.id for job in _ended(client, kind, subject, seen)], pay=anew))
 
 
 def _pages(quotes: list[Quote]) -> int:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from selenium.webdriver.common.by import By
 
-from tests.support.stack import delivered, failed, reaches
+from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
 
 HOSTILE_NAME = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}.pdf"
@@ -190,6 +190,36 @@ def test_a_search_stays_fresh_and_files_can_be_told_apart_on_a_phone(stack, star
         browser.get(f"{flower.address}/conversions{page}")
         assert browser.execute_script(overflowing) == []
         assert long_name in browser.texts("main")[0]
+
+
+def test_tenants_have_their_own_jobs_batches_and_spending(live, start_flower, browser):
+    odd = "<img src=x> & Söhne"
+    live.client.set_budget("archive", 20)
+    live.client.set_tenant(odd, monthly_pages=50)
+    all_delivered(live.submit_many(live.documents(2, "theirs/doc", pages=3), tenant=odd, budget="archive"))
+    all_delivered(live.submit_many(live.documents(1, "others/doc", pages=4), tenant="other"))
+    flower = start_flower(live)
+
+    browser.get(f"{flower.address}/conversions/spending")
+    assert sum(map(int, browser.texts("#days .number"))) == 10
+    browser.shows("#budgets", "14 of 20 pages left")
+    browser.shows("#stores", "keeps 3 results")
+    browser.press("#tenants a")
+    until(lambda: sum(map(int, browser.texts("#days .number"))) == 6)
+    browser.shows("#tenants", "Limit: 50 a month")
+    assert_no_markup_got_in(browser)
+
+    browser.press("#tenants a[href*=batches]")
+    until(lambda: browser.texts(".batch a") == [f"{live.folder}/in/theirs"])
+    browser.get(f"{flower.address}/conversions?q=doc-0000")
+    assert browser.texts("#rows .tenant") == ["other", odd]
+    browser.find_element(By.NAME, "tenant").send_keys(f"{odd}\n")
+    until(lambda: browser.texts("#rows .tenant") == [odd])
+    browser.press("#rows .tenant a")
+    until(lambda: browser.texts("#rows .tenant") == [odd, odd])
+    browser.press("#rows a")
+    browser.shows("#facts", "Pages charged\n3")
+    assert_no_markup_got_in(browser)
 
 
 def test_everything_works_under_a_url_prefix(stack, start_flower, browser):

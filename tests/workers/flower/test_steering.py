@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from selenium.webdriver.common.by import By
 
+from docferry.ledger import jobs
 from docferry.workers.flower import batches
 from tests.support.stack import all_delivered, reaches
 from tests.support.waiting import until
@@ -129,7 +130,42 @@ def test_each_broken_folder_has_a_banner_with_its_fix(stack, start_flower, brows
     browser.get(browser.current_url.replace(broken["first"].id, broken["second"].id))
     browser.press("#rows a")
     browser.shows("#waits", "waits to try its create step again")
+    browser.shows(".problem", "Mount that place")
     browser.shows("#steps", "RETRY\tjob staging: storage_unavailable")
     (stack.folder / "second" / "shelf").unlink()
     all_delivered(broken["second"])
     assert stack.charges == 1
+
+
+def test_many_jobs_in_one_broken_folder_do_not_hide_another(stack):
+    def break_a_job(name, out):
+        stack.document(f"{name}/shelf/{name}.pdf")
+        stack.submit_many([stack.folder / "in" / name], out=stack.folder / out)
+        (stack.folder / out / "shelf").write_text("a file where a folder should be")
+
+    stack.client.pause()
+    for number in range(22):
+        (stack.folder / "first" / "shelf").unlink(missing_ok=True)
+        break_a_job(f"early-{number}", "first")
+    stack.add_worker()
+    stack.client.resume()
+    until(lambda: stack.status.troubled_count == 22)
+    stack.client.pause()
+    break_a_job("late", "second")
+    stack.client.resume()
+
+    until(lambda: [f"{stack.folder}/second" in cause.message for cause in stack.status.causes] == [False, True])
+    assert stack.status.causes[0].message.startswith("At least 20 jobs")
+
+
+def test_a_quote_counts_a_budget_across_scripts_and_holds_nothing(stack, monkeypatch):
+    stack.client.set_budget("small", 5)
+    batch = stack.submit_many(5, budget="small")
+    batch.cancel()
+    stack.client.set_budget("small", 3)
+    monkeypatch.setattr(jobs, "CHUNK", 2)
+
+    quotes = list(stack.client.ledger.jobs.quote_retry([job.id for job in batch.jobs]))
+
+    assert [quote.pays or quote.error.code for quote in quotes] == [True] * 3 + ["budget_exceeded"] * 2
+    assert stack.client.budget("small")["held"] == 0

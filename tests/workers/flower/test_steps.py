@@ -32,6 +32,7 @@ def test_steps_say_what_became_of_their_job_and_link_to_it(stack, flower, browse
     stack.client.resume()
     browser.shows("#waits", "It can't be cancelled. The job is launched, and the service has no cancel")
     assert browser.texts("#cancel") == []
+    assert "Nothing to cancel" in flower.get(f"/conversions/batch/{batch.id}/cancel").text
     stack.sandbox.fail(reaches(job, "running").record.remote_id, "BROKEN", "It broke.")
     failed(job, "BROKEN")
     browser.shows("#steps tr:last-child", "job failed")

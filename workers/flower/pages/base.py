@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from docferry.errors import DocferryError, InvalidRequest, NotFound
 from docferry.model.job import Status
-from docferry.model.text import counted, duration, moment, printable, size
+from docferry.model.text import counted, duration, moment, printable
 from docferry.workers.flower import remedies
 from docferry.workers.flower.adapter import PageHandler
 
@@ -30,20 +30,10 @@ def _clock(time: str | int) -> str:
 class Page(PageHandler):
     def get_template_namespace(self) -> dict[str, Any]:
         link = self.application.link
-        return dict(
-            super().get_template_namespace(),
-            text=printable,
-            counted=counted,
-            duration=duration,
-            size=size,
-            clock=_clock,
-            for_error=partial(remedies.for_error, link),
-            for_cause=partial(remedies.for_cause, link),
-            link=link,
-            number="{:,}".format,
-            split_path=posixpath.split,
-            Status=Status,
-        )
+        words = {"text": printable, "counted": counted, "number": "{:,}".format, "duration": duration, "clock": _clock}
+        advice = {"for_error": partial(remedies.for_error, link), "for_cause": partial(remedies.for_cause, link)}
+        ours = {"link": link, "split_path": posixpath.split, "Status": Status, **words, **advice}
+        return dict(super().get_template_namespace(), **ours)
 
     async def ask(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(client, *arguments)`."""

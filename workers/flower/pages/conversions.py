@@ -3,15 +3,16 @@
 import prometheus_client
 
 from docferry.client.client import Client
+from docferry.model.usage import NOT_THE_INVOICE
 from docferry.monitoring import metrics
-from docferry.workers.flower import batches, chart, jobs
+from docferry.workers.flower import batches, chart, jobs, spending
 from docferry.workers.flower.overview import overview
 from docferry.workers.flower.pages.base import Page
 
 
 class Conversions(Page):
     async def get(self, part: str | None) -> None:
-        query = jobs.Query(self.words("q"), self.words("status"), self.words("after"))
+        query = jobs.Query(*map(self.words, ("q", "status", "tenant", "after")))
         if not part and query.text and not query.status and await self.ask(_is_batch, query.text):
             self.redirect(self.application.link("batch", query.text))
             return
@@ -36,8 +37,9 @@ class JobPage(Page):
 
 class BatchList(Page):
     async def get(self) -> None:
-        cards, after = await self.ask(batches.listing, self.words("after") or None)
-        self.render("batches.html", cards=cards, after=after)
+        tenant = self.words("tenant")
+        cards, after = await self.ask(batches.listing, tenant, self.words("after") or None)
+        self.render("batches.html", cards=cards, tenant=tenant, after=after)
 
 
 class BatchPage(Page):
@@ -47,6 +49,13 @@ class BatchPage(Page):
         rows = await self.ask(batches.rows, card.batch, start, only_missing)
         paging = {"start": start, "show": "missing" * only_missing, "PAGE": batches.PAGE}
         self.render("batch.html", card=card, causes=causes, rows=rows, **paging)
+
+
+class SpendingPage(Page):
+    async def get(self) -> None:
+        tenant = self.words("tenant")
+        found = await self.ask(spending.spending, tenant or None)
+        self.render("spending.html", spending=found, tenant=tenant, DAYS=spending.DAYS, NOT_THE_INVOICE=NOT_THE_INVOICE)
 
 
 class Metrics(Page):

@@ -1,0 +1,40 @@
+"""What has been charged, the limits on it, and how full the stores are."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from docferry.client.client import Client
+from docferry.model.store import StoreReport
+from docferry.model.text import moment
+
+DAYS, _TENANTS_SHOWN = 30, 50
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """The rows are those of `Client.usage`, `tenant` and `budgets`."""
+
+    days: list[dict[str, Any]]
+    #: Each with its pages `charged` in those days, the largest first.
+    tenants: list[dict[str, Any]]
+    tenants_not_shown: int
+    budgets: list[dict[str, Any]]
+    stores: list[StoreReport]
+
+
+def spending(client: Client, tenant: str | None) -> Spending:
+    since = moment(client.ledger.reports.now()).date() - timedelta(DAYS - 1)
+    charged = {tenant: 0} if tenant else {}
+    for row in client.usage(by="tenant", tenant=tenant, since=since):
+        if row["group"]:
+            charged[row["group"]] = charged.get(row["group"], 0) + row["charged_pages"]
+    largest = sorted(charged, key=lambda name: -charged[name])[:_TENANTS_SHOWN]
+    return Spending(
+        client.usage(by="day", tenant=tenant, since=since)[::-1],
+        [client.tenant(name) | {"charged": charged[name]} for name in largest],
+        len(charged) - len(largest),
+        client.budgets(),
+        # Not `client.stores()`, which falls back on this host's store. Flower's host may have none.
+        client.ledger.reports.stores(),
+    )
