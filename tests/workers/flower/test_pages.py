@@ -197,7 +197,7 @@ def test_tenants_have_their_own_jobs_batches_and_spending(live, start_flower, br
     live.client.set_budget("archive", 20)
     live.client.set_tenant(odd, monthly_pages=50)
     all_delivered(live.submit_many(live.documents(2, "theirs/doc", pages=3), tenant=odd, budget="archive"))
-    all_delivered(live.submit_many(live.documents(1, "others/doc", pages=4), tenant="other"))
+    all_delivered(live.submit_many(live.documents(1, "others/doc", pages=4), tenant="other", out=live.folder / "other"))
     flower = start_flower(live)
 
     browser.get(f"{flower.address}/conversions/spending")

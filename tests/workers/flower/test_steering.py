@@ -1,12 +1,13 @@
 """Batches, accounts and payments, steered from a real browser."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from selenium.webdriver.common.by import By
 
 from docferry.ledger import jobs
 from docferry.workers.flower import batches
-from tests.support.stack import all_delivered, reaches
+from tests.support.stack import reaches
 from tests.support.waiting import until
 
 
@@ -35,6 +36,7 @@ def test_a_wrong_batch_is_paused_resumed_cancelled_and_retried_at_the_prices_sho
     stack.sandbox.finish()
     browser.shows(".progress-of", "1 of 6")
     assert browser.texts(".pace") == ["paused"]
+    browser.shows(".banner", "Resume the batch…")
 
     browser.get(f"{flower.address}/conversions")
     browser.agree(".account .pause", "costs nothing")
@@ -132,9 +134,15 @@ def test_each_broken_folder_has_a_banner_with_its_fix(stack, start_flower, brows
     browser.shows("#waits", "waits to try its create step again")
     browser.shows(".problem", "Mount that place")
     browser.shows("#steps", "RETRY\tjob staging: storage_unavailable")
+    stack.sandbox.configure(hold=True)
     (stack.folder / "second" / "shelf").unlink()
-    all_delivered(broken["second"])
-    assert stack.charges == 1
+    job = reaches(broken["second"].jobs[0], "running")
+
+    # The folder goes for good after the launch.
+    shutil.rmtree(stack.folder / "second")
+    stack.sandbox.finish()
+    browser.agree("#abandon", "What it has paid stays paid")
+    assert (job.reload().error.code, stack.charges) == ("abandoned", 1)
 
 
 def test_many_jobs_in_one_broken_folder_do_not_hide_another(stack):
