@@ -12,7 +12,16 @@ from docferry.ledger.connection import Connection, decode
 from docferry.model.batch import AnyJob, Row, job_row, refused_row
 from docferry.model.filters import JobFilter
 from docferry.model.job import JobRecord, Status
-from docferry.model.records import AccountRecord, BatchRecord, Budget, Overview, Payment, RefusedSource, Tenant
+from docferry.model.records import (
+    AccountRecord,
+    BatchRecord,
+    Budget,
+    Forecast,
+    Overview,
+    Payment,
+    RefusedSource,
+    Tenant,
+)
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 from docferry.model.tenants import tenant_id
@@ -20,6 +29,7 @@ from docferry.model.usage import Usage, add_up
 
 _PAGE = 500
 _PARTS_PER_PAGE = 16
+_FORECASTS_PER_SCRIPT = 50
 
 
 def _folded(text: str) -> str:
@@ -33,6 +43,11 @@ class Reports:
 
     def jobs(self, ids: Sequence[str]) -> list[JobRecord | None]:
         return self._connection.records(JobRecord, "job", ids)
+
+    def forecasts(self, ids: Sequence[str]) -> Iterator[Forecast]:
+        for start in range(0, len(ids), _FORECASTS_PER_SCRIPT):
+            replies = self._connection.run("client/forecast", jobs=ids[start : start + _FORECASTS_PER_SCRIPT])
+            yield from (decode(Forecast, reply) for reply in replies)
 
     def job_ids(self, statuses: Iterable[Status], accounts: Iterable[str]) -> Iterator[str]:
         """Newest first."""

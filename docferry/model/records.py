@@ -36,6 +36,7 @@ class BatchRecord:
     passed_over: Mapping[str, int] = field(default_factory=dict)
     ended: int | None = None
     webhook: str | None = None
+    trace: Mapping[str, str] | None = None
     deliveries: Sequence[str] = ()
     # Its entries, which reports leave out: the ids of its parts, and those that make no part yet.
     parts: str = ""
@@ -152,6 +153,7 @@ class AccountRecord:
     quiet_since: int | None = None  # See lua/lib/progress.lua.
     served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
     clocks: Sequence[float] = ()  # For each priority; see lua/lib/shares.lua.
+    upload_life: int | None = None  # How long the service last said that it keeps an unlaunched task.
     trusted: str | None = None  # The epoch in which it was last reconciled.
     survey: Survey | None = None
     sampled: int | None = None
@@ -172,6 +174,14 @@ class AccountRecord:
 class StoreRecord(StoreReport):
     accounts: Many[str] = field(default_factory=list)
     ends: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """See lua/lib/forecast.lua."""
+
+    position: int | None = None
+    eta: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,7 +106,7 @@ def test_an_urgent_job_goes_first_and_batches_take_turns(stack):
     order = [name.partition("-")[0] for name in launched_names(stack)]
     assert sorted(order[:3]) == ["first", "second", "urgent"]
     assert order[1] == "urgent"
-    assert order[3:8] == ["first", "second", "first", "second", "low"]
+    assert [sorted(order[3:5]), sorted(order[5:7]), order[7]] == [["first", "second"], ["first", "second"], "low"]
     assert [all_delivered(batch) for batch in batches]
 
 

@@ -14,11 +14,18 @@ from docferry.local import redis_program
 from tests.support.waiting import until
 
 DOCFERRY = (sys.executable, "-P", "-m", "docferry")
+# ops/test sets this for its run at the lowest bounds, which are too low for a worker.
+WORKER_PYTHON = os.environ.get("TESTS_WORKER_PYTHON", sys.executable)
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def is_alive(process):

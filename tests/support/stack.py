@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from docferry import Client
 from docferry.sandbox import Sandbox
 from docferry.sandbox.samples import make_pdf
 from docferry.settings import Settings
-from tests.support.processes import DOCFERRY, Process, RedisServer
+from tests.support.processes import DOCFERRY, WORKER_PYTHON, Process, RedisServer
 from tests.support.waiting import PATIENCE, until
 
 # Canaries: no log of any test may hold them.
@@ -77,7 +78,7 @@ class Stack:
         return self.spawn(*DOCFERRY, *arguments, **env)
 
     def add_worker(self, *arguments, **env):
-        return self.start("worker", "--concurrency", "3", *arguments, **env)
+        return self.spawn(WORKER_PYTHON, *DOCFERRY[1:], "worker", "--concurrency", "3", *arguments, **env)
 
     def run(self, *arguments, **env):
         command = [*DOCFERRY, *map(os.fspath, arguments)]
@@ -139,6 +140,16 @@ class Stack:
 
     def wait_for_cause(self, code):
         return until(lambda: next((cause for cause in self.status.causes if cause.code == code), None))
+
+
+def address_of(server):
+    """Where a command says that it listens, without any prefix."""
+
+    def announced():
+        assert server.ready(), server.logs()
+        return re.search(r"http://127\.0\.0\.1:\d+", server.logs())
+
+    return until(announced)[0]
 
 
 def reaches(job, status):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from docferry.conversion import Conversion, RemoteTask, TaskState
@@ -58,6 +59,15 @@ def listed_task(record: dict[str, Any], list_name: str, scrub: Callable[[object]
     return RemoteTask(record["uuid"], "created" if list_name == WAITING else "running")
 
 
+def _moment(text: Any) -> int | None:
+    """A date that can't be read, or has no time zone, counts as absent."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return int(moment.timestamp() * 1000) if moment.tzinfo else None
+
+
 def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
     if not is_record(record) or record.get("status") in (None, ""):
         raise unexpected_answer("a task record")
@@ -65,7 +75,7 @@ def task_of(record: Any, scrub: Callable[[object], str]) -> RemoteTask:
     if state is None:
         return RemoteTask(record["uuid"], "running", unknown_status=scrub(record["status"]))
     if state != "failed":
-        return RemoteTask(record["uuid"], state)
+        return RemoteTask(record["uuid"], state, expires=_moment(record.get("expires_at")))
     said = record["error"] if isinstance(record.get("error"), dict) else {}
     error = {
         "code": scrub(said.get("code") or f"task_{record['status']}"),
