@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
 
 from docferry.errors import DocferryError
 from docferry.model.causes import MEND_STORAGE, Cause
@@ -21,7 +20,8 @@ _BUTTONS: Mapping[Remedy | None, tuple[str, str]] = {
 class _PageWording(Wording):
     """An error ends with its remedy, so the button that follows it completes the sentence."""
 
-    commands: ClassVar[Mapping[Remedy, str]] = {**Wording.commands, **{each: "" for each in _BUTTONS if each}}
+    def command(self, remedy: Remedy) -> str:
+        return "" if remedy in _BUTTONS else super().command(remedy)
 
 
 @dataclass(frozen=True, slots=True)

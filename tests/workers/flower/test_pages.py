@@ -133,7 +133,7 @@ def test_a_signed_in_browser_acts_for_its_user_and_not_for_another_site(stack, s
     browser.get(f"data:text/html,{quote(flower.get(page, headers={'Accept': 'text/html'}).text)}")
     browser.shows("h1", "Flower needs its password")
     browser.get(page.replace("://", f"://anyone:{PASSWORD}@"))
-    browser.shows("#state", "queued")
+    browser.shows("#facts", "Place in line\n1")
     job.pause()
     browser.shows("#state", "paused")
 
