@@ -22,5 +22,4 @@ for _, id in ipairs(args.jobs) do
   local job = Jobs.get(id)
   if job and Jobs.is_finished(job) then table.insert(quotes, quote(job)) end
 end
-Records.forget_changes()
 return {quotes = quotes, held = held}
