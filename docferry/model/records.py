@@ -30,6 +30,7 @@ class BatchRecord:
     last_seq: int = 0  # Of the last job that it recorded.
     tenant_id: str | None = None
     sealed: bool = False  # Its submitter has recorded all of it.
+    paused: bool = False  # Its unfinished jobs are.
     has_new_jobs: bool = False
     request: str | None = None  # A digest of what its idempotency key was first used for.
     passed_over: Mapping[str, int] = field(default_factory=dict)

@@ -1,0 +1,84 @@
+"""Retrying a job or a batch, for no more pages than the person agreed to, and only once for each agreement."""
+
+import threading
+from dataclasses import dataclass
+
+from docferry.client.client import Client
+from docferry.client.mounts import prepare_output
+from docferry.files.results.folder import OutputFolder, host_marker
+from docferry.ledger.jobs import Quote
+from docferry.model.job import JobRecord
+from docferry.model.text import counted
+from docferry.workers.flower.controls import Question, handle, pages_of
+
+_REFUSALS_SHOWN = 5
+# The second request of a double click must find the first one's work done.
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """Covers the jobs that had ended by the time `seen`, so a form that is sent again finds nothing to pay for."""
+
+    seen: int
+    pages: int
+
+
+def question(client: Client, kind: str, subject: str, anew: bool) -> Question:
+    """`anew` buys a new conversion even where the old one could be asked for."""
+    seen = client.ledger.reports.now()
+    quotes = _quotes(client, kind, subject, anew, seen)
+    if not quotes:
+        state = f"The job is {client.get(subject).status}." if kind == "job" else "No job has failed or was cancelled."
+        return Question("Nothing to retry", [state], None)
+    paying, pages = [quote for quote in quotes if quote.pays], _pages(quotes)
+    refusals = [quote.error for quote in quotes if quote.error]
+    price, free = counted(pages, "page"), len(quotes) - len(paying) - len(refusals)
+    lines = []
+    if paying:
+        account = paying[0].job.account
+        lines.append(f"This buys a new conversion for {counted(len(paying), 'job')}, charged to the account {account}.")
+    if free:
+        lines.append(f"It asks for the paid result of {counted(free, 'job')} again, for free.")
+    if refusals:
+        lines.append(f"{counted(len(refusals), 'job')} can't be retried:")
+    title, button = (f"Pay for {price}?", f"Pay for {price} and retry") if paying else ("Retry for free?", "Retry")
+    if not paying and not free:
+        return Question("A retry would be refused", lines, None, refusals=refusals[:_REFUSALS_SHOWN])
+    return Question(title, lines, button, bool(paying), {"seen": seen, "pages": pages}, refusals[:_REFUSALS_SHOWN])
+
+
+def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agreement | None) -> bool:
+    """False if the person must be asked first. With no agreement, only a retry that is free goes ahead."""
+    seen = agreed.seen if agreed else client.ledger.reports.now()
+    for job in _ended(client, kind, subject, seen)[:1]:
+        prepare_output(client.ledger, OutputFolder.of(job))
+    with _one_at_a_time:
+        quotes = _quotes(client, kind, subject, anew, seen)
+        costs_more = _pages(quotes) > agreed.pages if agreed else any(quote.pays for quote in quotes)
+        if costs_more:
+            return False
+        allowed = [quote for quote in quotes if not quote.error]
+        if not allowed:
+            # Either it is under way already, or the person is to see why it is refused.
+            return not quotes or not handle(client, kind, subject).status.finished
+        errors = []
+        for pay in (False, True):
+            ids = [quote.job.id for quote in allowed if quote.pays == pay]
+            errors += [each.error for each in client.ledger.jobs.control("retry", ids, pay=pay, marker=host_marker())]
+        # What was refused in the moment since the quote is asked about again.
+        return not any(errors)
+
+
+def _ended(client: Client, kind: str, subject: str, seen: int) -> list[JobRecord]:
+    reports, found = client.ledger.reports, handle(client, kind, subject)
+    ids = [found.id] if kind == "job" else reports.batch_members(found.id, "missing")
+    return sorted((job for job in reports.each_job(ids) if job.ended and job.ended <= seen), key=lambda job: job.seq)
+
+
+def _quotes(client: Client, kind: str, subject: str, anew: bool, seen: int) -> list[Quote]:
+    return list(client.ledger.jobs.quote_retry([job.id for job in _ended(client, kind, subject, seen)], pay=anew))
+
+
+def _pages(quotes: list[Quote]) -> int:
+    return pages_of(quote.job for quote in quotes if quote.pays)
