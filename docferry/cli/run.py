@@ -77,11 +77,11 @@ def flower(
     """Serve Flower, with the Conversions page and Prometheus metrics. It needs no API key."""
     from docferry.ledger.address import RedisAddress
     from docferry.local import embedded
+    from docferry.local.listening import clean_url_prefix
     from docferry.settings import Settings
     from docferry.workers import flower as dashboard
-    from docferry.workers.flower.links import checked_prefix
 
-    settings, prefix = Settings.load(), checked_prefix(url_prefix)
+    settings, prefix = Settings.load(), clean_url_prefix(url_prefix)
     # A bad URL is reported here, not as the child's traceback.
     RedisAddress.of(settings)
     with suppress(KeyboardInterrupt), dashboard.listen(host, port, settings) as listener, embedded.services(settings):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from html import unescape
 
 import pytest
 
@@ -68,3 +69,21 @@ def test_the_job_api(stack, behind_proxy, strip):
 def test_a_prefix_must_be_a_path_and_needs_a_token(stack, prefix, complaint):
     result = stack.run("serve", "--port", "0", "--url-prefix", prefix)
     assert (result.returncode, complaint in result.stderr) == (2, True), result.stderr
+
+
+def test_flower(stack, behind_proxy):
+    job = stack.submit()
+    site = behind_proxy("flower", "/flower")
+    assert site.get("/flower/conversions").status_code == 401
+    site.auth = ("me", SECRET)
+
+    # nginx answers 404 for an address that lacks the prefix.
+    for page in ("/flower/", "/flower/tasks", "/flower/conversions", f"/flower/conversions/job/{job.id}"):
+        html = site.get(page, follow_redirects=True).raise_for_status().text
+        links = set(re.findall(r'(?:href|src)="(/[^"]*)"', html))
+        assert links
+        assert [link for link in links if site.get(unescape(link), follow_redirects=True).status_code != 200] == []
+
+    answer = site.post(f"/flower/conversions/job/{job.id}/cancel", headers={"Origin": str(site.base_url).rstrip("/")})
+    assert site.get(answer.headers["Location"]).status_code == 200
+    assert job.reload().status == "cancelled"
