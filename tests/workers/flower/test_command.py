@@ -88,7 +88,7 @@ def test_a_taken_port_and_an_open_address_are_refused(stack):
         refused = stack.run("flower", "--host", "0.0.0.0", "--port", port)
         assert (refused.returncode, "Set DOCFERRY_FLOWER_PASSWORD" in refused.stderr) == (2, True)
         refused = stack.run("flower", "--port", port, "--url-prefix", "/a(b")
-        assert (refused.returncode, "a path such as /flower" in refused.stderr) == (2, True)
+        assert (refused.returncode, "--url-prefix must be a path" in refused.stderr) == (2, True)
 
 
 def test_running_moves_off_the_default_port_but_not_off_a_chosen_one(stack, monkeypatch):
