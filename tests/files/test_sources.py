@@ -70,7 +70,8 @@ def test_edited_and_removed_sources_cost_nothing_and_submitting_again_mends_them
 
 def test_an_edit_between_two_tries_of_an_upload_is_not_paid_for(live):
     live.sandbox.inject("upload", "stall")
-    path = live.document(padding=24 * MIB)
+    # The half that the stall leaves unread must not fit into the sockets' buffers, which can grow to 36 MiB.
+    path = live.document(padding=80 * MIB)
     job = live.submit(path)
     until(live.sandbox.gated)
     with path.open("r+b") as file:

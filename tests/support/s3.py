@@ -112,11 +112,13 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(monkeypatch):
+def bucket(monkeypatch, tmp_path_factory):
     """An empty bucket. This process, and those that it starts, know no other endpoint and no real credentials."""
     for name in list(os.environ):
         if name.startswith(("AWS_", "FSSPEC_")):
             monkeypatch.delenv(name)
     for name, value in server().env_of_clients.items():
         monkeypatch.setenv(name, value)
+    # Workspaces are named for their jobs, and tests that run side by side have jobs with the same id.
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("work")))
     return Bucket()
