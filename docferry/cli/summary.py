@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from docferry.cli import cost
 from docferry.cli.output import say, say_json, short
+from docferry.errors import DocferryError
 from docferry.files.intake.clutter import OTHER_FORMATS
 from docferry.model.text import counted
 from docferry.wording import COMMAND_LINE
@@ -23,12 +24,15 @@ def rows_of(things: "Iterable[Job | Batch]") -> "list[Row[Job]]":
     return [row for each in things for row in (each.rows() if isinstance(each, Batch) else [job_row(each)])]
 
 
+def _beside_its_source(error: DocferryError) -> str:
+    return COMMAND_LINE.say(error, error.template.replace("$source_path", "It"))
+
+
 def row_line(row: "Row[Job]") -> str:
     start = f"{row.outcome.replace('_', ' '):<13} {short(row.source)}"
     if row.error:
         wanted = " ".join(filter(None, [row.to, row.translate]))
-        message = COMMAND_LINE.say(row.error, row.error.template.replace("$source_path", "It"))
-        return f"{start}{f' ({wanted})' if wanted else ''}: {message} [{row.error.code}]"
+        return f"{start}{f' ({wanted})' if wanted else ''}: {_beside_its_source(row.error)} [{row.error.code}]"
     warnings = "".join(f" ({warning.message})" for warning in row.job.warnings) if row.job else ""
     return f"{start} -> {short(row.output)}{warnings}" if row.output else start
 
@@ -103,7 +107,8 @@ def _planned(row: "PlannedRow") -> str:
     cost = f"{counted(row.pages or 0, 'page')} -> {short(row.output)}" if row.action == "convert" else None
     place = f" at {short(row.output)}" if row.why and row.why.code == "already_there" else ""
     replaces = row.replaces and f"replaces {short(row.replaces)}, which is moved under .docferry/replaced"
-    return "; ".join(filter(None, [cost, row.reason and row.reason + place, replaces]))
+    why = _beside_its_source(row.why) + place if row.why else None
+    return "; ".join(filter(None, [cost, why, replaces]))
 
 
 def report_plan(plan: "Plan", as_json: bool) -> int:
