@@ -64,10 +64,10 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Convert", convert.convert, convert.submit, task.task, convert.demo)
 _add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait, deliveries.deliveries, doctor)
 _add("Look", tenants.usage)
-_add("Steer", control.cancel, retry.retry, control.pause, control.resume, deliveries.redeliver, tenants.forget)
+_add("Control", control.cancel, retry.retry, control.pause, control.resume, deliveries.redeliver, tenants.forget)
 _add("Run", run.worker, run.up, run.flower, run.serve, sandbox.sandbox)
-app.add_typer(control.budget, name="budget", rich_help_panel="Steer")
-app.add_typer(tenants.tenant, name="tenant", rich_help_panel="Steer")
+app.add_typer(control.budget, name="budget", rich_help_panel="Control")
+app.add_typer(tenants.tenant, name="tenant", rich_help_panel="Control")
 
 
 def main() -> None:
