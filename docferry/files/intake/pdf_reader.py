@@ -75,7 +75,9 @@ def _examine(size: int, start: bytes, look_inside: bool) -> dict[str, Any]:
     pages = pdfium.FPDF_GetPageCount(document)
     found = {"pages": pages}
     if look_inside:
-        _say(found=found)
+        # Only a larger document is forgiven a page that ends this process, and each message costs a switch.
+        if size > _BLOCK_BYTES:
+            _say(found=found)
         found["lack"] = _lack(document, pages)
     pdfium.FPDF_CloseDocument(document)
     return found
