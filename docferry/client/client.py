@@ -201,7 +201,7 @@ class Client:
 
     def observe(self, job_id: str) -> Mapping[str, Any] | None:
         """The service's own account of a running job's progress. This alone needs the API key."""
-        record = self.get(job_id).record
+        record = find_job(self.ledger, job_id)
         if record.status != Status.RUNNING or record.remote_id is None:
             return None
         # Only this needs httpx, which a submit shouldn't wait for.
@@ -313,7 +313,7 @@ class Client:
         return job
 
     def _seq(self, job_id: str | None) -> int | None:
-        return self.get(job_id).record.seq if job_id else None
+        return find_job(self.ledger, job_id).seq if job_id else None
 
     def _submission(self, out: Path | None, options: Options) -> Submission:
         refuse_unknown(options, Options)
