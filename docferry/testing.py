@@ -20,10 +20,11 @@ from docferry.client.client import Client
 from docferry.ledger.address import RedisAddress, embedded_socket
 from docferry.ledger.connection import Connection
 from docferry.local import embedded
+from docferry.model.steps import POOLS
 from docferry.sandbox import Sandbox
 from docferry.settings import Settings
 from docferry.workers.celery_app import App
-from docferry.workers.supervisor import POOLS, Supervisor
+from docferry.workers.supervisor import Supervisor
 
 # A worker that is still busy after this many seconds is replaced.
 _PATIENCE = 1

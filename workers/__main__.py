@@ -5,9 +5,10 @@ import sys
 from socket import gethostname
 
 from docferry.local.processes import follow_parent
+from docferry.model.steps import POOLS
 from docferry.settings import Settings
 from docferry.workers.celery_app import create_worker_app
-from docferry.workers.supervisor import POOLS, STOP_SECONDS
+from docferry.workers.supervisor import STOP_SECONDS
 
 
 def main(pool: str, concurrency: str, owner: str, log_level: str) -> None:

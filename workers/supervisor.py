@@ -16,11 +16,11 @@ from docferry.ledger.connection import Connection
 from docferry.ledger.split import judge_split
 from docferry.local.processes import Child, python_module
 from docferry.model.job import ANYONE
+from docferry.model.steps import POOLS
 from docferry.notify.signing import Signer
 from docferry.settings import Settings
 from docferry.workers.versions import check_versions
 
-POOLS = {"control": ("control",), "transfers": ("download", "upload")}
 STOP_SECONDS = 6
 NO_KEY = (
     "There is no API key. Set PDFCRAFT_API_KEY to use PDF Craft, "

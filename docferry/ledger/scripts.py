@@ -19,6 +19,7 @@ _CONSTANTS = {
     "FINISHED": dict.fromkeys(job.FINISHED, True),
     "MAX_METADATA_KEYS": tenants.MAX_METADATA_KEYS,
     "QUEUE_OF": steps.QUEUE_OF,
+    "POOL_OF": steps.POOL_OF,
     "NEXT_STEP": dict(pairwise(steps.STEPS)),
     "STEP_BUCKETS": steps.STEP_BUCKETS,
     "HISTORY_STEP": steps.HISTORY_STEP,

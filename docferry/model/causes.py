@@ -9,7 +9,7 @@ from docferry.errors import DocferryError
 from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
 from docferry.model.job import UNFINISHED, JobRecord
 from docferry.model.records import AccountOverview, StoreRecord, Worker
-from docferry.model.steps import QUEUE_OF
+from docferry.model.steps import POOL_OF
 from docferry.model.text import counted, duration
 from docferry.wording import COMMAND_LINE, Remedy, Wording
 
@@ -146,7 +146,7 @@ class Diagnosis:
         if (slowest := self._overview.slowest) and (seconds := (self._now - slowest.since) / 1000) >= STANDSTILL:
             job, wait = slowest.job, duration(seconds)
             if job.turn == "sent":
-                pool = "control" if QUEUE_OF[str(job.step)] == "control" else "transfers"
+                pool = POOL_OF[str(job.step)]
                 message = f"No worker has taken a {job.step} step for {wait}: none serves {pool}, or all are busy."
                 yield Cause("queue_unserved", message, f"Run `docferry worker --only {pool}{self._flag}`.")
             message = f"The {job.step} step of $name has not moved for {wait}."

@@ -3,6 +3,9 @@
 # In their order, each with its queue. Transfers have their own, so that a big file never holds up a launch.
 QUEUE_OF = {"create": "control", "upload": "upload", "launch": "control", "poll": "control", "download": "download"}
 STEPS = tuple(QUEUE_OF)
+# A worker's pools of processes, each with its queues in the order in which it serves them.
+POOLS = {"control": ("control",), "transfers": ("download", "upload")}
+POOL_OF = {step: pool for pool, queues in POOLS.items() for step in STEPS if QUEUE_OF[step] in queues}
 
 # So many different documents may fail at the service before docferry suspects the service.
 FAILURES_IN_A_ROW = 5

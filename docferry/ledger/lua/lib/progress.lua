@@ -6,10 +6,6 @@
 
 local WATCH_IS_LATE, JOBS_READ = 5000, 50
 
-local function pool_of(job)
-  return Constants.QUEUE_OF[job.step] == 'control' and 'control' or 'transfers'
-end
-
 local function count(account, status)
   return call('ZCARD', under(account.id, 'jobs:' .. status))
 end
@@ -30,7 +26,7 @@ end
 -- A worker is at work on the job's step, so whatever waits for the same pool of processes is being served.
 function Progress.working(job, account)
   account.served = account.served or {}
-  job.moved, account.served[pool_of(job)] = now, now
+  job.moved, account.served[Constants.POOL_OF[job.step]] = now, now
 end
 
 function Progress.made(account)
@@ -47,7 +43,7 @@ function Progress.slowest(account)
   for _, status in ipairs({'staging', 'ready', 'running', 'downloading'}) do
     for _, id in ipairs(call('ZRANGE', under(account.id, 'jobs:' .. status), 0, JOBS_READ - 1)) do
       local job = Jobs.get(id)
-      local pool_served = job.turn == 'sent' and served[pool_of(job)] or 0
+      local pool_served = job.turn == 'sent' and served[Constants.POOL_OF[job.step]] or 0
       local since = job.moved and math.max(job.moved, served.start or 0, pool_served)
       if since and (not slowest or since < slowest.since) then slowest = {job = job, since = since} end
     end
