@@ -25,6 +25,7 @@ from docferry.files.intake.documents import Document, inspect, inspect_location
 from docferry.files.intake.listing import is_within, real_location
 from docferry.files.intake.lists import ListRow
 from docferry.files.intake.names import output_name
+from docferry.files.intake.read_ahead import with_documents
 from docferry.files.intake.refusals import unreadable
 from docferry.files.intake.spelling import safe_stem
 from docferry.files.intake.walk import PassedOver, Source, walk
@@ -127,11 +128,12 @@ def _each_candidate(
                 "Each source must be a path, a URL, or a pair of a name and its bytes.", field="sources"
             )
             yield {"source": f"source {number} ({type(each).__name__})", "error": error.to_stored()}
-    for found in walk(paths, submission.folder.location, submission.folder.is_result):
+    walked = walk(paths, submission.folder.location, submission.folder.is_result)
+    for found, document in with_documents(walked, selection.sure_to_be_read):
         if isinstance(found, PassedOver):
             yield found
         else:
-            yield from selection.of_found(submission, found, _of_source)
+            yield from selection.of_found(submission, found, partial(_of_source, document=document))
     stems = Counter(_stem(name) for name, _, _ in uploads)
     for name, content, in_row in uploads:
         make = partial(_of_named, name=name, content=content, namesakes=stems[_stem(name)] > 1)
@@ -180,8 +182,9 @@ def _stem(name: str) -> str:
     return safe_stem(Source.named(name).name).casefold()
 
 
-def _of_source(submission: Submission, source: Source, outputs: Sequence[Output]) -> Iterator[Candidate]:
-    document = None
+def _of_source(
+    submission: Submission, source: Source, outputs: Sequence[Output], document: Document | None = None
+) -> Iterator[Candidate]:
     for output in outputs:
         try:
             document = document or inspect_location(source.location)

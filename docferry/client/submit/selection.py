@@ -45,6 +45,12 @@ class Selection:
         """Of a source that isn't in a row."""
         return outputs(self._to or (), self._translate, self._options)
 
+    def sure_to_be_read(self, found: Source | PassedOver | Unusable) -> str | None:
+        """Its location, unless it may yet be left out."""
+        return (
+            found.location if isinstance(found, Source) and self._left is None and not self._excludes(found) else None
+        )
+
     def of_found(
         self, submission: Submission, found: Source | Unusable, make: Maker
     ) -> Iterator[Candidate | PassedOver]:

@@ -79,9 +79,13 @@ def _inspect_remote(location: str) -> Document:
         return inspect(file, location)
 
 
-def _check_unchanged(path: str, before: os.stat_result) -> None:
+def is_unchanged(path: str, before: os.stat_result) -> bool:
     now = os.stat(path)
-    if (now.st_ino, now.st_size, now.st_mtime_ns) != (before.st_ino, before.st_size, before.st_mtime_ns):
+    return (now.st_ino, now.st_size, now.st_mtime_ns) == (before.st_ino, before.st_size, before.st_mtime_ns)
+
+
+def _check_unchanged(path: str, before: os.stat_result) -> None:
+    if not is_unchanged(path, before):
         raise incomplete(path, CHANGED)
 
 

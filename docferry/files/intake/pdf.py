@@ -71,8 +71,8 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: b
         memory = f"needs over {readers.MEMORY_BYTES >> 20} MiB of memory to open, or crashes the PDF reader"
         cause = "takes too long to open" if death.out_of_time else memory
         raise refusal("source_too_complex", name, f"{cause}. If it opens in a viewer, print it to a new PDF") from None
-    if fault := found.lock or ("unreadable" if found.pages < 1 else found.lack):
-        code, cause = _REFUSALS[fault]
+    if found.fault:
+        code, cause = _REFUSALS[found.fault]
         raise refusal(code, name, cause)
     return found.pages
 

@@ -7,6 +7,8 @@ It imports nothing of docferry or of the application, and opens no document's fi
     it says   {"read": [POSITION, LENGTH]}  and hears those bytes, as often as it needs
     it says   {"found": {...}}              what it knows so far, in the words of `readers.Findings`
     it says   {"found": {...}, "done": true}
+
+Documents that are sent whole may follow one another before any is answered.
 """
 
 import ctypes
@@ -14,7 +16,6 @@ import json
 import os
 import re
 import resource
-import select
 import signal
 import sys
 from collections.abc import Iterator
@@ -44,17 +45,26 @@ def main(memory_bytes: int) -> None:
     _say(ready=True)
     # Until now, standard error went to the parent, to say why a start failed.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-    while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.buffer.readline()):
-        request = json.loads(line)
+    while line := _next_request():
+        request = json.loads(line.decode())
         # Processor time, so that a busy host or a slow disk isn't held against a document. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, request["seconds"])
         _say(found=_examine(request["size"], _hear(request["sent"]), request["look_inside"]), done=True)
 
 
+def _next_request() -> bytes:
+    # An idle reader is ended by the alarm.
+    signal.alarm(_IDLE_SECONDS)
+    line = sys.stdin.buffer.readline()
+    signal.alarm(0)
+    return line
+
+
 def _accept_limits(memory_bytes: int) -> None:
-    # Whatever the application did to this signal and to its sockets is inherited.
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+    # Whatever the application did to these signals and to its sockets is inherited.
+    for limit in (signal.SIGPROF, signal.SIGALRM):
+        signal.signal(limit, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [limit])
     os.set_blocking(sys.stdin.fileno(), True)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Refused where a lower limit holds already, and by macOS.
