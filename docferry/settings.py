@@ -173,8 +173,7 @@ class Settings(BaseSettings):
         known = {str(field.validation_alias or f"docferry_{name}").upper() for name, field in cls.model_fields.items()}
         known |= {f"{name}_FILE" for name in known if SECRET_FILE.fullmatch(f"{name}_FILE")}
         refuse_mistyped(_read_env_file(), known, "the .env file")
-        # `docferry worker` sets that one for the processes that it starts.
-        refuse_mistyped(os.environ, known | {"DOCFERRY_SUPERVISED_WORKERS"}, "the environment")
+        refuse_mistyped(os.environ, known, "the environment")
 
     @property
     def store_location(self) -> str:

@@ -11,6 +11,7 @@ from kombu import Connection, Queue
 from docferry.ledger import Ledger
 from docferry.ledger.address import RedisAddress
 from docferry.model.job import ANYONE
+from docferry.model.steps import POOLS
 from docferry.notify.celery_adapter import IsolatedApp
 from docferry.settings import Settings
 from docferry.tasks import chain
@@ -19,7 +20,7 @@ from docferry.workers import inspection, lifecycle
 from docferry.workers.kombu_adapter import BrokerConnection
 
 # In the order in which a worker serves them: a paid result before another upload.
-QUEUE_KINDS = ("control", "download", "upload")
+QUEUE_KINDS = tuple(kind for kinds in POOLS.values() for kind in kinds)
 
 
 class _DiscreetConnection(BrokerConnection):
@@ -73,12 +74,14 @@ class App(IsolatedApp):
         return super().connection_for_write(self._broker_url, **kwargs | {"transport_options": self._broker_options})
 
 
-def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, owner: str = ANYONE) -> Celery:
+def create_worker_app(
+    settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, owner: str = ANYONE, siblings: int = 1
+) -> Celery:
     """The app of a worker that serves those kinds of queue. One that serves `control` runs a dispatcher too."""
     # On macOS the default is to spawn, which would leave the pool without the tasks that are registered here.
     billiard.set_start_method("fork", force=True)
     app = App(settings)
-    runner = Runner(settings, Ledger(RedisAddress.of(settings), settings.prefix))
+    runner = Runner(settings, Ledger(settings))
     accounts = runner.accounts.values()
     queues = [chain.queue_name(account, kind) for kind in kinds for account in accounts]
     if "download" in kinds:
@@ -86,6 +89,6 @@ def create_worker_app(settings: Settings, kinds: Sequence[str] = QUEUE_KINDS, ow
         queues[:0] = [f"{account.id}.store-{runner.store.id}.download" for account in accounts]
     app.conf.task_queues = [Queue(name) for name in queues]
     chain.register(app, runner)
-    inspection.install(app, settings)
+    inspection.install(app, settings, siblings)
     lifecycle.install(app, settings, runner, kinds, owner)
     return app

@@ -12,7 +12,6 @@ from kombu.exceptions import OperationalError
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.store import Store
 from docferry.ledger import Ledger, checks
-from docferry.ledger.address import RedisAddress
 from docferry.ledger.split import judge_split
 from docferry.local import embedded
 from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
@@ -85,7 +84,7 @@ def examine_host(settings: Settings, patience: float) -> list[Check]:
 
 
 def _open_ledger(settings: Settings, stack: ExitStack) -> Ledger:
-    ledger = Ledger(RedisAddress.of(settings), settings.prefix)
+    ledger = Ledger(settings)
     stack.enter_context(closing(ledger.connection))
     return ledger
 

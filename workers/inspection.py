@@ -25,7 +25,8 @@ UNPROVED = {"scope": "unproved"}
 _REQUEST_SECONDS = 5
 
 
-def install(app: Celery, settings: Settings) -> None:
+def install(app: Celery, settings: Settings, siblings: int) -> None:
+    """`siblings` is how many workers its supervisor runs, so that the doctor can tell when one is missing."""
     accounts = settings.accounts_with_keys()
 
     # Commands run in the worker's event loop, which must never wait for a disk or a service.
@@ -47,7 +48,7 @@ def install(app: Celery, settings: Settings) -> None:
             "host": gethostname(),
             "pid": os.getpid(),
             "supervisor": os.getppid(),
-            "supervised": int(os.environ.get("DOCFERRY_SUPERVISED_WORKERS", 1)),
+            "supervised": siblings,
             "queues": list(app.amqp.queues.consume_from),
             "checks": outcome.result() if outcome and outcome.done() else None,
         }

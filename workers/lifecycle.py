@@ -1,6 +1,5 @@
 """What happens as a Celery worker starts, loses a pool process, and stops."""
 
-import gc
 import logging
 import os
 import threading
@@ -13,7 +12,6 @@ from celery import Celery, bootsteps, signals
 from celery.exceptions import OperationalError, Reject
 
 from docferry.errors import DocferryError
-from docferry.files import locations
 from docferry.monitoring import logs, tracing
 from docferry.notify.celery_adapter import crash_cause, pool_pids
 from docferry.settings import Settings
@@ -23,8 +21,8 @@ from docferry.workers.dispatcher import Dispatcher
 from docferry.workers.housekeeping import Housekeeping
 from docferry.workers.loop import Loop
 from docferry.workers.outbox import OutboxRunner
-from docferry.workers.supervisor import check_server
-from docferry.workers.versions import check_versions
+from docferry.workers.preflight import check_server, check_versions
+from docferry.workers.preload import preload
 
 log = logging.getLogger("docferry.worker")
 
@@ -48,7 +46,10 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
                 for warning in check_server(settings):
                     log.warning("%s", warning)
                 tracing.prepare()
-                _load_before_forking(runner)
+                preload()
+                for account in runner.accounts.values():
+                    # A provider that can't be set up stops the worker, and not each job.
+                    runner.connect(account)
             except DocferryError as error:
                 raise SystemExit(f"docferry: {error}") from None
 
@@ -74,16 +75,6 @@ def install(app: Celery, settings: Settings, runner: Runner, kinds: Sequence[str
     signals.worker_process_init.connect(lambda **details: runner.enter_pool_process(), weak=False)
     signals.worker_process_shutdown.connect(lambda **details: tracing.flush(), weak=False)
     signals.setup_logging.connect(lambda loglevel, **details: logs.configure(settings, loglevel), weak=False)
-
-
-def _load_before_forking(runner: Runner) -> None:
-    """httpx and fsspec import much of themselves on first use, which each pool process would otherwise repeat."""
-    for account in runner.accounts.values():
-        runner.connect(account)
-    locations.resolve("/")
-    runner.ledger.work.prepare_steps()
-    # The collector writes to every object that it looks at, which would give each pool process its own copy.
-    os.register_at_fork(before=gc.freeze)
 
 
 def _interrupt_steps(pids: list[int]) -> None:

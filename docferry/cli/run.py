@@ -77,7 +77,6 @@ def flower(
     """Serve Flower, with the Conversions page and Prometheus metrics. It needs no API key."""
     from docferry.ledger.address import RedisAddress
     from docferry.local import embedded
-    from docferry.local.listening import clean_url_prefix
     from docferry.settings import Settings
     from docferry.workers import flower as dashboard
 
@@ -121,7 +120,7 @@ def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Supervi
     with (
         suppress(KeyboardInterrupt),
         connected(sandbox=sandbox, with_sandbox=True) as client,
-        Supervisor(client.settings, **options) as supervisor,
+        Supervisor(client.settings, fork=True, **options) as supervisor,
     ):
         yield client, supervisor
 

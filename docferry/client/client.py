@@ -20,7 +20,6 @@ from docferry.client.submit.urls import Url
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files.store import Store
 from docferry.ledger import Ledger
-from docferry.ledger.address import RedisAddress
 from docferry.model.account import Account
 from docferry.model.batch import Row, job_row
 from docferry.model.filters import Filters, JobFilter, Moment
@@ -47,7 +46,7 @@ class Client:
         settings: Settings | None = None,
     ) -> None:
         self.settings = settings or Settings.load(redis_url=redis_url, account=account, sandbox=sandbox)
-        self.ledger = Ledger(RedisAddress.of(self.settings), self.settings.prefix, self.settings)
+        self.ledger = Ledger(self.settings)
         #: Set by `docferry convert`, whose jobs only its own worker may launch.
         self.owner: str | None = None
         if self.settings.redis_url is None:

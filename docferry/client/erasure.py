@@ -13,7 +13,6 @@ from docferry.model.reports import ErasureReport
 
 
 def erase(ledger: Ledger, *, jobs: Sequence[str] = (), tenant_id: str | None = None) -> dict[str, Any]:
-    assert ledger.settings
     store, erasure = Store(ledger.settings), ledger.erasures.erase(jobs, tenant_id)
     erasure.pending, unsettled = delete_erased_files(ledger, store)
     if unsettled:

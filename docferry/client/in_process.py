@@ -8,7 +8,6 @@ from typing import Any
 from docferry.client.job import Job
 from docferry.errors import LedgerUnavailable, NotFound
 from docferry.ledger import Ledger
-from docferry.ledger.address import RedisAddress
 from docferry.notify import JOB_HEADER
 from docferry.settings import Settings
 
@@ -26,7 +25,7 @@ def call_back(settings: Settings, on_done: Any, jobs: list[Job]) -> None:
 
 def _watch(settings: Settings, on_done: Any, jobs: list[Job]) -> None:
     # The submitter may close its client, and its handles must not change under it.
-    ledger = Ledger(RedisAddress.of(settings), settings.prefix)
+    ledger = Ledger(settings)
     waiting = [Job(ledger, job.record) for job in jobs]
     with closing(ledger.connection):
         while waiting:

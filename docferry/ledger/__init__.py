@@ -16,10 +16,9 @@ from docferry.settings import Settings
 
 
 class Ledger:
-    def __init__(self, address: RedisAddress, prefix: str, settings: Settings | None = None) -> None:
-        #: A client's, by which its handles find the store.
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.connection = Connection(address, prefix)
+        self.connection = Connection(RedisAddress.of(settings), settings.prefix)
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
         self.canvas = Canvas(self.connection)

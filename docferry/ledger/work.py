@@ -147,6 +147,11 @@ class Lease:
         return self._connection.run(f"steps/{script}", job=self.job.id, fence=self.job.fence, key=self._key, **details)
 
 
+def prepare_steps() -> None:
+    """Builds the decoders and scripts that a first step would."""
+    prepare((JobRecord, ConversionRecord, StepResult), scripts="steps")
+
+
 class Work:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -157,10 +162,6 @@ class Work:
             "scheduler/dispatch", account=account.to_stored(), worker=worker, watching=watching
         )
         return decode(Round, reply)
-
-    def prepare_steps(self) -> None:
-        """Builds what a first step would, so that processes that are forked later share it."""
-        prepare((JobRecord, ConversionRecord, StepResult), scripts="steps")
 
     def check_out(self, account_id: str, worker_id: str) -> None:
         self._connection.run("scheduler/check_out", account=account_id, worker=worker_id)

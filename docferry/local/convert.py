@@ -17,7 +17,8 @@ from docferry.model.status import AccountStatus
 from docferry.model.text import counted
 from docferry.settings import Settings
 from docferry.workers.housekeeping import tidy_results
-from docferry.workers.supervisor import NO_KEY, Supervisor
+from docferry.workers.preflight import NO_KEY
+from docferry.workers.supervisor import Supervisor
 
 # Waiting doesn't mend these, and the person who can is at the keyboard.
 _STOPS = ("key_refused", "no_credit", "wrong_base_url")

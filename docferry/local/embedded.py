@@ -11,7 +11,6 @@ from typing import IO
 from docferry.errors import ConfigurationError
 from docferry.files import locations
 from docferry.ledger import Ledger
-from docferry.ledger.address import RedisAddress
 from docferry.local import redis_program
 from docferry.local.processes import Child, python_module
 from docferry.settings import Settings
@@ -37,7 +36,7 @@ def services(settings: Settings, *, with_sandbox: bool = False) -> Iterator[Sett
 @contextmanager
 def _redis(settings: Settings) -> Iterator[None]:
     folder = settings.home / "redis"
-    ledger = Ledger(RedisAddress.of(settings), settings.prefix)
+    ledger = Ledger(settings)
 
     def command() -> list[str]:
         return [redis_program.find(), *_REDIS_OPTIONS]

@@ -14,12 +14,10 @@ from string import Template
 
 import pytest
 
-from docferry.files.intake.spelling import folded
 from docferry.ledger import Ledger
-from docferry.ledger.address import RedisAddress
 from docferry.local.embedded import services
 from docferry.model.parameters import Parameters
-from docferry.model.text import digest
+from docferry.model.text import digest, folded
 from docferry.settings import Settings
 from tests.ledger.test_stored_format import WRITERS
 from tests.support.processes import RedisServer
@@ -102,7 +100,7 @@ def test_a_rerun_finds_every_result_and_only_the_queued_job_is_paid_for(released
 
     assert released.charges == 1
     with services(Settings.load(pdfcraft_base_url=released.sandbox.base_url)) as settings:
-        reports = Ledger(RedisAddress.of(settings), settings.prefix).reports
+        reports = Ledger(settings).reports
         assert reports.jobs([queued])[0].status == "succeeded"
         assert len(list(reports.payments())) == 2 * len(NAMES) + 1
 

@@ -282,13 +282,13 @@ def test_a_migration_that_stops_after_any_part_ends_the_same(lasting_redis, rest
 
 
 def test_two_workers_that_migrate_at_once_end_the_same(bench):
-    address = load_in_parts(bench).connection.address
+    settings = load_in_parts(bench).settings
     expected = migrated(bench)
     load_in_parts(bench)
     together = Barrier(2)
 
     def start_worker(_):
-        ledger = Ledger(address, "docferry")
+        ledger = Ledger(settings)
 
         def in_step(script):
             # Both are refused, and both have begun, before either goes on.

@@ -1,11 +1,11 @@
 """The real scripts on a real Redis, with a clock and a run id that the test sets."""
 
 from docferry.ledger import Ledger
-from docferry.ledger.address import RedisAddress
 from docferry.ledger.scripts import script_source
 from docferry.model.account import Account
 from docferry.model.tenants import tenant_id
 from docferry.model.text import digest
+from docferry.settings import Settings
 
 START = 1_800_000_000_000
 _SWAPS = {
@@ -18,7 +18,7 @@ class Clockwork:
     def __init__(self, server, slots=3):
         self.redis, self.now, self.run = server.client, START, 1
         self.account = Account("default", "https://vendor.invalid", slots, api_key="key")
-        self.ledger = Ledger(RedisAddress(hosts=(("127.0.0.1", server.port),)), "docferry")
+        self.ledger = Ledger(Settings(_env_file=None, redis_url=server.url))
         self.ledger.connection.source_of = self.source_of
         self._sources = {}
         self.wipe()

@@ -3,6 +3,7 @@
 import json
 import signal
 
+import psutil
 import pytest
 
 from docferry.ledger.checks import judge
@@ -62,9 +63,9 @@ def test_the_health_check_follows_this_hosts_worker_and_asks_nothing_of_the_serv
         elsewhere.setattr("docferry.workers.doctor.gethostname", lambda: "elsewhere")
         assert "No worker is alive on elsewhere" in faults(live, examine_host)["workers"]
 
-    transfers = [process for process in live.worker.descendants() if "transfers" in process.cmdline()]
-    for process in transfers:
-        process.send_signal(signal.SIGSTOP)
+    (control,) = live.status.workers
+    (transfers,) = (each for each in psutil.Process(live.worker.pid).children() if each.pid != control.pid)
+    transfers.send_signal(signal.SIGSTOP)
     assert "doesn't answer" in faults(live, examine_host, patience=1)["workers"]
 
     live.redis.kill()

@@ -7,7 +7,7 @@ import pytest
 from docferry.errors import ConfigurationError
 from docferry.workers.celery_app import App
 from docferry.workers.doctor import examine
-from docferry.workers.supervisor import check_server
+from docferry.workers.preflight import check_server
 from tests.ledger.test_sentinel import SENTINEL_PASSWORD, Group, assert_paid_once, pause_in_mid_batch
 from tests.support.stack import REDIS_PASSWORD
 from tests.support.waiting import until
