@@ -1,4 +1,4 @@
-"""What `status` says of webhooks and callbacks that don't arrive. Their jobs have ended, so nothing else would."""
+"""What `status` says of overdue webhooks, callbacks and refunds. Their jobs have ended, so nothing else would."""
 
 from collections.abc import Iterator
 
@@ -11,10 +11,12 @@ FAILURES_TO_REPORT = 3
 _WHO_SENDS = {
     "webhook": "Run a worker that has DOCFERRY_WEBHOOK_SECRET and serves control.",
     "callback": "Run a worker that serves control.",
+    "refund": "Run a worker that has the account's API key and serves control.",
 }
 _HOW_TO_MEND = {
     "webhook": "Mend the receiver.",
     "callback": "Mend the broker. If its password has changed, submit any job with `on_done` and the new one.",
+    "refund": "If this lasts, ask the service's support before the task expires.",
 }
 
 
@@ -32,7 +34,8 @@ def causes(kind: str, backlog: Backlog, now: int) -> Iterator[Cause]:
     if (oldest := backlog.oldest) and is_stuck(backlog, now):
         owed = f"{counted(backlog.owed, kind)} owed, the oldest for {duration(waited(backlog, now))}."
         if oldest.attempts:
-            action = f"{_HOW_TO_MEND[kind]} Workers keep trying: see `docferry deliveries {oldest.subject}`."
+            command = "show" if kind == "refund" else "deliveries"
+            action = f"{_HOW_TO_MEND[kind]} Workers keep trying: see `docferry {command} {oldest.subject}`."
             yield Cause(f"{kind}s_failing", f"{owed} {oldest.detail}", action)
         else:
             yield Cause(f"{kind}s_unsent", f"{owed} No worker has tried to send it.", _WHO_SENDS[kind])

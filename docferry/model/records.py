@@ -201,7 +201,7 @@ class DeliverySince:
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    """An account's webhooks, or its callbacks, that haven't arrived."""
+    """An account's webhooks, its callbacks or its requests for refunds that haven't arrived."""
 
     owed: int
     given_up: int  # In the last hour.

@@ -38,7 +38,7 @@ class AccountStatus:
             self.holders.append(Slot(None, task["name"], remote_id, (now - task["since"]) / 1000))
         own_stores = [store for store in stores if record.id in store.accounts]
         self._job_causes = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
-        #: Of webhooks and of callbacks.
+        #: Of webhooks, of callbacks and of refunds.
         self.backlogs = dict(sorted(overview.backlogs.items()))
         self.deliveries_stuck = {kind for kind, each in self.backlogs.items() if deliveries.is_stuck(each, now)}
         undelivered = (cause for kind, each in self.backlogs.items() for cause in deliveries.causes(kind, each, now))

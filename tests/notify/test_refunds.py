@@ -37,6 +37,18 @@ def test_a_refund_is_asked_for_until_it_is_on_record_and_no_more(live):
     assert live.sandbox.stats().refunds == len(cases)
 
 
+def test_status_names_a_refund_that_keeps_failing_until_it_is_on_record(live):
+    live.sandbox.inject("refund", "status", status=503, times=None)
+    job = fail(live, "book.pdf")
+
+    assert f"docferry show {job.id}" in live.wait_for_cause("refunds_failing").action
+    assert live.run("status", "--check").returncode == 1
+
+    live.sandbox.clear_faults()
+    refund_becomes(job, "submitted")
+    assert (live.status.causes, live.status.backlogs["refund"].owed) == ([], 0)
+
+
 def test_a_worker_killed_while_asking_neither_loses_a_refund_nor_repeats_it(live):
     live.sandbox.inject("refund", "gate", when="after", match="heard")
     live.sandbox.inject("refund", "drop", times=None, match="dropped")

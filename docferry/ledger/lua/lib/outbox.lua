@@ -19,7 +19,7 @@ function Outbox.receivers(kind)
   return 'receivers:' .. kind
 end
 
--- The name of the index of an account's deliveries that are `pending`, or have `failed`.
+-- The name of the index of an account's items of one kind that are `pending`, or have `failed`.
 function Outbox.listed(account_id, kind, state)
   return under(account_id, kind .. 's:' .. state)
 end
@@ -35,8 +35,8 @@ end
 -- `state` is nil for an item that is being deleted.
 local function set_state(item, state)
   if state ~= 'pending' then call('ZREM', Outbox.queue(item.line), item.id) end
-  if Outbox.DELIVERIES[item.kind] then
-    Outbox.review_receiver(item.kind, item.line)
+  if Outbox.DELIVERIES[item.kind] then Outbox.review_receiver(item.kind, item.line) end
+  if item.account then
     local function listed(name) return Outbox.listed(item.account, item.kind, name) end
     if item.state and item.state ~= state then call('ZREM', listed(item.state), item.id) end
     if state and state ~= 'delivered' then call('ZADD', listed(state), 'NX', now, item.id) end
@@ -125,7 +125,7 @@ function Outbox.announce_job(job, webhooks, callbacks)
   forget_old_callbacks(job)
 end
 
--- For `status`: what an account's callers are owed of each kind, and what was given up in the last hour.
+-- For `status`: what is owed of each kind for an account, and what was given up in the last hour.
 function Outbox.backlogs(account_id)
   local function describe(found)
     local item = found[1] and Outbox.get(found[1])
@@ -134,7 +134,7 @@ function Outbox.backlogs(account_id)
     return {id = item.id, subject = item.subject, attempts = item.attempts, since = since, detail = last.detail}
   end
   local backlogs, hour_ago = {}, now - 3600000
-  for kind in pairs(Outbox.DELIVERIES) do
+  for _, kind in ipairs({'webhook', 'callback', 'refund'}) do
     local pending, failed = Outbox.listed(account_id, kind, 'pending'), Outbox.listed(account_id, kind, 'failed')
     backlogs[kind] = {
       owed = call('ZCARD', pending), oldest = describe(call('ZRANGE', pending, 0, 0, 'WITHSCORES')),
@@ -146,8 +146,10 @@ function Outbox.backlogs(account_id)
 end
 
 function Outbox.ask_refund(job, conversion)
-  local queue = 'refund:' .. job.account
-  add('refund', {line = queue, subject = job.id, target = conversion.remote_id, payment = conversion.payment})
+  add('refund', {
+    line = 'refund:' .. job.account, account = job.account, subject = job.id, target = conversion.remote_id,
+    payment = conversion.payment,
+  })
 end
 
 function Outbox.delete_source(job)

@@ -136,6 +136,7 @@ end
 -- A refund must name its payment, since a retry may have bought the next generation by the time it is sent.
 local function migrate_item(item)
   migrate_delivery(item)
+  item.account = item.account or item.line:match('^refund:(.*)')
   if item.snapshot and item.event == 'job' then
     item.snapshot = cjson.encode(migrate_errors(cjson.decode(item.snapshot)))
   end
