@@ -1,6 +1,6 @@
-"""`cancel`, `retry`, `pause`, `resume` and `budget`."""
+"""`cancel`, `pause`, `resume` and `budget`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -8,9 +8,6 @@ from docferry.cli.common import AccountName, Json, Sandbox, connected, find
 from docferry.cli.output import say, say_json, say_table, short
 from docferry.errors import InvalidRequest
 from docferry.model.text import counted
-
-if TYPE_CHECKING:
-    pass
 
 Ids = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Jobs or batches.")]
 

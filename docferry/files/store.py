@@ -60,11 +60,8 @@ class Store:
 
     def find(self, job: JobRecord) -> list[KeptResult]:
         """Of the job's conversion, the latest generation first."""
-        found = self._list(job.account, job.conversion)
+        found = self.results(job.account, job.conversion)
         return sorted(found, key=lambda kept: kept.proof.generation, reverse=True)
-
-    def results(self, *account_and_conversion: str) -> list[KeptResult]:
-        return self._list(*account_and_conversion)
 
     @contextmanager
     def receiving(self, job: JobRecord) -> Iterator[Path]:
@@ -142,7 +139,8 @@ class Store:
         # Some network filesystems report no sizes at all.
         return usage.free if usage.total else None
 
-    def _list(self, *folder: str) -> list[KeptResult]:
+    def results(self, *folder: str) -> list[KeptResult]:
+        """All of them, or those of an account and a conversion."""
         with self._reaching():
             files = locations.list_files(locations.join(self.location, "kept", *folder))
         found = []

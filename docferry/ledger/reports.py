@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -25,15 +24,12 @@ from docferry.model.records import (
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 from docferry.model.tenants import tenant_id
+from docferry.model.text import folded
 from docferry.model.usage import Usage, add_up
 
 _PAGE = 500
 _PARTS_PER_PAGE = 16
 _FORECASTS_PER_SCRIPT = 50
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold())
 
 
 class Reports:
@@ -67,9 +63,9 @@ class Reports:
 
     def search(self, ids: Sequence[str], text: str) -> list[JobRecord]:
         """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case or Unicode form."""
-        stored, wanted = self._connection.records(dict, "job", ids), _folded(text)
+        stored, wanted = self._connection.records(dict, "job", ids), folded(text)
         fields = ("id", "remote_id", "batch", "key", "name", "source")
-        found = (job for job in stored if job and any(wanted in _folded(job.get(field, "")) for field in fields))
+        found = (job for job in stored if job and any(wanted in folded(job.get(field, "")) for field in fields))
         return [decode(JobRecord, job) for job in found]
 
     def accounts(self) -> list[AccountRecord]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from datetime import UTC, datetime
 
 # Controls, line separators, marks that reverse the direction of text, and bytes that were not UTF-8.
@@ -16,6 +17,11 @@ def digest(*parts: str, length: int) -> str:
 def printable(text: object) -> str:
     """One line that a terminal or a log shows as text: control characters and stray bytes are spelled out."""
     return _UNPRINTABLE_CHARACTER.sub(lambda match: ascii(match[0])[1:-1].replace("udc", "x"), str(text))
+
+
+def folded(text: str) -> str:
+    """Equal for two names that differ only in case or Unicode form, which a file system may take for one."""
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,1 +1,1 @@
-"""Logs, metrics, and the checks of `docferry doctor`."""
+"""Logs, metrics and traces."""

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from docferry.client.batch import find_batch
@@ -38,7 +38,7 @@ def approved(
         if not approve(make_plan(submission, made)):
             raise DocferryError("Nothing was submitted, and nothing was paid.", code="declined")
     except BaseException:
-        _delete(_stored([each for each in made if not isinstance(each, PassedOver)]))
+        _delete(_stored(_taken(made, Counter())))
         raise
     return made
 
@@ -48,10 +48,7 @@ def record_batch(submission: Submission, candidates: Iterable[Candidate | Passed
     unsent: list[Candidate] = []
     offset, flushed = 0, time.monotonic()
     try:
-        for candidate in candidates:
-            if isinstance(candidate, PassedOver):
-                passed_over[candidate.kind] += 1
-                continue
+        for candidate in _taken(candidates, passed_over):
             unsent.append(candidate)
             if len(unsent) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:
                 chunk, unsent = unsent, []
@@ -77,11 +74,7 @@ def record_keyed_batch(
     passed_over: Counter[str] = Counter()
     unsent: list[Candidate] = []
     try:
-        for candidate in candidates:
-            if isinstance(candidate, PassedOver):
-                passed_over[candidate.kind] += 1
-            else:
-                unsent.append(candidate)
+        unsent.extend(_taken(candidates, passed_over))
         request, repeated = digest(*map(_what_is_asked, unsent), length=16), bool(unsent)
         for offset in range(0, len(unsent) or 1, CHUNK):
             chunk, unsent = unsent[:CHUNK], unsent[CHUNK:]
@@ -94,6 +87,14 @@ def record_keyed_batch(
     finally:
         _delete(_stored(unsent))
     return repeated
+
+
+def _taken(candidates: Iterable[Candidate | PassedOver], passed_over: Counter[str]) -> Iterator[Candidate]:
+    for candidate in candidates:
+        if isinstance(candidate, PassedOver):
+            passed_over[candidate.kind] += 1
+        else:
+            yield candidate
 
 
 def _what_is_asked(candidate: Candidate) -> str:
@@ -121,7 +122,7 @@ def _record(submission: Submission, candidates: list[Candidate], batch: dict[str
     return outcomes
 
 
-def _stored(candidates: list[Candidate]) -> set[str]:
+def _stored(candidates: Iterable[Candidate]) -> set[str]:
     return {candidate["job"]["source"] for candidate in candidates if candidate.get("job", {}).get("stored")}
 
 

@@ -13,9 +13,9 @@ from docferry.errors import DocferryError, InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.listing import is_within
 from docferry.files.intake.lists import COLUMNS, ListRow
-from docferry.files.intake.spelling import folded
 from docferry.files.intake.walk import PassedOver, Source, Unusable
 from docferry.model.lazy import lazy
+from docferry.model.text import folded
 
 BEYOND_THE_LIMIT = "beyond the limit"
 

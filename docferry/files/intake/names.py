@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from docferry.errors import InvalidRequest
 from docferry.files.intake.source import Source, is_named_epub
-from docferry.files.intake.spelling import folded, safe_stem
+from docferry.files.intake.spelling import safe_stem
 from docferry.model.parameters import Parameters
+from docferry.model.text import folded
 
 
 @dataclass(frozen=True, slots=True)

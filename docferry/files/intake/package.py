@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from docferry.files.intake.chapters import encoding_of
-from docferry.files.intake.spelling import folded
+from docferry.model.text import folded
 
 CONTAINER = "META-INF/container.xml"
 MAX_INDEX_BYTES = 4 << 20

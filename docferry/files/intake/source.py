@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from docferry.errors import InvalidRequest
-from docferry.files.intake.spelling import folded, safe_stem
+from docferry.files.intake.spelling import safe_stem
+from docferry.model.text import folded
 
 Argument = str | os.PathLike[str]
 

@@ -12,8 +12,8 @@ DOCUMENT_SUFFIXES = (".pdf", ".epub")
 # With a mark and the longest ending (".zh-CN.epub"), a name stays within 220 bytes.
 MAX_PART_BYTES = 198
 
-# Controls, line breaks, changes of writing direction and surrogates. Joiners stay: emoji and Persian need them.
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
+# Joiners aren't among them: emoji and Persian need them.
 _FORBIDDEN_CHARACTER = re.compile(rf'[{UNPRINTABLE}"*/:<>?\\|]')
 _MAYBE_DEVICE = re.compile(r"(con|prn|aux|nul|clock\$|com.|lpt.)(\.|$)", re.IGNORECASE)
 _SANITIZER = FileNameSanitizer(platform="universal", fs_encoding="utf-8")
@@ -37,11 +37,6 @@ def safe_stem(name: str) -> str:
 
 def has_document_suffix(name: str) -> bool:
     return name.lower().endswith(DOCUMENT_SUFFIXES)
-
-
-def folded(name: str) -> str:
-    """Equal for two names that a file system may take for one."""
-    return unicodedata.normalize("NFC", name.casefold())
 
 
 def _trimmed(name: str) -> str:

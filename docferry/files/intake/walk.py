@@ -20,7 +20,8 @@ from docferry.files.intake.listing import Entry, is_folder, is_within, list_fold
 from docferry.files.intake.lists import ListRow
 from docferry.files.intake.refusals import refusal
 from docferry.files.intake.source import Argument, Neighbours, Source
-from docferry.files.intake.spelling import folded, has_document_suffix, safe_part
+from docferry.files.intake.spelling import has_document_suffix, safe_part
+from docferry.model.text import folded
 
 __all__ = ["MAX_BATCH", "PassedOver", "Source", "Unusable", "walk"]
 

@@ -10,7 +10,7 @@ from docferry.conversion import Proof
 from docferry.errors import OutputConflict
 from docferry.files import locations
 from docferry.files.intake.listing import real_location
-from docferry.files.intake.spelling import folded, has_document_suffix
+from docferry.files.intake.spelling import has_document_suffix
 from docferry.files.results import rehearsals
 from docferry.files.results.bookkeeping import Bookkeeping
 from docferry.files.results.places import place_at
@@ -18,7 +18,7 @@ from docferry.files.results.receipts import BOOKKEEPING, Receipt, receipt_name
 from docferry.files.results.recognition import Recognition, base_name, is_whole
 from docferry.model.job import MAIN_FILE, JobRecord
 from docferry.model.lazy import lazy
-from docferry.model.text import digest
+from docferry.model.text import digest, folded
 
 
 @dataclass(frozen=True, slots=True)

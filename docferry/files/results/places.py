@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
 from docferry.files import locations
+from docferry.files.intake.clutter import clutter_kind
 from docferry.files.results.receipts import BOOKKEEPING, LABEL
 from docferry.files.results.workspaces import Workspaces
 from docferry.model.job import MAIN_FILE
@@ -20,8 +21,6 @@ from docferry.model.job import MAIN_FILE
 Mode = Literal["new", "mend", "replace"]
 
 _RESULT_SUFFIXES = (".epub", ".pdf", ".zip", ".json")
-# Where shared drives put what is deleted. A result in one is not there.
-_RECYCLE_BINS = ("#recycle", "$recycle.bin", "@recycle", "recycler", "#snapshot")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +73,8 @@ class Place(Protocol):
 
 
 def _is_searched(folder: str) -> bool:
-    return not folder.startswith(".") and folder.lower() not in _RECYCLE_BINS
+    """A result in a recycle bin or a snapshot is not there."""
+    return clutter_kind(folder) is None
 
 
 def files_in(path: Path) -> list[str]:

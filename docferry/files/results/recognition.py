@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from docferry.files.intake.spelling import folded
 from docferry.files.results import fingerprints
 from docferry.files.results.bookkeeping import Bookkeeping
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import LABEL, Receipt, receipt_name
 from docferry.model.job import MAIN_FILE
 from docferry.model.lazy import lazy
+from docferry.model.text import folded
 
 _JUST_BEFORE = 60
 

@@ -71,7 +71,7 @@ function Queue.add(job)
     call('ZADD', key(job, ':longest'), -job.pages, member(job))
     batch_lane(job).pages = batch_lane(job).pages + job.pages
   end
-  review(job)
+  if first_in(key(job, '')) == job then review(job) end
 end
 
 function Queue.count_as_snoozed(job)
