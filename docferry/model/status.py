@@ -37,19 +37,20 @@ class AccountStatus:
         for remote_id, task in record.foreign.items() if self.unfinished else ():
             self.holders.append(Slot(None, task["name"], remote_id, (now - task["since"]) / 1000))
         own_stores = [store for store in stores if record.id in store.accounts]
-        self._job_causes = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
+        #: Those of `causes` that hold unfinished jobs up.
+        self.job_causes = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
         #: Of webhooks, of callbacks and of refunds.
         self.backlogs = dict(sorted(overview.backlogs.items()))
         self.deliveries_stuck = {kind for kind, each in self.backlogs.items() if deliveries.is_stuck(each, now)}
         undelivered = (cause for kind, each in self.backlogs.items() for cause in deliveries.causes(kind, each, now))
-        self.causes: list[Cause] = [*self._job_causes, *undelivered]
+        self.causes: list[Cause] = [*self.job_causes, *undelivered]
 
     @property
     def stalled(self) -> bool:
         """Whether there is work, and a cause that keeps it from finishing."""
         moving = self.counts["running"] + self.counts["downloading"] > self.troubled_count and self.quiet < STANDSTILL
         harmless = PARTIAL if moving else HARMLESS
-        return self.unfinished > 0 and any(cause.code not in harmless for cause in self._job_causes)
+        return self.unfinished > 0 and any(cause.code not in harmless for cause in self.job_causes)
 
     def serves_anyone(self) -> bool:
         """Whether a worker is alive that isn't just one `convert` command's."""

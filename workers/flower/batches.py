@@ -60,7 +60,7 @@ def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:
     """With what holds up its whole account, or this batch itself."""
     batch = client.batch(batch_id)
     account = client.ledger.reports.status()[batch.record.account]
-    causes = [cause for cause in account.causes if batch.unfinished and cause.facts.get("batch", batch.id) == batch.id]
+    causes = [each for each in account.job_causes if batch.unfinished and each.facts.get("batch", batch.id) == batch.id]
     return BatchCard.of(client, batch, account), causes
 
 

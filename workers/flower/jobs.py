@@ -60,12 +60,12 @@ def details(client: Client, job_id: str) -> Details:
     job, reports = client.get(job_id), client.ledger.reports
     account = reports.status()[job.record.account]
     batches = reports.batches([*filter(None, [job.record.batch]), *job.record.later_batches])
-    causes = [cause for cause in account.causes if _bears_on(cause, job)]
+    causes = [cause for cause in account.job_causes if _bears_on(cause, job)]
     return Details(job, _why_it_waits(job, account), causes, [each.id for each in batches], client.deliveries(job_id))
 
 
 def _bears_on(cause: Cause, job: Job) -> bool:
-    if job.status.finished or cause.code.startswith(("webhooks_", "callbacks_")):
+    if job.status.finished:
         return False
     if cause.code == "jobs_in_trouble" and job.trouble:
         # The page has the job's own trouble.
