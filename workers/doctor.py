@@ -169,7 +169,7 @@ def _work(statuses: list[AccountStatus]) -> Iterator[Check]:
 
 def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Check]:
     own = [account for account in settings.accounts_with_keys() if account.base_url]
-    tried = [(account.id, gethostname(), inspection.key_trouble(account)) for account in own]
+    tried = [(account.id, "this command", inspection.key_trouble(account)) for account in own]
     for reply in replies:
         keys = reply["checks"]["keys"] if reply["checks"] else {}
         tried += [(account, f"a worker on {reply['host']}", trouble) for account, trouble in keys.items()]
@@ -204,7 +204,7 @@ def _store(settings: Settings, replies: list[Reply]) -> list[Check]:
         message = f"{settings.store_location} can be written from here, but no worker has tried it."
         return [Check("store", "warning", message, "Run this again while the workers are alive.")]
     hosts = _listed(reply["host"] for reply in checked)
-    return [Check("store", "ok", f"The workers on {hosts} read and write {settings.store_location}.")]
+    return [Check("store", "ok", f"The workers on {hosts} can read and write {settings.store_location}.")]
 
 
 def _room(store: StoreReport) -> Check:

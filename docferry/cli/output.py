@@ -21,7 +21,7 @@ def note(text: object) -> None:
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2), flush=True)
 
 
 def complain(error: DocferryError, as_json: bool) -> None:
@@ -38,7 +38,7 @@ def short(location: object) -> str:
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, *([printable("" if cell is None else cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), flush=True)
 
 
 def say_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

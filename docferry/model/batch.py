@@ -46,10 +46,9 @@ def refused_row(refused: RefusedSource) -> Row[Any]:
 
 
 def pages_paid_since(job: JobView, since: int) -> int:
-    """What the job was charged for a launch at or after that time. The sandbox charges nothing."""
-    record = job.record
-    launched = max([record.asked, *(at for at, event in record.timeline if event == Status.RUNNING)])
-    return job.pages if record.pays and launched >= since and not _is_rehearsal(job) else 0
+    """What the job was charged for a launch at or after that time, even if it failed. The sandbox charges nothing."""
+    at = job.record.charged_at
+    return job.pages if at is not None and at >= since and not _is_rehearsal(job) else 0
 
 
 def bill(job: JobView) -> dict[str, object]:

@@ -91,8 +91,9 @@ class JobRecord:
     held: bool = False  # Its pages are held in the budget.
     pay_again: bool = False  # It was told to buy again what can't be had.
     may_pay: bool = False  # It was admitted to pay, and not only to collect.
-    pays: bool = False  # A launch was billed to it.
-    charged: int = 0  # The pages of all such launches.
+    pays: bool = False  # A launch that hasn't failed was billed to it.
+    charged: int = 0  # The pages of all launches that were, and
+    charged_at: int | None = None  # the time of the last.
     asked: int = 0  # When it last began.
     start_timeout: int | None = None
     deadline: int | None = None

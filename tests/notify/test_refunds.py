@@ -63,3 +63,12 @@ def test_a_worker_killed_while_asking_neither_loses_a_refund_nor_repeats_it(live
     refund_becomes(dropped, "submitted")
     refund_becomes(heard, "submitted")
     assert (len(asked(live, heard)), live.sandbox.stats().refunds) == (1, 2)
+
+
+def test_a_summary_counts_a_failed_task_as_charged_as_the_service_does(live):
+    live.sandbox.configure(fail_tasks=True)
+
+    batch = live.submit_many([live.document(pages=3)]).wait(60)
+
+    assert batch.summary.pages_charged == live.sandbox.stats().pages_charged == 3
+    assert live.submit_many([live.document(pages=3)]).summary.pages_charged == 0

@@ -16,7 +16,7 @@ function Payments.record(job, conversion, at)
     failed = conversion.state == 'failed' or nil,
   })
   Indexes.add_payment(payment, conversion.payment)
-  job.charged = (job.charged or 0) + job.pages
+  job.charged, job.charged_at = (job.charged or 0) + job.pages, at
 end
 
 function Payments.amend(number, changes)
