@@ -73,6 +73,20 @@ def test_a_result_that_was_given_up_is_reported_at_once_and_bought_only_with_pay
     assert (bench.job(job).status, bench.vendor.charges.total()) == ("running", 2)
 
 
+def test_a_retry_with_pay_buys_once_even_if_that_result_expires_too(bench):
+    job = hidden(bench, "download")
+    bench.run(4 * MINUTE)
+    bench.control("retry", job, pay=True)
+    bench.run(6000)
+    assert (bench.job(job).status, bench.vendor.charges.total()) == ("running", 2)
+
+    bench.end_tasks()
+    bench.expire_tasks()
+    bench.run(4 * MINUTE)
+
+    assert (bench.vendor.charges.total(), code_of(bench.job(job).error)) == (2, "result_expired")
+
+
 def test_launches_stop_while_many_paid_results_cannot_be_fetched(bench):
     bench.fail_step("download", "job")
     for number in range(30):
