@@ -1,19 +1,55 @@
 """The soak's faults. Each that stops work lasts until `status` has named it."""
 
+import json
 import os
+import shutil
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 
+import httpx
 import psutil
 
 from docferry import LedgerUnavailable
 from docferry.files.results.receipts import receipt_name
 from docferry.model.job import UNFINISHED
 from docferry.workers.celery_app import App
+from docferry.workers.outbox import AT_ONCE
+from tests.files.intake.builders import inflating_pdf
+from tests.notify.receiver import Receiver
+from tests.notify.test_callbacks import Shop
+from tests.support.processes import RedisServer
+from tests.support.stack import address_of
 from tests.support.waiting import until
+from tests.web.test_stalls import UPLOAD, connect, until_closed
 
 REPORTED_WITHIN = 60
+# The fault before may have left launches held back or slowed down.
+SLOWEST_JOB = 180
+# How many pages another program's tasks add to the list of finished ones.
+OLD_PAGES = 50
+
+
+def make_durable(redis):
+    """What was submitted moves into the log's base file, out of reach of a power cut."""
+
+    def is_idle():
+        return not redis.client.info("persistence")["aof_rewrite_in_progress"]
+
+    until(is_idle)
+    redis.client.bgrewriteaof()
+    until(is_idle)
+
+
+def succeeds(job):
+    assert (job.wait(SLOWEST_JOB).status, job.error) == ("succeeded", None)
+    return job
+
+
+class RoomyReceiver(Receiver):
+    """It refuses no connection when every worker calls at once."""
+
+    request_queue_size = 256
 
 
 class Observer(threading.Thread):
@@ -46,6 +82,8 @@ class Observer(threading.Thread):
 class Faults:
     def __init__(self, stack, workers, dice, observer, folders):
         self.stack, self.workers, self.dice, self.observer, self.folders = stack, workers, dice, observer, folders
+        #: Each document that a fault has submitted for itself, and its job. They count in the score.
+        self.extras = {}
 
     def kill_worker(self):
         self.dice.choice(self.workers).restart()
@@ -82,10 +120,16 @@ class Faults:
         (stack.folder / "away").rename(folder)
 
     def limit_the_rate(self):
-        self.stack.sandbox.configure(requests_per_second=20)
+        """Nothing is launched until a long list has been read, a few pages a second."""
+        sandbox = self.stack.sandbox
+        sandbox.add_finished(OLD_PAGES * sandbox.options.page_size)
+        sandbox.configure(requests_per_second=5)
+        began, before = time.time(), self._pages_asked_for()
         self.stack.redis.restart()
-        self.observer.wait_for_deliveries(20)
-        self.stack.sandbox.configure(requests_per_second=None)
+        succeeds(self._submit())
+        assert self._pages_asked_for() - before >= OLD_PAGES
+        assert any(each.status == 429 and each.received_at > began for each in sandbox.requests())
+        sandbox.configure(requests_per_second=None)
 
     def hang_a_folder(self):
         folder = self.dice.choice(self.folders)
@@ -120,3 +164,148 @@ class Faults:
             until(is_named, 180)
         for worker in self.workers:
             worker.restart()
+
+    def expire_a_result(self):
+        """After `limit_the_rate`, so that the list of finished tasks is long."""
+        stack, job = self.stack, succeeds(self._submit())
+        stack.sandbox.expire(job.record.remote_id)
+        (copy,) = until(lambda: list((stack.home / "store" / "kept").rglob(job.record.conversion)))
+        shutil.rmtree(copy)
+        before = self._pages_asked_for()
+
+        again = stack.submit(stack.folder / "in" / job.record.name, out=stack.folder / "again").wait(SLOWEST_JOB)
+
+        assert (again.status, again.error and again.error.code) == ("failed", "result_expired")
+        assert 0 < self._pages_asked_for() - before < OLD_PAGES / 2
+
+    def show_an_unknown_status(self):
+        """No result expires meanwhile, since this one can't be fetched."""
+        stack, kept = self.stack, self.stack.sandbox.options.results_kept
+        stack.sandbox.configure(results_kept=None)
+        with self._just_launched() as (job, task):
+            stack.sandbox.set_status(task, "archived")
+        until(lambda: job.reload().trouble and job.trouble.code == "unknown_status", SLOWEST_JOB)
+        until(lambda: job.id not in [slot.job for slot in stack.status.holders])
+
+        succeeds(self._submit())
+
+        until(lambda: [each.id for each in stack.status.troubled if each.trouble.code == "unknown_status"] == [job.id])
+        stack.wait_for_cause("jobs_in_trouble")
+        stack.sandbox.set_status(task, None)
+        succeeds(job)
+        stack.sandbox.configure(results_kept=kept)
+
+    def hang_a_receiver(self):
+        """It is owed more webhooks than all the workers together send at once."""
+        stack, owed = self.stack, AT_ONCE["webhook"] * len(self.workers) + 1
+        with closing(RoomyReceiver()) as hanging, closing(Receiver()) as healthy:
+            hanging.answers = [hanging.hang] * owed
+            job = self._submit().pause()
+            source = stack.folder / "in" / job.record.name
+            for number in range(owed):
+                stack.submit(source, budget="soak", webhook=f"{hanging.url}/{number}")
+            succeeds(job.resume())
+            until(lambda: hanging.requests)
+
+            stack.submit(source, webhook=healthy.url)
+            assert until(lambda: healthy.requests)[0].event["data"]["id"] == job.id
+            # It didn't wait for any attempt that hangs to reach its time limit.
+            assert [each["attempts"] for each in stack.client.deliveries(job.id)[:owed]] == [0] * owed
+
+            hanging.answers.clear()
+            hanging.released.set()
+            self._wait_until_sent(job, owed + 1)
+            assert len({request.path for request in hanging.requests}) == owed
+
+    def change_the_brokers_password(self):
+        stack, broker = self.stack, RedisServer(self.stack.folder / "broker", password="old-canary")
+        try:
+            old, new = Shop(stack, broker.url), Shop(stack, broker.url.replace("old-canary", "new-canary"))
+            with self._just_launched(on_done=old.done.s()) as (owed, _):
+                broker.client.config_set("requirepass", "new-canary")
+            succeeds(owed)
+            assert "AuthenticationError" in stack.wait_for_cause("callbacks_failing").message
+            assert broker.client.llen("shop:shop") == 0
+
+            later = succeeds(self._submit(on_done=new.done.s()))
+
+            for job in (owed, later):
+                self._wait_until_sent(job, 1)
+            called = {json.loads(each)["headers"]["docferry_job"] for each in broker.client.lrange("shop:shop", 0, -1)}
+            assert called == {owed.id, later.id}
+            (credentials,) = stack.redis.client.hvals("docferry:secrets")
+            assert ("old-canary" in credentials, "new-canary" in credentials) == (False, True)
+        finally:
+            broker.teardown()
+
+    def repeat_a_submit(self):
+        """As cron does, with the files of a folder that have longest to wait."""
+        stack, redis, folder, runs = self.stack, self.stack.redis.client, self.folders[0], 30
+        jobs = [job for job in stack.client.iter_jobs() if job.record.out == str(folder)][:200]
+
+        def submit():
+            batch = stack.submit_many(
+                [stack.folder / "in" / job.record.name for job in jobs], budget="soak", out=folder
+            )
+            assert [job.id for job in batch.jobs] == [job.id for job in jobs]
+
+        def bytes_used():
+            keys = redis.keys("docferry:batch*") + redis.keys("docferry:part*")
+            return sum(redis.memory_usage(key, samples=0) or 0 for key in keys)
+
+        submit()
+        before = bytes_used()
+        for _ in range(runs):
+            submit()
+        assert 0 < (bytes_used() - before) / runs < 2000
+
+    def submit_a_bomb(self):
+        bomb, good = self.stack.folder / "in" / "bomb.pdf", self._document()
+        bomb.write_bytes(inflating_pdf())
+
+        batch = self.stack.submit_many([bomb, good], budget="soak")
+
+        (refused,) = [row for row in batch.rows() if row.error]
+        assert (refused.source, refused.error.code) == (str(bomb), "source_too_complex")
+        (self.extras[good],) = batch.jobs
+        succeeds(self.extras[good])
+
+    def stall_an_upload(self):
+        server = self.stack.start("serve", "--port", "0", DOCFERRY_STALL_SECONDS=2)
+        with httpx.Client(base_url=address_of(server), trust_env=False) as api:
+            assert until_closed(connect(api, UPLOAD + bytes(100_000))).startswith(b"HTTP/1.1 408")
+        server.kill()
+
+    def _document(self):
+        return self.stack.document(f"extra-{len(self.extras)}.pdf")
+
+    def _submit(self, **options):
+        document = self._document()
+        self.extras[document] = self.stack.submit(document, budget="soak", **options)
+        return self.extras[document]
+
+    @contextmanager
+    def _just_launched(self, **options):
+        """A new job and its task's id. The service has accepted the launch, and the worker has yet to hear so."""
+        sandbox = self.stack.sandbox
+        sandbox.inject("launch", "gate", times=None, match=self._document().stem, when="after")
+        job = self._submit(**options)
+
+        def accepted():
+            held = sandbox.gated()
+            if held and not held[0].task_status:
+                return sandbox.open_gates()
+            return held and held[0].uuid
+
+        yield job, until(accepted, SLOWEST_JOB)
+        sandbox.clear_faults()
+        sandbox.open_gates()
+
+    def _wait_until_sent(self, job, count):
+        def states():
+            return [each["state"] for each in self.stack.client.deliveries(job.id)]
+
+        until(lambda: states() == ["delivered"] * count, SLOWEST_JOB)
+
+    def _pages_asked_for(self):
+        return self.stack.sandbox.stats().requests.get("list_finished", 0)

@@ -9,24 +9,44 @@ from collections import Counter
 
 import pytest
 
+from tests.notify.receiver import SECRET
 from tests.support.waiting import until
-from tests.workers.soak_faults import Faults, Observer
+from tests.workers.soak_faults import Faults, Observer, make_durable
 
 DOCUMENTS = int(os.environ.get("SOAK_DOCUMENTS", 60))
 SEED = int(os.environ.get("SOAK_SEED", 1))
-SLOTS, WORKERS, FAULTS = 10, 3, min(max(DOCUMENTS // 25, 5), 60)
+SLOTS, WORKERS = 10, 3
+QUICK = [Faults.kill_worker, Faults.cut_the_power, Faults.kill_process, Faults.fill_redis, Faults.take_folder_away]
+SLOW = [
+    Faults.repeat_a_submit,
+    Faults.hang_a_folder,
+    Faults.fail_every_task,
+    Faults.cancel_the_consumers,
+    Faults.restart_redis,
+    # These bring their own documents, so they strike even when the rest have been delivered.
+    Faults.show_an_unknown_status,
+    Faults.hang_a_receiver,
+    Faults.change_the_brokers_password,
+    Faults.limit_the_rate,
+    Faults.expire_a_result,
+    Faults.submit_a_bomb,
+    Faults.stall_an_upload,
+]
+EACH_ONCE = QUICK + SLOW if DOCUMENTS >= 250 else QUICK
+FAULTS = max(min(DOCUMENTS // 25, 60), len(EACH_ONCE))
 # The service drops a result once this many more tasks have finished.
 RESULTS_KEPT = max(DOCUMENTS // 10, 45)
 FOLDERS = 3
 # Each 429 among them slows all requests down, which would make a long run take hours.
 GATEWAY_ERRORS = min(0.1, 50 / DOCUMENTS)
-SECONDS = 170 + DOCUMENTS + 10 * FAULTS
+SECONDS = 170 + DOCUMENTS + 20 * FAULTS
 
 
 @pytest.mark.timeout(SECONDS + 60)
 def test_soak(stack):
     dice, started = random.Random(SEED), time.monotonic()
     stack.env |= {"DOCFERRY_SLOTS": SLOTS, "DOCFERRY_STALL_SECONDS": 10}
+    stack.env |= {"DOCFERRY_WEBHOOK_SECRET": SECRET, "DOCFERRY_ALLOW_PRIVATE_URLS": 1}
     stack.sandbox.configure(
         slots=SLOTS,
         seed=SEED,
@@ -37,31 +57,24 @@ def test_soak(stack):
     )
     stack.sandbox.configure(results_kept=RESULTS_KEPT)
     documents = [stack.document(f"doc-{number}.pdf", pages=dice.randint(1, 4)) for number in range(DOCUMENTS)]
-    stack.client.set_budget("soak", 4 * DOCUMENTS)
+    stack.client.set_budget("soak", 4 * DOCUMENTS + 2 * FAULTS)
     shares = [documents[number::FOLDERS] for number in range(FOLDERS)]
     batches = [stack.submit_many(each, budget="soak", out=stack.out / str(n)) for n, each in enumerate(shares)]
-    # The submit moves into the log's base file, out of reach of the faults.
-    stack.redis.client.bgrewriteaof()
-    until(lambda: not stack.redis.client.info("persistence")["aof_rewrite_in_progress"])
+    make_durable(stack.redis)
     workers = [stack.add_worker() for _ in range(WORKERS)]
 
     observer = Observer(stack)
     observer.start()
     injector = Faults(stack, workers, dice, observer, [stack.out / str(number) for number in range(FOLDERS)])
-    faults = [
-        injector.kill_worker,
-        injector.cut_the_power,
-        injector.kill_process,
-        injector.fill_redis,
-        injector.take_folder_away,
-    ]
-    slow = [injector.limit_the_rate, injector.hang_a_folder, injector.fail_every_task, injector.cancel_the_consumers]
-    faults += [*slow, injector.restart_redis] if FAULTS >= 10 else []
-    faults += dice.choices([*faults[:4], injector.restart_redis], weights=[10, 1, 6, 1, 1], k=FAULTS - len(faults))
+    repeated = [*QUICK[:4], Faults.restart_redis]
+    faults = EACH_ONCE + dice.choices(repeated, weights=[10, 1, 6, 1, 1], k=FAULTS - len(EACH_ONCE))
     for number, fault in enumerate(faults, 1):
         goal = DOCUMENTS * number // (FAULTS + 1)
         until(lambda goal=goal: DOCUMENTS - observer.status.unfinished >= goal, SECONDS)
-        fault()
+        extras = len(injector.extras)
+        fault(injector)
+        if len(injector.extras) > extras:
+            make_durable(stack.redis)
     for batch in batches:
         batch.wait(SECONDS - (time.monotonic() - started))
     for job in stack.client.jobs(status="failed", limit=None):
@@ -72,7 +85,7 @@ def test_soak(stack):
     observer.stopping.set()
 
     stats, budget = stack.sandbox.stats(), stack.client.budget("soak")
-    jobs = [job for batch in batches for job in batch.jobs]
+    jobs = [job for batch in batches for job in batch.jobs] + [job.reload() for job in injector.extras.values()]
     expired = sum(task.expired for task in stack.sandbox.tasks())
     failed = [task for task in stack.sandbox.tasks() if task.status == "failed"]
     (usage,) = stack.client.usage(by="budget")
@@ -81,13 +94,14 @@ def test_soak(stack):
         "charged twice": stats.charges - len(failed) - len(stats.charges_by_sha256),
         "corrupt": sum(
             bool(job.output) and hashlib.sha256(document.read_bytes()).hexdigest() not in job.output.read_text()
-            for document, job in zip(itertools.chain(*shares), jobs, strict=True)
+            for document, job in zip(itertools.chain(*shares, injector.extras), jobs, strict=True)
         ),
         "tokens leaked": len(stack.status.holders),
         "stalls unreported": observer.unreported,
     }
     print(
-        f"\nSOAK seed {SEED}: {DOCUMENTS} documents in {time.monotonic() - started:.0f} s, {stats.charges} charges, "
+        f"\nSOAK seed {SEED}: {DOCUMENTS} documents and {len(injector.extras)} of the faults' own "
+        f"in {time.monotonic() - started:.0f} s, {stats.charges} charges, "
         f"{stats.api_requests} API requests, {stats.conflicts_409} answered 409, {expired} expired; "
         f"{dict(Counter(fault.__name__ for fault in faults))}; {len(failed)} failed by the service; "
         f"causes named: {sorted(observer.causes_seen)}; {score}; budget {budget}"
