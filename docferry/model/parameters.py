@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal, Self, TypeVar, get_args
 
 from docferry.errors import InvalidRequest
@@ -72,7 +72,7 @@ class Parameters:
         return parameters
 
     def to_dict(self) -> dict[str, str | bool]:
-        return {field.name: value for field in fields(self) if (value := getattr(self, field.name))}
+        return {name: value for name in self.__dataclass_fields__ if (value := getattr(self, name))}
 
     def identity(self) -> dict[str, str | bool]:
         """The set fields that decide the result's content."""

@@ -17,8 +17,8 @@ from docferry.files.intake import readers
 from docferry.files.intake.documents import Document, is_unchanged
 from docferry.files.intake.pdf import HEAD_BYTES, find_header, is_cut_short
 
-# Few enough for their answers to fit into any socket's buffer, or both sides would wait for ever.
-_AHEAD = 32
+# Enough to keep the reader busy while Redis records a chunk, and few enough for the answers to fit a socket's buffer.
+_AHEAD = 80
 
 _Item = TypeVar("_Item")
 

@@ -106,6 +106,8 @@ class _Reader:
         try:
             with _starting:
                 self._socket, theirs = socket.socketpair()
+                # Room for a pipeline's documents, or the reader would run dry.
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SENT_WHOLE_BYTES)
                 with theirs:
                     self._process = subprocess.Popen(
                         command,

@@ -137,7 +137,7 @@ def test_threads_get_their_own_answers_from_two_readers_while_one_document_is_he
 def test_a_batch_that_is_read_ahead_gets_what_each_file_would_get_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(readers, "SECONDS", 0.3)
     odd = {7: endless_pdf(), 8: pdf(2, LARGE), 30: inflating_pdf(), 31: pdf()[:-20], 60: b"junk" + pdf(4), 61: b""}
-    paths = [tmp_path / f"{number}.pdf" for number in range(150)]
+    paths = [tmp_path / f"{number}.pdf" for number in range(200)]
     for number, path in enumerate(paths):
         path.write_bytes(odd.get(number, pdf(number + 1)))
     paths.insert(0, tmp_path / "missing.pdf")
@@ -148,13 +148,13 @@ def test_a_batch_that_is_read_ahead_gets_what_each_file_would_get_alone(tmp_path
     assert all(document in (None, document and inspect_location(str(path))) for path, document in documents)
     vouched_for = {int(path.stem) for path, document in documents if document}
     # Those that were in a reader when it died are left to be inspected alone.
-    assert vouched_for >= {*range(100, 150)}
+    assert vouched_for >= {*range(150, 200)}
     assert vouched_for.isdisjoint(odd)
 
 
 def test_batches_that_stand_still_keep_no_reader_from_single_documents_and_leave_them_no_answer(tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf(2))
-    first, second = (with_documents([tmp_path / "a.pdf"] * 100, str) for _ in range(2))
+    first, second = (with_documents([tmp_path / "a.pdf"] * 200, str) for _ in range(2))
 
     assert (next(first)[1].pages, next(second)[1], pages(pdf(3))) == (2, None, 3)
 

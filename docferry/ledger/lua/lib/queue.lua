@@ -34,13 +34,14 @@ end
 
 -- How many pages wait in a batch's lane, and the rank of the last job that left it.
 local function batch_lane(job)
-  if Records.get(key(job, ':batch')) then return Records.get(key(job, ':batch')) end
+  local name = key(job, ':batch')
+  if Records.get(name) then return Records.get(name) end
   local share = Shares.of(job)
   local lane = {pages = 0, rank = share.clock}
   for _, staged in ipairs(share.staged) do
     if staged.lane == Queue.lane_of(job) then lane.rank = math.max(lane.rank, staged.rank) end
   end
-  return Records.put(key(job, ':batch'), lane)
+  return Records.put(name, lane)
 end
 
 -- A lane closes while many of its jobs are snoozed, or one lasting fault would churn through the whole backlog.
@@ -67,11 +68,13 @@ function Queue.add(job)
   if job.paused then return end
   -- A single job that comes back keeps the time that it has waited.
   job.rank = not job.batch and math.min(job.rank or math.huge, Shares.of(job).clock + Shares.weight(job)) or nil
-  if call('ZADD', key(job, ''), job.rank or 0, member(job)) == 1 and job.batch then
-    call('ZADD', key(job, ':longest'), -job.pages, member(job))
-    batch_lane(job).pages = batch_lane(job).pages + job.pages
+  local lane, own = key(job, ''), member(job)
+  if call('ZADD', lane, job.rank or 0, own) == 1 and job.batch then
+    local totals = batch_lane(job)
+    call('ZADD', lane .. ':longest', -job.pages, own)
+    totals.pages = totals.pages + job.pages
   end
-  if first_in(key(job, '')) == job then review(job) end
+  if first_in(lane) == job then review(job) end
 end
 
 function Queue.count_as_snoozed(job)

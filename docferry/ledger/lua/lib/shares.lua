@@ -11,6 +11,8 @@
 -- Uses: Accounts, Jobs, Records, Tenants
 
 local PRIORITY_STEP = 1e11
+-- A record keeps 14 digits of a number.
+local ROUNDING = 0.001
 
 -- A share can be empty for a moment while its last job moves on, and must not forget its clocks over that.
 local emptied = {}
@@ -63,15 +65,27 @@ local function line_up(share)
   Records.delete(key)
 end
 
+-- The shares that a job has left in this script.
+local left = {}
+
+-- A job leaves the window and enters it again at each step, which changes no other's tag in the end.
 local function tag_staged(share)
   local tag = share.served
   for _, staged in ipairs(share.staged) do
     tag = tag + staged.pages
-    local score = staged.lifted and Shares.score(staged.lifted, 0) or Shares.score(share.priority, tag)
-    call('ZADD', under(share.account, 'window'), score, staged.id)
-    call('ZADD', under(share.account, 'ready'), 'XX', score, staged.id)
+    if not staged.tag or math.abs(staged.tag - tag) > ROUNDING then
+      local score = staged.lifted and Shares.score(staged.lifted, 0) or Shares.score(share.priority, tag)
+      call('ZADD', under(share.account, 'window'), score, staged.id)
+      call('ZADD', under(share.account, 'ready'), 'XX', score, staged.id)
+      staged.tag = tag
+    end
   end
-  line_up(share)
+  left[share] = nil
+end
+
+-- Moves jobs up behind those that have left. Call it before going by the window's order.
+function Shares.close_gaps()
+  for share in pairs(left) do tag_staged(share) end
 end
 
 -- `head` has the rank and pages of the share's next queued job, if it has one.
@@ -88,6 +102,7 @@ function Shares.enter_window(job, lane)
   table.insert(share.staged, place, staged)
   if job.status == 'ready' then call('ZADD', under(job.account, 'ready'), 0, job.id) end
   tag_staged(share)
+  line_up(share)
 end
 
 function Shares.leave_window(job)
@@ -99,7 +114,8 @@ function Shares.leave_window(job)
   for place = #share.staged, 1, -1 do
     if share.staged[place].id == job.id then table.remove(share.staged, place) end
   end
-  tag_staged(share)
+  left[share] = true
+  line_up(share)
 end
 
 -- A job that others follow goes first in the best of their priorities.
@@ -109,7 +125,7 @@ function Shares.lift(job, priority)
   local share = job.share and Shares.get(job.account, job.share)
   if not share then return end
   for _, staged in ipairs(share.staged) do
-    if staged.id == job.id then staged.lifted = priority end
+    if staged.id == job.id then staged.lifted, staged.tag = priority, nil end
   end
   tag_staged(share)
 end

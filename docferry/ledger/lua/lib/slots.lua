@@ -11,6 +11,7 @@ end
 
 local function grant_tokens(account)
   while free_slots(account) > 0 do
+    Shares.close_gaps()
     local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
     if not id then return end
     local job = Jobs.get(id)
@@ -50,6 +51,7 @@ local function stage_jobs(account)
   if (account.stage_after or 0) > now then return end
   Shares.review_caps(account)
   for _ = 1, STAGED_PER_SCRIPT do
+    Shares.close_gaps()
     local job, tag = Queue.head(account)
     if not job then return end
     local ahead = call('ZRANGE', under(account.id, 'window'), '-inf', tag, 'BYSCORE')
@@ -67,5 +69,6 @@ function Slots.fill(account)
     stage_jobs(account)
     grant_tokens(account)
   end
+  Shares.close_gaps()
   Watch.hasten(account)
 end
