@@ -109,16 +109,19 @@ function Batches.seal(batch)
   Batches.review(batch)
 end
 
--- Its first batch and its most recent ones, which list it as it ends, and end anew after a retry.
+-- The ids of its first batch and its most recent ones, which list it as it ends, and end anew after a retry.
 local function listeners(job)
-  local batches = {job.batch and Batches.get(job.batch) or nil}
-  for _, id in ipairs(recent(job.later_batches or {})) do batches[#batches + 1] = Batches.get(id) end
-  return batches
+  local ids = {}
+  for _, id in ipairs({job.batch or '', unpack(recent(job.later_batches or {}))}) do
+    if Records.exists('batch:' .. id) then table.insert(ids, id) end
+  end
+  return ids
 end
 
 function Batches.job_began(job)
   Parts.job_began(job)
-  for _, batch in ipairs(listeners(job)) do
+  for _, batch_id in ipairs(listeners(job)) do
+    local batch = Batches.get(batch_id)
     local id = batch.ended and Parts.shared_by(batch, job)
     if id then
       batch.ended = nil
@@ -129,6 +132,6 @@ function Batches.job_began(job)
 end
 
 function Batches.job_ended(job)
-  for _, batch in ipairs(listeners(job)) do call('RPUSH', Batches.key(batch.id, 'ended'), job.id) end
+  for _, id in ipairs(listeners(job)) do call('RPUSH', Batches.key(id, 'ended'), job.id) end
   if Parts.job_ended(job) then Batches.catch_up() end
 end

@@ -101,8 +101,10 @@ local function must_start(pages, waiting, account)
 end
 
 local function next_of_batch(job, account)
-  local longest, batch = first_in(key(job, ':longest')), Records.get('batch:' .. job.batch)
-  return batch and batch.sealed and must_start(longest.pages, batch_lane(job).pages, account) and longest or job
+  local longest = first_in(key(job, ':longest'))
+  if not must_start(longest.pages, batch_lane(job).pages, account) then return job end
+  -- Read last, since a batch's record grows with the batch.
+  return (Records.get('batch:' .. job.batch) or {}).sealed and longest or job
 end
 
 -- Jobs that were uploaded ahead while their batch was still being recorded were chosen without regard to its later

@@ -102,6 +102,11 @@ function Records.get(name)
   return loaded[name] or nil
 end
 
+function Records.exists(name)
+  if loaded[name] == nil then return call('EXISTS', name) == 1 end
+  return loaded[name] ~= false
+end
+
 -- A measure of the work that the script has done.
 function Records.reads()
   return reads
