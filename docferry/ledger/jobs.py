@@ -1,14 +1,14 @@
 """What callers do to the ledger: submit jobs, control them, and set their limits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from docferry.ledger.connection import Connection, decode
 from docferry.model.account import Account
 from docferry.model.job import JobRecord, Status
 from docferry.model.problems import StoredError
-from docferry.model.records import Budget, Tenant
+from docferry.model.records import Budget, Forecast, Tenant
 from docferry.model.tenants import tenant_id
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
@@ -26,6 +26,7 @@ class Outcome:
     repeated: bool = False
     # The file in the store that the job reads, which is an earlier submit's if this one was a repeat.
     stored_source: str | None = None
+    forecast: Forecast = field(default_factory=Forecast)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +104,7 @@ class Jobs:
 
     def set_tenant(self, name: str, limits: Mapping[str, int | None]) -> Tenant:
         """`limits` has fields of the tenant's record. None lifts one."""
-        limits = {field: False if limit is None else limit for field, limit in limits.items()}
+        limits = {each: False if limit is None else limit for each, limit in limits.items()}
         return decode(Tenant, self._connection.run("client/set_tenant", id=tenant_id(name), name=name, limits=limits))
 
     def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from docferry.client.batch import find_batch
-from docferry.client.job import Job, add_forecasts
+from docferry.client.job import Job
 from docferry.client.mounts import prepare_output
 from docferry.client.submit.plan import Plan, make_plan
 from docferry.client.submit.submission import Candidate, Submission
@@ -25,7 +25,9 @@ def record_job(submission: Submission, candidate: Candidate) -> Job:
     if outcome.error:
         raise outcome.error
     assert outcome.job
-    return add_forecasts(submission.ledger, [Job(submission.ledger, outcome.job, outcome.repeated)])[0]
+    job = Job(submission.ledger, outcome.job, outcome.repeated)
+    job.forecast = outcome.forecast
+    return job
 
 
 def approved(

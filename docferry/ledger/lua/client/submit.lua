@@ -4,9 +4,10 @@
 --      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
 --      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, tenant_id, sealed,
 --      request}, where `request` is a digest of what a batch with an idempotency key holds.
--- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` too outside a batch. Nothing if the
---      same part of a batch was recorded before, or if the batch is another request's.
--- Uses: Accounts, Admission, Batches, Brokers, Budgets, Epoch, Flow, Indexes, Jobs, Lifecycle, Outbox, Records, Slots
+-- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `forecast` too outside a batch.
+--      Nothing if the same part of a batch was recorded before, or if the batch is another request's.
+-- Uses: Accounts, Admission, Batches, Brokers, Budgets, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Outbox,
+-- Uses: Records, Slots
 
 local account = Accounts.open(args.account)
 Epoch.current()
@@ -170,4 +171,5 @@ if batch then
   if args.batch.sealed or batch.sealed then Batches.seal(batch) else call('ZADD', 'idle_batches', now, batch.id) end
 end
 Slots.fill(account)
+for _, outcome in ipairs(outcomes) do outcome.forecast = outcome.job and Forecast.of(outcome.job) end
 return outcomes
