@@ -4,6 +4,8 @@ from contextlib import closing
 import pytest
 from pytest_celery import CeleryTestBroker, CeleryTestWorker
 
+from docferry.sandbox import Sandbox
+
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.redis_fixtures import certificates, new_redis, tls_options, tls_query  # noqa: E402, F401
@@ -25,17 +27,24 @@ def own_settings(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def stacks_sandbox(tmp_path_factory):
+    """Each stack resets it, which is much quicker than a start."""
+    with Sandbox(tmp_path_factory.mktemp("sandbox")) as sandbox:
+        yield sandbox
+
+
 @pytest.fixture
-def stack(tmp_path):
+def stack(tmp_path, stacks_sandbox):
     """Redis and the sandbox, with no worker yet."""
-    with closing(Stack(tmp_path)) as stack:
+    with closing(Stack(tmp_path, stacks_sandbox)) as stack:
         yield stack
 
 
 @pytest.fixture
-def embedded(tmp_path):
+def embedded(tmp_path, stacks_sandbox):
     """The sandbox alone: commands start their own Redis."""
-    with closing(Stack(tmp_path, embedded=True)) as stack:
+    with closing(Stack(tmp_path, stacks_sandbox, embedded=True)) as stack:
         yield stack
 
 

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -75,6 +77,8 @@ def main() -> None:
         # Python can't open a file with an accented name then, and UTF-8 mode can only be chosen at its start.
         command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+    # Python's last collections would take a fifth of a short command's time.
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale can't show is spelled out, as on standard error.

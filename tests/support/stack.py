@@ -9,7 +9,6 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from docferry import Client
-from docferry.sandbox import Sandbox
 from docferry.sandbox.samples import make_pdf
 from docferry.settings import Settings
 from tests.support.processes import DOCFERRY, WORKER_PYTHON, Process, RedisServer
@@ -23,13 +22,11 @@ REDIS_PASSWORD = "redis-canary-77b2"
 class Stack:
     """With `embedded`, no Redis is set, and commands run their own."""
 
-    def __init__(self, folder, embedded=False):
+    def __init__(self, folder, sandbox, embedded=False):
         self.folder, self.out, self.home = folder, folder / "out", folder / "home"
-        self.processes = []
+        self.processes, self.sandbox = [], sandbox
         self._cleanup = ExitStack()
-        self.sandbox = self._cleanup.enter_context(
-            Sandbox(folder / "sandbox", keys={API_KEY: "user"}, convert=False, base_seconds=0.05)
-        )
+        sandbox.reset(keys={API_KEY: "user"}, convert=False, base_seconds=0.05)
         #: What workers and commands get on top of the environment. Change it before starting them or using `client`.
         self.env = {"PDFCRAFT_BASE_URL": self.sandbox.base_url, "PDFCRAFT_API_KEY": API_KEY}
         self.env["DOCFERRY_HOME"] = str(self.home)

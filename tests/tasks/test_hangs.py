@@ -103,7 +103,6 @@ def look_meanwhile(keeper):
 
 
 def test_a_step_is_interrupted_when_its_lease_is_lost_but_not_when_it_has_just_ended_it(stack, keeper):
-    stack.redis.client.config_set("requirepass", "")
     bench = Bench(Clockwork(stack.redis))
     job = bench.submit()
     with keeper.holding(lease := bench.lease_for("create")):
