@@ -2,6 +2,7 @@
 
 import gc
 import os
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
@@ -9,14 +10,18 @@ from docferry.files import locations
 from docferry.ledger.work import prepare_steps
 from docferry.providers.http import tls_context
 
-# Celery and httpx import these on first use.
-_MODULES = ("celery.apps.worker", "celery.concurrency.prefork", "celery.worker.consumer", "httpcore")
+# Celery and httpx import these on first use, and cffi only where it is installed.
+_MODULES = (
+    *("celery.apps.worker", "celery.backends.base", "celery.concurrency.prefork", "celery.events.receiver"),
+    *("celery.worker.consumer", "kombu.pidbox", "billiard.sharedctypes", "httpcore", "cffi.cparser"),
+)
 
 
 @cache
 def preload() -> None:
     for name in _MODULES:
-        import_module(name)
+        with suppress(ImportError):
+            import_module(name)
     tls_context()
     locations.resolve("/")
     prepare_steps()

@@ -77,7 +77,8 @@ def main() -> None:
         # Python can't open a file with an accented name then, and UTF-8 mode can only be chosen at its start.
         command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
         os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
-    # Python's last collections would take a fifth of a short command's time.
+    # Collecting garbage while modules load, and at the exit, would take a third of a short command's time.
+    gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
