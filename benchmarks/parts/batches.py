@@ -10,7 +10,7 @@ from benchmarks.table import Row, Target
 from benchmarks.workloads import SHELF, UNPACED_SHELF
 
 # How many books, over how many seeds.
-_SIZES = {12: 20, 24: 12, 100: 4}
+_SIZES = {12: 20, 24: 12, 100: 12}
 _HASHING_SECONDS = 0.2
 
 Results = Mapping[str, Sequence[Outcome]]
