@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ class Vendor:
 
     def __init__(self, base_url: str, api_key: str) -> None:
         headers = {"Authorization": f"Bearer {api_key}"}
-        self._api = httpx.Client(base_url=base_url, headers=headers, timeout=120, trust_env=False)
-        self._storage = httpx.Client(timeout=120, trust_env=False)
+        # By default one thread may close a connection that has been idle for 5 s just as another takes it.
+        new_client = partial(httpx.Client, timeout=120, trust_env=False, limits=httpx.Limits(keepalive_expiry=None))
+        self._api, self._storage = new_client(base_url=base_url, headers=headers), new_client()
 
     def close(self) -> None:
         self._api.close()

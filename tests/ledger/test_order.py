@@ -68,6 +68,18 @@ def test_tenants_share_in_pages_however_many_batches_each_has(shelf):
     assert [sum(name[0] == batch for name in launched) for batch in "abcd"] == [4] * 4
 
 
+@pytest.mark.parametrize(("pages", "uploaded"), [(1, 8), (300, 3)])
+def test_short_documents_that_pass_a_book_are_all_uploaded_in_time_and_long_ones_one_for_each_slot(
+    shelf, pages, uploaded
+):
+    shelf.batch("book", [300] * 15)
+    shelf.bench.run(1000)
+    shelf.batch("urgent", [pages] * 8, priority=0)
+    shelf.bench.run(1000)
+    jobs = shelf.bench.clockwork.ledger.reports.jobs([shelf.ids[f"urgent{number}"] for number in range(8)])
+    assert [job.status for job in jobs].count("ready") == uploaded
+
+
 def test_short_documents_pass_books_that_are_already_uploaded_and_keep_their_own_order(shelf):
     shelf.batch("book", [300] * 15)
     shelf.bench.run(1000)

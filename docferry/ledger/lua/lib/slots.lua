@@ -47,6 +47,19 @@ local function is_too_early(account, ahead)
 end
 
 -- Only the jobs that would go before it count, so a job that should go next is uploaded even into a full window.
+-- Short jobs can end faster than the next is uploaded. More are uploaded if a long one would otherwise take the slot.
+local function is_enough(account, ahead)
+  if #ahead + Tokens.taken(account) < 2 * account.slots then return false end
+  local passed = #ahead < 3 * account.slots and call('ZRANGE', under(account.id, 'window'), #ahead, #ahead)[1]
+  if not passed then return true end
+  local pages = Shares.weight(Jobs.get(passed))
+  for _, id in ipairs(ahead) do
+    pages = pages - Shares.weight(Jobs.get(id))
+    if pages <= 0 then return true end
+  end
+  return false
+end
+
 local function stage_jobs(account)
   if (account.stage_after or 0) > now then return end
   Shares.review_caps(account)
@@ -55,7 +68,7 @@ local function stage_jobs(account)
     local job, tag = Queue.head(account)
     if not job then return end
     local ahead = call('ZRANGE', under(account.id, 'window'), '-inf', tag, 'BYSCORE')
-    if #ahead + Tokens.taken(account) >= 2 * account.slots or is_too_early(account, ahead) then return end
+    if is_enough(account, ahead) or is_too_early(account, ahead) then return end
     Queue.rank(job)
     Flow.advance(job)
     trim_window(account)
