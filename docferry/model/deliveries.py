@@ -1,6 +1,7 @@
-"""What `status` says of overdue webhooks, callbacks and refunds. Their jobs have ended, so nothing else would."""
+"""What `status` says of overdue outbox items. Their jobs have ended, so nothing else would."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from docferry.model.causes import STANDSTILL, Cause
 from docferry.model.records import Backlog
@@ -8,15 +9,32 @@ from docferry.model.text import counted, duration
 
 FAILURES_TO_REPORT = 3
 
-_WHO_SENDS = {
-    "webhook": "Run a worker that has DOCFERRY_WEBHOOK_SECRET and serves control.",
-    "callback": "Run a worker that serves control.",
-    "refund": "Run a worker that has the account's API key and serves control.",
-}
-_HOW_TO_MEND = {
-    "webhook": "Mend the receiver.",
-    "callback": "Mend the broker. If its password has changed, submit any job with `on_done` and the new one.",
-    "refund": "If this lasts, ask the service's support before the task expires.",
+
+class _Words(NamedTuple):
+    noun: str
+    worker_needed: str
+    mend: str
+    # The command that says more, given the job's id.
+    command: str | None = None
+
+
+_KINDS = {
+    "webhook": _Words("webhook", "has DOCFERRY_WEBHOOK_SECRET and serves control", "Mend the receiver.", "deliveries"),
+    "callback": _Words(
+        "callback",
+        "serves control",
+        "Mend the broker. If its password has changed, submit any job with `on_done` and the new one.",
+        "deliveries",
+    ),
+    "refund": _Words(
+        "refund",
+        "has the account's API key and serves control",
+        "If this lasts, ask the service's support before the task expires.",
+        "show",
+    ),
+    "delete": _Words(
+        "deletion", "serves control", "Mount that folder or make it again, and let the workers' user delete from it."
+    ),
 }
 
 
@@ -31,14 +49,14 @@ def is_stuck(backlog: Backlog, now: int) -> bool:
 
 
 def causes(kind: str, backlog: Backlog, now: int) -> Iterator[Cause]:
+    noun, worker_needed, mend, command = _KINDS[kind]
     if (oldest := backlog.oldest) and is_stuck(backlog, now):
-        owed = f"{counted(backlog.owed, kind)} owed, the oldest for {duration(waited(backlog, now))}."
+        owed = f"{counted(backlog.owed, noun)} owed, the oldest for {duration(waited(backlog, now))}."
         if oldest.attempts:
-            command = "show" if kind == "refund" else "deliveries"
-            action = f"{_HOW_TO_MEND[kind]} Workers keep trying: see `docferry {command} {oldest.subject}`."
-            yield Cause(f"{kind}s_failing", f"{owed} {oldest.detail}", action)
+            more = f": see `docferry {command} {oldest.subject}`" if command else ""
+            yield Cause(f"{noun}s_failing", f"{owed} {oldest.detail}", f"{mend} Workers keep trying{more}.")
         else:
-            yield Cause(f"{kind}s_unsent", f"{owed} No worker has tried to send it.", _WHO_SENDS[kind])
+            yield Cause(f"{noun}s_unsent", f"{owed} No worker has tried it.", f"Run a worker that {worker_needed}.")
     if last := backlog.last_given_up:
-        message = f"{counted(backlog.given_up, kind)} given up in the last hour. {last.detail}"
-        yield Cause(f"{kind}s_given_up", message, f"{_HOW_TO_MEND[kind]} Then run `docferry redeliver {last.id}`.")
+        message = f"{counted(backlog.given_up, noun)} given up in the last hour. {last.detail}"
+        yield Cause(f"{noun}s_given_up", message, f"{mend} Then run `docferry redeliver {last.id}`.")

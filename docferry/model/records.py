@@ -201,7 +201,7 @@ class DeliverySince:
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    """An account's webhooks, its callbacks or its requests for refunds that haven't arrived."""
+    """What an account's outbox still owes of one kind: webhooks, callbacks, refunds or deletions."""
 
     owed: int
     given_up: int  # In the last hour.

@@ -34,7 +34,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Account {{ $labels.account }} owes {{ $labels.kind }}s that don't arrive.
+          summary: Account {{ $labels.account }} owes {{ $labels.kind }}s that are stuck.
           action: Run `docferry status`, which names the oldest and its last error.
 
       - alert: DocferryDeliveriesGivenUp

@@ -59,7 +59,7 @@ tests:
         exp_alerts:
           - exp_labels: { account: default, kind: callback, severity: warning }
             exp_annotations:
-              summary: Account default owes callbacks that don't arrive.
+              summary: Account default owes callbacks that are stuck.
               action: Run `docferry status`, which names the oldest and its last error.
 
   - name: a webhook that was given up, until it is sent again

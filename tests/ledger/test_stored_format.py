@@ -149,6 +149,15 @@ def test_a_refund_is_noted_on_the_payment_that_failed_and_not_on_its_retry(bench
     assert payments_for(ledger, "refund-owed")[1] == (True, "submitted")
 
 
+def test_status_names_a_deletion_that_an_older_release_left_undone(bench):
+    ledger = load(bench, RARE)
+
+    assert ledger.reports.status()[bench.account.id].backlogs["delete"].owed == 1
+    bench.clockwork.advance(45_000)
+
+    assert "deletions_unsent" in [cause.code for cause in ledger.reports.status()[bench.account.id].causes]
+
+
 def test_a_payment_is_known_for_good_and_an_upload_is_forgotten(bench):
     ledger = load(bench, RARE)
     run_to_the_end(bench)

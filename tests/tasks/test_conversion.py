@@ -113,6 +113,22 @@ def test_bytes_and_open_files_wait_in_the_store_until_they_are_delivered(live):
     until(lambda: not any(store.iterdir()))
 
 
+def test_status_names_an_upload_that_cannot_be_deleted_until_it_is_gone(live):
+    live.sandbox.configure(hold=True)
+    job = reaches(live.submit(make_pdf("bytes"), name="upload.pdf"), "running")
+    store = live.home / "store" / "sources"
+    unmounted = store.rename(live.folder / "unmounted")
+    live.sandbox.finish()
+    delivered(job)
+
+    assert str(store) in live.wait_for_cause("deletions_failing").message
+    assert live.run("status", "--check").returncode == 1
+
+    unmounted.rename(store)
+    until(lambda: live.status.causes == [])
+    assert list(store.iterdir()) == []
+
+
 def test_the_same_bytes_under_two_names_are_paid_for_once(live):
     twins = [live.document(name, "twins") for name in ("one.pdf", "two.pdf", "three.pdf")]
 

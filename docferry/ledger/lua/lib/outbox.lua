@@ -134,7 +134,7 @@ function Outbox.backlogs(account_id)
     return {id = item.id, subject = item.subject, attempts = item.attempts, since = since, detail = last.detail}
   end
   local backlogs, hour_ago = {}, now - 3600000
-  for _, kind in ipairs({'webhook', 'callback', 'refund'}) do
+  for _, kind in ipairs({'webhook', 'callback', 'refund', 'delete'}) do
     local pending, failed = Outbox.listed(account_id, kind, 'pending'), Outbox.listed(account_id, kind, 'failed')
     backlogs[kind] = {
       owed = call('ZCARD', pending), oldest = describe(call('ZRANGE', pending, 0, 0, 'WITHSCORES')),
@@ -152,16 +152,20 @@ function Outbox.ask_refund(job, conversion)
   })
 end
 
+local function add_deletion(job, target, tree)
+  add('delete', {account = job.account, subject = job.id, target = target, tree = tree})
+end
+
 function Outbox.delete_source(job)
   if not job.stored then return end
-  add('delete', {subject = job.id, target = job.source})
+  add_deletion(job, job.source)
   job.stored = nil
 end
 
 function Outbox.delete_temporary_out(job)
   if not job.temporary_out then return end
-  add('delete', {subject = job.id, target = job.temporary_receipt})
+  add_deletion(job, job.temporary_receipt)
   if call('HINCRBY', 'temporary', job.temporary_out, -1) > 0 then return end
   call('HDEL', 'temporary', job.temporary_out)
-  add('delete', {subject = job.id, target = job.temporary_out, tree = true})
+  add_deletion(job, job.temporary_out, true)
 end

@@ -117,13 +117,18 @@ local function migrate_job(job)
   end
 end
 
+-- Format 1 didn't say which account an outbox item belongs to. Its subject may be gone by now.
+local function account_of(subject)
+  return subject and subject.account or call('SMEMBERS', 'accounts')[1]
+end
+
 -- Format 1 had one queue for all receivers, and kept callbacks out of the delivery log.
 local function migrate_delivery(item)
   if not Outbox.DELIVERIES[item.kind] or item.account then return end
   local subject = item.snapshot and cjson.decode(item.snapshot) or Jobs.get(item.subject)
   local due = call('ZSCORE', Outbox.queue(item.line), item.id)
   call('ZREM', Outbox.queue(item.line), item.id)
-  item.account = subject and subject.account or call('SMEMBERS', 'accounts')[1]
+  item.account = account_of(subject)
   item.line = Outbox.line_of(item.kind, item.target)
   if item.kind == 'callback' then
     item.event, item.ending = 'job', subject and Jobs.is_finished(subject) and subject.status or 'ended'
@@ -136,7 +141,7 @@ end
 -- A refund must name its payment, since a retry may have bought the next generation by the time it is sent.
 local function migrate_item(item)
   migrate_delivery(item)
-  item.account = item.account or item.line:match('^refund:(.*)')
+  item.account = item.account or item.line:match('^refund:(.*)') or account_of(Jobs.get(item.subject))
   if item.snapshot and item.event == 'job' then
     item.snapshot = cjson.encode(migrate_errors(cjson.decode(item.snapshot)))
   end
