@@ -71,7 +71,7 @@
 --   due                    zset of job ids, by when the dispatcher next looks at each
 --   deadlines              zset of job ids, by when each must stop if still unlaunched
 --   troubled               zset of job ids, by when their present trouble began
---   KINDs:pending, :failed zsets of webhooks, of callbacks and of refunds, by when each came into that state
+--   KINDs:pending, :failed zsets of each kind of outbox item, by when each came into that state
 --   passed                 hash, queue -> when its most recently claimed message was sent
 --   samples                list: milliseconds a page of recent conversions
 --   events                 zset: ids of the service's recent webhooks
