@@ -14,6 +14,7 @@ from docferry.local import redis_program
 from tests.support.waiting import until
 
 DOCFERRY = (sys.executable, "-P", "-m", "docferry")
+DOCFERRY_IN_1_GIB = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh", *DOCFERRY]
 # ops/test sets this for its run at the lowest bounds, which are too low for a worker.
 WORKER_PYTHON = os.environ.get("TESTS_WORKER_PYTHON", sys.executable)
 

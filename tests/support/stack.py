@@ -127,10 +127,14 @@ class Stack:
     def miss_for_minutes(self, job):
         """Dates the job's first 404 back, as if every look since had got one too."""
         until(lambda: job.reload().trouble and job.trouble.code == "result_missing")
-        key = f"docferry:account:{job.record.account}:conversion:{job.record.conversion}"
-        script = "local c = cjson.decode(redis.call('GET', KEYS[1])) c.missing.since = c.missing.since - 600000 "
-        self.redis.client.eval(script + "redis.call('SET', KEYS[1], cjson.encode(c))", 1, key)
+        self.date_back(job, "missing.since", seconds=600)
         return job
+
+    def date_back(self, job, field, seconds):
+        """Moves a time in the record of the job's conversion."""
+        key = f"docferry:account:{job.record.account}:conversion:{job.record.conversion}"
+        script = f"local c = cjson.decode(redis.call('GET', KEYS[1])) c.{field} = c.{field} - {seconds * 1000} "
+        self.redis.client.eval(script + "redis.call('SET', KEYS[1], cjson.encode(c))", 1, key)
 
     def wait_for_workers(self, count=1):
         until(lambda: any(len(each.workers) == count for each in self.client.status()))

@@ -15,10 +15,11 @@ from docferry.files.results.receipts import receipt_name
 from docferry.model.job import UNFINISHED
 from docferry.workers.celery_app import App
 from docferry.workers.outbox import AT_ONCE
-from tests.files.intake.builders import inflating_pdf
+from tests.files.intake.builders import endless_pdf, inflating_pdf
 from tests.notify.receiver import Receiver
 from tests.notify.test_callbacks import Shop
-from tests.support.processes import RedisServer
+from tests.support.processes import DOCFERRY_IN_1_GIB, RedisServer
+from tests.support.s3 import server
 from tests.support.stack import address_of
 from tests.support.waiting import until
 from tests.web.test_stalls import UPLOAD, connect, until_closed
@@ -80,8 +81,9 @@ class Observer(threading.Thread):
 
 
 class Faults:
-    def __init__(self, stack, workers, dice, observer, folders):
+    def __init__(self, stack, workers, dice, observer, folders, bucket):
         self.stack, self.workers, self.dice, self.observer, self.folders = stack, workers, dice, observer, folders
+        self.bucket = bucket
         #: Each document that a fault has submitted for itself, and its job. They count in the score.
         self.extras = {}
 
@@ -145,6 +147,37 @@ class Faults:
         for pipe in pipes:
             if pipe.is_fifo():
                 pipe.unlink()
+
+    def freeze_a_source(self):
+        stack, document = self.stack, self._document()
+        source = self.bucket.put(document.name, document.read_bytes())
+        stack.client.pause()
+        job = self.extras[document] = stack.client.submit(source, to="markdown", out=stack.out, budget="soak")
+        server().freeze()
+        try:
+            stack.client.resume()
+            until(lambda: job.reload().trouble and "doesn't answer" in job.trouble.message, SLOWEST_JOB)
+            stack.wait_for_cause("jobs_in_trouble")
+            succeeds(self._submit())
+        finally:
+            server().thaw()
+        succeeds(job)
+
+    def keep_tasks_running(self):
+        """One of them is dated back, since a task isn't overdue for ten minutes or more."""
+        stack = self.stack
+        stack.sandbox.configure(hold=True)
+        extra = self._submit()
+
+        def a_held_job():
+            held = {task.uuid for task in stack.sandbox.tasks() if task.launched_at and not task.finished_at}
+            return next((job for job in stack.client.jobs(status="running") if job.record.remote_id in held), None)
+
+        job = until(a_held_job, SLOWEST_JOB)
+        stack.date_back(job, "launched", seconds=3 * 3600)
+        assert job.record.remote_id in stack.wait_for_cause("slot_overdue").message
+        stack.sandbox.configure(hold=False)
+        succeeds(extra)
 
     def fail_every_task(self):
         self.stack.sandbox.configure(fail_tasks=True)
@@ -259,22 +292,26 @@ class Faults:
             submit()
         assert 0 < (bytes_used() - before) / runs < 2000
 
-    def submit_a_bomb(self):
-        bomb, good = self.stack.folder / "in" / "bomb.pdf", self._document()
-        bomb.write_bytes(inflating_pdf())
+    def submit_bombs(self):
+        stack, good = self.stack, self._document()
+        bombs = {good.with_name("inflating.pdf"): inflating_pdf(), good.with_name("endless.pdf"): endless_pdf()}
+        for path, content in bombs.items():
+            path.write_bytes(content)
+        options = ["--to", "markdown", "--out", stack.out, "--budget", "soak"]
 
-        batch = self.stack.submit_many([bomb, good], budget="soak")
+        command = stack.spawn(*DOCFERRY_IN_1_GIB, "submit", *bombs, good, *options)
 
-        (refused,) = [row for row in batch.rows() if row.error]
-        assert (refused.source, refused.error.code) == (str(bomb), "source_too_complex")
-        (self.extras[good],) = batch.jobs
-        succeeds(self.extras[good])
+        assert command.process.wait(SLOWEST_JOB) == 1
+        assert "inflating.pdf (markdown): It needs over 384 MiB" in command.logs()
+        assert "endless.pdf (markdown): It takes too long" in command.logs()
+        self.extras[good] = stack.submit(good, budget="soak")
+        assert succeeds(self.extras[good]).record.batch
 
     def stall_an_upload(self):
-        server = self.stack.start("serve", "--port", "0", DOCFERRY_STALL_SECONDS=2)
-        with httpx.Client(base_url=address_of(server), trust_env=False) as api:
+        serve = self.stack.start("serve", "--port", "0", DOCFERRY_STALL_SECONDS=2)
+        with httpx.Client(base_url=address_of(serve), trust_env=False) as api:
             assert until_closed(connect(api, UPLOAD + bytes(100_000))).startswith(b"HTTP/1.1 408")
-        server.kill()
+        serve.kill()
 
     def _document(self):
         return self.stack.document(f"extra-{len(self.extras)}.pdf")

@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 from tests.notify.receiver import SECRET
+from tests.support.s3 import bucket  # noqa: F401
 from tests.support.waiting import until
 from tests.workers.soak_faults import Faults, Observer, make_durable
 
@@ -29,7 +30,9 @@ SLOW = [
     Faults.change_the_brokers_password,
     Faults.limit_the_rate,
     Faults.expire_a_result,
-    Faults.submit_a_bomb,
+    Faults.freeze_a_source,
+    Faults.keep_tasks_running,
+    Faults.submit_bombs,
     Faults.stall_an_upload,
 ]
 EACH_ONCE = QUICK + SLOW if DOCUMENTS >= 250 else QUICK
@@ -43,7 +46,7 @@ SECONDS = 170 + DOCUMENTS + 20 * FAULTS
 
 
 @pytest.mark.timeout(SECONDS + 60)
-def test_soak(stack):
+def test_soak(stack, bucket):  # noqa: F811
     dice, started = random.Random(SEED), time.monotonic()
     stack.env |= {"DOCFERRY_SLOTS": SLOTS, "DOCFERRY_STALL_SECONDS": 10}
     stack.env |= {"DOCFERRY_WEBHOOK_SECRET": SECRET, "DOCFERRY_ALLOW_PRIVATE_URLS": 1}
@@ -65,7 +68,8 @@ def test_soak(stack):
 
     observer = Observer(stack)
     observer.start()
-    injector = Faults(stack, workers, dice, observer, [stack.out / str(number) for number in range(FOLDERS)])
+    folders = [stack.out / str(number) for number in range(FOLDERS)]
+    injector = Faults(stack, workers, dice, observer, folders, bucket)
     repeated = [*QUICK[:4], Faults.restart_redis]
     faults = EACH_ONCE + dice.choices(repeated, weights=[10, 1, 6, 1, 1], k=FAULTS - len(EACH_ONCE))
     for number, fault in enumerate(faults, 1):

@@ -17,7 +17,7 @@ from docferry.files.intake.documents import inspect_location
 from docferry.files.intake.pdf import count_pdf_pages
 from docferry.files.intake.read_ahead import with_documents
 from tests.files.intake.builders import endless_pdf, inflating_pdf, pdf
-from tests.support.processes import DOCFERRY, is_alive
+from tests.support.processes import DOCFERRY_IN_1_GIB, is_alive
 from tests.support.waiting import PATIENCE, until
 
 LARGE = 2 << 20
@@ -75,9 +75,8 @@ class Interrupted(io.BytesIO):
 def test_a_command_under_a_cap_of_1_gib_refuses_a_bomb_by_name_and_takes_the_rest(stack):
     stack.documents(2)
     (stack.folder / "in" / "bomb.pdf").write_bytes(inflating_pdf())
-    capped = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh", *DOCFERRY]
 
-    command = stack.spawn(*capped, "submit", "in", "--to", "markdown", "--out", "out")
+    command = stack.spawn(*DOCFERRY_IN_1_GIB, "submit", "in", "--to", "markdown", "--out", "out")
 
     assert command.process.wait(PATIENCE) == 1
     assert "bomb.pdf" in command.logs()
