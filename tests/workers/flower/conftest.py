@@ -15,16 +15,34 @@ _FLAGS = (
 )
 
 
+class Flower(httpx.Client):
+    def __init__(self, process):
+        self.process = process
+        self.address = until(lambda: re.search(r"Flower is at (\S+)", process.logs()))[1]
+        super().__init__(base_url=self.address, timeout=PATIENCE, trust_env=False)
+
+    def wait_for_worker(self):
+        """Returns the names of its two pools, once Flower would see their steps.
+
+        Flower asks a pool for task events when it first hears of it, so a pool that answers after that has been asked.
+        """
+        until(lambda: sum(self.get("/api/workers?status=1").json().values()) == 2)
+
+        def inspected():
+            known = self.get("/api/workers?refresh=1").json()
+            return [name for name in known if {"stats", "conf", "active_queues"} <= known[name].keys()]
+
+        return until(lambda: len(names := inspected()) == 2 and names)
+
+
 @pytest.fixture
 def start_flower():
-    """Runs `docferry flower` with no API key. Returns an HTTP client for it, which also has `address` and `process`."""
+    """Runs `docferry flower` with no API key, and returns an HTTP client for it."""
     clients = []
 
     def start(stack, *arguments, **env):
         process = stack.start("flower", "--port", "0", *arguments, PDFCRAFT_API_KEY=None, **env)
-        address = until(lambda: re.search(r"Flower is at (\S+)", process.logs()))[1]
-        clients.append(client := httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False))
-        client.address, client.process = address, process
+        clients.append(client := Flower(process))
         assert client.get("/healthcheck").text == "OK"
         return client
 

@@ -32,6 +32,7 @@ def test_no_credential_shows_anywhere(bucket, embedded, new_redis, start_flower)
     flower = start_flower(stack)
     serve = stack.start("serve", "--port", "0")
     stack.add_worker()
+    workers = flower.wait_for_worker()
     done = delivered(stack.submit(out=f"{bucket.url}/out"))
     # The object store's own error becomes this job's trouble.
     stack.sandbox.configure(hold=True)
@@ -42,7 +43,6 @@ def test_no_credential_shows_anywhere(bucket, embedded, new_redis, start_flower)
     stack.sandbox.finish()
     until(lambda: stuck.reload().trouble)
 
-    workers = until(lambda: flower.get("/api/workers?refresh=1").json())
     steps = until(lambda: flower.get("/api/tasks").json())
     paths = [*(f"/worker/{name}" for name in workers), *(f"/task/{step}" for step in steps)]
     shown = crawl(flower, ["/", *UNLINKED, *paths, *(f"/conversions/job/{job.id}" for job in (done, stuck))])

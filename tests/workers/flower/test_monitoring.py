@@ -106,7 +106,7 @@ def test_no_page_or_log_shows_a_secret_even_through_sentinel(stack, start_flower
     worker = stack.add_worker(DOCFERRY_LOG_FORMAT="json", DOCFERRY_ALLOW_SENTINEL_SPLIT=1)
     stack.wait_for_workers()
     flower = start_flower(stack)
-    workers = until(lambda: len(found := known_workers(flower)) == 2 and found)
+    workers = flower.wait_for_worker()
     job = delivered(stack.submit())
     tasks = until(lambda: len(found := flower.get("/api/tasks").json()) >= len(STEPS) and found)
 

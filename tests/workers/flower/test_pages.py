@@ -38,7 +38,7 @@ def test_an_operator_watches_a_batch_and_cancels_and_retries_its_jobs(stack, sta
     stack.sandbox.occupy(1)
     stack.add_worker()
     flower = start_flower(stack)
-    until(lambda: len(flower.get("/api/workers?refresh=1").json()) == 2)
+    flower.wait_for_worker()
     browser.get(f"{flower.address}/workers")
     browser.find_element(By.LINK_TEXT, "Conversions").click()
     browser.shows("#listing", "No jobs yet")
@@ -228,14 +228,15 @@ def test_everything_works_under_a_url_prefix(stack, start_flower, browser):
     flower = start_flower(stack, "--url-prefix", "ops/flower/")
     assert flower.address.endswith("/ops/flower")
     assert flower.get(flower.address.replace("/ops/flower", "/conversions")).status_code == 404
-    until(lambda: len(flower.get("/api/workers").json()) == 2)
+    flower.wait_for_worker()
     batch = stack.submit_many(8)
+    # A batch that is paused before its first step has no step to link to.
+    until(lambda: flower.get("/api/tasks").json())
 
     browser.get(flower.address)
     browser.press("#batches .batch a")
     browser.agree("#pause")
     browser.shows(".pace", "paused")
-    until(lambda: flower.get("/api/tasks").json())
     browser.get(f"{flower.address}/tasks")
     browser.press("#tasks-table a[href*='/job/']")
     browser.press("#steps a")

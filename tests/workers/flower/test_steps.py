@@ -11,7 +11,7 @@ def flower(stack, start_flower):
     """It has asked the one worker, `stack.worker`, for its events."""
     stack.worker = stack.add_worker()
     flower = start_flower(stack)
-    until(lambda: sum("active_queues" in each for each in flower.get("/api/workers").json().values()) == 2)
+    flower.wait_for_worker()
     return flower
 
 
