@@ -1,4 +1,4 @@
-"""What `status` says of overdue outbox items. Their jobs have ended, so nothing else would."""
+"""What `status` says of overdue outbox items and erasures. Their jobs have ended, so nothing else would."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,6 +35,11 @@ _KINDS = {
     "delete": _Words(
         "deletion", "serves control", "Mount that folder or make it again, and let the workers' user delete from it."
     ),
+    "erasure": _Words(
+        "erasure",
+        "has that store",
+        "Run a worker that may delete from that store. If the folder is gone for good, make it again, empty.",
+    ),
 }
 
 
@@ -54,7 +59,7 @@ def causes(kind: str, backlog: Backlog, now: int) -> Iterator[Cause]:
         owed = f"{counted(backlog.owed, noun)} owed, the oldest for {duration(waited(backlog, now))}."
         if oldest.attempts:
             more = f": see `docferry {command} {oldest.subject}`" if command else ""
-            yield Cause(f"{noun}s_failing", f"{owed} {oldest.detail}", f"{mend} Workers keep trying{more}.")
+            yield Cause(f"{noun}s_failing", f"{owed} {oldest.detail}".strip(), f"{mend} Workers keep trying{more}.")
         else:
             yield Cause(f"{noun}s_unsent", f"{owed} No worker has tried it.", f"Run a worker that {worker_needed}.")
     if last := backlog.last_given_up:

@@ -201,7 +201,7 @@ class DeliverySince:
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    """What an account's outbox still owes of one kind: webhooks, callbacks, refunds or deletions."""
+    """What an account still owes of one kind: webhooks, callbacks, refunds, deletions or erasures."""
 
     owed: int
     given_up: int  # In the last hour.

@@ -39,7 +39,7 @@ class AccountStatus:
         own_stores = [store for store in stores if record.id in store.accounts]
         #: Those of `causes` that hold unfinished jobs up.
         self.job_causes = Diagnosis(overview, now, own_stores, self.workers, self.holders).causes()
-        #: For each kind of outbox item.
+        #: For each kind of outbox item, and for erasures.
         self.backlogs = dict(sorted(overview.backlogs.items()))
         self.deliveries_stuck = {kind for kind, each in self.backlogs.items() if deliveries.is_stuck(each, now)}
         undelivered = (cause for kind, each in self.backlogs.items() for cause in deliveries.causes(kind, each, now))

@@ -73,7 +73,7 @@ def _gauge(name: str, meaning: str, values: Mapping[Labels, float], *labels: str
 def _deliveries(accounts: list[AccountStatus]) -> Iterator[Metric]:
     backlogs = {(account.id, kind): backlog for account in accounts for kind, backlog in account.backlogs.items()}
     owed = {key: backlog.owed for key, backlog in backlogs.items()}
-    yield _gauge("deliveries_owed", "Webhooks, callbacks, refunds and deletions that are still owed.", owed, "kind")
+    yield _gauge("deliveries_owed", "Webhooks, callbacks, refunds, deletions and erasures still owed.", owed, "kind")
     stuck = {(account.id, kind): kind in account.deliveries_stuck for account in accounts for kind in account.backlogs}
     yield _gauge("deliveries_stuck", "1 if the oldest of them keeps failing, or nobody sends it.", stuck, "kind")
     given_up = {key: backlog.given_up for key, backlog in backlogs.items()}

@@ -177,6 +177,27 @@ def test_files_that_the_caller_cannot_reach_are_deleted_by_a_worker(stack):
     assert stored(stack, "results") == []
 
 
+def test_status_names_an_erasure_that_no_worker_can_finish_until_the_store_is_back(live):
+    live.client.pause()
+    job = upload(live, "secret.pdf", tenant="secret-co")
+    sources = live.home / "store" / "sources"
+    unmounted = sources.rename(live.folder / "unmounted")
+    assert live.client.forget(job.id)["pending"] == 1
+    live.client.resume()
+    assert live.status.causes == []
+
+    for entry in live.redis.client.zrange("docferry:erasures", 0, -1):
+        live.redis.client.zincrby("docferry:erasures", -45_000, entry)
+    check = live.run("status", "--check")
+    assert (check.returncode, str(sources) in check.stdout, "secret" in check.stdout) == (1, True, False)
+    assert [cause.code for cause in live.status.causes] == ["erasures_failing"]
+    assert live.status.deliveries_stuck == {"erasure"}
+
+    unmounted.rename(sources)
+    assert live.client.forget(job.id)["pending"] == 0
+    assert (live.status.causes, list(sources.iterdir())) == ([], [])
+
+
 def test_files_left_by_an_interrupted_erasure_go_at_the_next_but_a_new_jobs_result_stays(live):
     job = delivered(upload(live, "book.pdf"))
     live.client.ledger.erasures.erase([job.id])

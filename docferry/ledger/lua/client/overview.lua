@@ -15,6 +15,7 @@ local function describe(account)
     backlogs = Outbox.backlogs(account.id),
     samples = call('LRANGE', under(account.id, 'samples'), 0, -1),
   }
+  report.backlogs.erasure = Stores.erasures_owed(account.id)
   for _, status in ipairs(Constants.STATUSES) do
     local name = under(account.id, 'jobs:' .. status)
     report.counts[status] = call('ZCARD', name)

@@ -50,6 +50,18 @@ function Stores.erase(files, busy)
   Stores.changed()
 end
 
+-- For `status`, as a Backlog. Accounts share their stores, so all that is owed shows under the account of the oldest.
+function Stores.erasures_owed(account_id)
+  local found = call('ZRANGE', 'erasures', 0, 0, 'WITHSCORES')
+  local files = found[1] and cjson.decode(found[1])
+  if not files or files.account ~= account_id then return {owed = 0, given_up = 0} end
+  local id, place = files.job or files.conversion, files.source or files.folder
+  local detail = place and 'It has files in ' .. place:match('(.*)/') .. '.' or nil
+  -- Whoever erased the record made the first attempt.
+  local oldest = {id = id, subject = id, attempts = 1, since = tonumber(found[2]), detail = detail}
+  return {owed = call('ZCARD', 'erasures'), given_up = 0, oldest = oldest}
+end
+
 -- The caller deletes them from its own store at once, and each worker from any other.
 function Stores.erase_results(conversion, busy)
   for generation = 1, conversion.generation do
