@@ -21,18 +21,18 @@ class Flower(httpx.Client):
         self.address = until(lambda: re.search(r"Flower is at (\S+)", process.logs()))[1]
         super().__init__(base_url=self.address, timeout=PATIENCE, trust_env=False)
 
+    def pools_with(self, *answers, **query):
+        """The names of the pools that have given Flower those answers."""
+        known = self.get("/api/workers", params=query).json()
+        return [name for name in known if set(answers) <= known[name].keys()]
+
     def wait_for_worker(self):
         """Returns the names of its two pools, once Flower would see their steps.
 
         Flower asks a pool for task events when it first hears of it, so a pool that answers after that has been asked.
         """
         until(lambda: sum(self.get("/api/workers?status=1").json().values()) == 2)
-
-        def inspected():
-            known = self.get("/api/workers?refresh=1").json()
-            return [name for name in known if {"stats", "conf", "active_queues"} <= known[name].keys()]
-
-        return until(lambda: len(names := inspected()) == 2 and names)
+        return until(lambda: len(names := self.pools_with("stats", "conf", "active_queues", refresh=1)) == 2 and names)
 
 
 @pytest.fixture

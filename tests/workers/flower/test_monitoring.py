@@ -32,17 +32,13 @@ def promtool(*arguments, given=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def known_workers(flower):
-    """Flower inspects a worker by itself, after asking it for task events."""
-    return [name for name, known in flower.get("/api/workers").json().items() if {"stats", "conf"} <= set(known)]
-
-
 def test_a_worker_that_joins_later_shows_in_tasks_metrics_and_logs(stack, start_flower):
     flower = start_flower(stack)
     stack.sandbox.configure(hold=True)
     stack.sandbox.occupy(1)
     worker = stack.add_worker()
-    until(lambda: len(known_workers(flower)) == 2)
+    # No refresh: Flower inspects a worker by itself, after asking it for task events.
+    until(lambda: len(flower.pools_with("stats", "conf")) == 2)
     job = reaches(stack.submit(stack.document("tides.pdf", pages=4)), "running")
 
     until(lambda: scrape(flower)["docferry_slots_in_use", "foreign"] == 1)
