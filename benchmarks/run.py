@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from benchmarks.rig import Rig
-
-_Size = TypeVar("_Size")
 
 
 class Run(ExitStack):
@@ -20,7 +18,7 @@ class Run(ExitStack):
         self.raw: dict[str, Any] = {}
         self._rigs = 0
 
-    def size(self, full: _Size, quick: _Size) -> _Size:
+    def size[Size](self, full: Size, quick: Size) -> Size:
         return quick if self.quick else full
 
     def rig(self, **options: Any) -> Rig:

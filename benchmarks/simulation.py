@@ -61,7 +61,7 @@ class Outcome:
     tasks: list[Task]
 
     @classmethod
-    def of(cls, tasks: list[Any], requests: int, lists: int = 0) -> "Outcome":
+    def of(cls, tasks: list[Any], requests: int, lists: int = 0) -> Outcome:
         score = Score(idle_slot_seconds(tasks, SLOTS) / len(tasks), requests / len(tasks), lists)
         first_result = min(task.delivered_at for task in tasks) - _BEGINNING
         return cls(score, slot_use(tasks, SLOTS), beyond_limit(tasks, SLOTS), first_result, tasks)

@@ -41,7 +41,7 @@ class _EndsOnce(Task):  # type: ignore[type-arg]
             with Client() as client:
                 try:
                     yield client
-                except (Ignore, LedgerUnavailable):
+                except Ignore, LedgerUnavailable:
                     raise
                 except Exception:
                     self.claim_the_end(client)

@@ -40,7 +40,7 @@ def upload() -> tuple[dict[str, Any], int]:
 def hear_of_the_end() -> tuple[str, int]:
     try:
         job = signatures.verify(request.get_data(), dict(request.headers))["data"]
-    except (WebhookVerificationError, ValueError):
+    except WebhookVerificationError, ValueError:
         abort(401)
     # An event can come twice, so do what is safe to repeat.
     ended[job["id"]] = job

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f ops/Dockerfile .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY docferry docferry
@@ -8,7 +8,7 @@ COPY tasks tasks
 COPY workers workers
 RUN python -m venv /opt/docferry && /opt/docferry/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
 
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 docferry && install --directory --owner docferry --group docferry /data
 COPY --from=build /opt/docferry /opt/docferry

@@ -28,7 +28,7 @@ def download(step: Step) -> StepResult:
         delivery = step.destination.earlier_delivery() or step.destination.deliver_copy(
             step.store.location_of(kept), step.confirm_lease
         )
-    except (UnreadableResult, UnsafeResult):
+    except UnreadableResult, UnsafeResult:
         step.store.delete(kept)
         raise
     step.store.mark_delivered(kept)

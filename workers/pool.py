@@ -1,9 +1,13 @@
 """One of a supervisor's Celery workers, with the pool of processes that serves one kind of step."""
 
 import os
+import signal
 import sys
 import warnings
 from socket import gethostname
+from typing import Any
+
+from celery.apps.worker import Worker
 
 from docferry.local.processes import follow_parent
 from docferry.model.steps import POOLS
@@ -11,6 +15,13 @@ from docferry.monitoring import tracing
 from docferry.settings import Settings
 from docferry.workers.celery_app import create_worker_app
 from docferry.workers.supervisor import STOP_SECONDS, PoolOptions
+
+
+class _SupervisedWorker(Worker):
+    def install_platform_tweaks(self, worker: Any) -> None:
+        """On SIGHUP Celery would run `sys.argv` again, beyond the supervisor's reach. This one stops, and is replaced."""
+        super().install_platform_tweaks(worker)
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
 
 
 def serve(settings: Settings, options: PoolOptions) -> None:
@@ -22,7 +33,8 @@ def serve(settings: Settings, options: PoolOptions) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     app = create_worker_app(settings, POOLS[options.name], options.owner, options.siblings)
     app.set_current()
-    worker = app.Worker(
+    worker = _SupervisedWorker(
+        app=app,
         hostname=f"{options.name}-{os.getppid()}@{gethostname()}",
         concurrency=options.size,
         loglevel=options.log_level,

@@ -28,7 +28,7 @@ def work(redis_url: str, base_url: str, api_key: str, slots: int, poll_seconds: 
         return uuid
 
     @app.task(name="launch", bind=True, max_retries=None)
-    def launch(self: "Task[Any, Any]", uuid: str) -> str:
+    def launch(self: Task[Any, Any], uuid: str) -> str:
         if counters.incr("running") > slots:
             counters.decr("running")
             raise self.retry(countdown=poll_seconds)
@@ -36,7 +36,7 @@ def work(redis_url: str, base_url: str, api_key: str, slots: int, poll_seconds: 
         return uuid
 
     @app.task(name="poll", bind=True, max_retries=None)
-    def poll(self: "Task[Any, Any]", uuid: str) -> str:
+    def poll(self: Task[Any, Any], uuid: str) -> str:
         if not vendor().has_ended(uuid):
             raise self.retry(countdown=poll_seconds)
         counters.decr("running")

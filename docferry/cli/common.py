@@ -36,8 +36,8 @@ def connected(
     account: str | None = None,
     with_sandbox: bool = False,
     leave_no_trace: bool = False,
-    settings: "Settings | None" = None,
-) -> Iterator["Client"]:
+    settings: Settings | None = None,
+) -> Iterator[Client]:
     """A client, on the embedded Redis unless another is set. `with_sandbox` also runs the sandbox if it is in use."""
     from docferry import Client
     from docferry.local import embedded
@@ -51,7 +51,7 @@ def connected(
         yield stack.enter_context(Client(settings=settings))
 
 
-def find(client: "Client", name: str) -> "Job | Batch":
+def find(client: Client, name: str) -> Job | Batch:
     try:
         return client.get(name)
     except NotFound:
@@ -62,7 +62,7 @@ def find(client: "Client", name: str) -> "Job | Batch":
         raise NotFound(f"There is no job or batch {name[:40]!r}. See `docferry jobs`.") from None
 
 
-def note_missing_worker(client: "Client", account_id: str) -> None:
+def note_missing_worker(client: Client, account_id: str) -> None:
     for status in client.status():
         if status.id == account_id and status.unfinished and not status.serves_anyone():
             flag = " --sandbox" if status.service == SANDBOX else ""

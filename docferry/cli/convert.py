@@ -172,7 +172,7 @@ def _refuse_with_watch(options: dict[str, object]) -> None:
         raise InvalidRequest(f"--watch doesn't go with {given[0]}.", field="watch")
 
 
-def _run_watch(client: "Client", request: dict[str, Any], settle: float, may_ask: bool) -> None:
+def _run_watch(client: Client, request: dict[str, Any], settle: float, may_ask: bool) -> None:
     from docferry.cli.watch import Watch
     from docferry.local.convert import ConvertRun, own_worker
 
@@ -184,7 +184,7 @@ def _run_watch(client: "Client", request: dict[str, Any], settle: float, may_ask
             note(f"Stopped watching. For the jobs that ended: {cost.charged(watch.pages_charged).lower()}")
 
 
-def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None:
+def run_submit(client: Client, request: dict[str, Any], as_json: bool) -> None:
     """Record documents for the workers, and return."""
     batch = client.submit_many(**request)
     status = summary.report_batch(batch, as_json, listing="errors")
@@ -192,7 +192,7 @@ def run_submit(client: "Client", request: dict[str, Any], as_json: bool) -> None
     raise Exit(status)
 
 
-def run_convert(client: "Client", request: dict[str, Any], as_json: bool) -> None:
+def run_convert(client: Client, request: dict[str, Any], as_json: bool) -> None:
     """Convert documents and wait for them. The same command again carries on, and pays nothing twice."""
     from docferry.cli import progress
     from docferry.local.convert import ConvertRun, own_worker
@@ -254,7 +254,7 @@ def wait(
         raise Exit(summary.report_rows(summary.rows_of(waited), as_json))
 
 
-def _standing_failures(client: "Client") -> "list[Job]":
+def _standing_failures(client: Client) -> list[Job]:
     """Failed jobs, oldest first, but for those whose destination a later job has taken over."""
     failed = {job.id: job for job in client.iter_jobs(status="failed")}
     places, standing = set(), []

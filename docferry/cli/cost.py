@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 ASK_ABOVE_PAGES = 500
 
 
-def amount(plan: "Plan") -> str:
+def amount(plan: Plan) -> str:
     """Each output of a document is paid for, so its pages count once for each."""
     sources = {row.source for row in plan.rows if row.action == "convert"}
     outputs = f" to {plan.documents:,} outputs" if plan.documents > len(sources) else ""
     return f"{counted(len(sources), 'document')}{outputs}, {counted(plan.pages, 'page')}"
 
 
-def approval(client: "Client", may_ask: bool) -> Callable[["Plan"], bool]:
-    def approve(plan: "Plan") -> bool:
+def approval(client: Client, may_ask: bool) -> Callable[[Plan], bool]:
+    def approve(plan: Plan) -> bool:
         if not plan.pages:
             return True
         if client.account().service == SANDBOX:

@@ -38,7 +38,7 @@ def short(location: object) -> str:
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, *([printable("" if cell is None else cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), flush=True)
+    print("\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines), flush=True)
 
 
 def say_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -42,7 +42,7 @@ def status(
     raise Exit(1 if check and any(status.stalled or status.deliveries_stuck for status in statuses) else 0)
 
 
-def _say_status(status: "AccountStatus") -> None:
+def _say_status(status: AccountStatus) -> None:
     for cause in status.causes:
         say(f"! {cause}")
     say(f"Account {status.id} ({status.service}): {counted(len(status.workers), 'worker')}")
@@ -97,14 +97,14 @@ def jobs(
             say_table(["JOB", "STATUS", "PAGES", "SOURCE", "RESULT"], map(_cells, rows))
 
 
-def _cells(row: "Row[Job]") -> list[object]:
+def _cells(row: Row[Job]) -> list[object]:
     problem = row.error or (row.job and row.job.trouble)
     state = row.job and ("paused" if row.job.record.paused and row.job.status == "queued" else row.job.status)
     result = problem.code if problem else row.output and short(row.output)
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
 
 
-def _csv_cells(row: "Row[Job]") -> list[object]:
+def _csv_cells(row: Row[Job]) -> list[object]:
     from docferry.model.batch import bill
 
     error = (row.error.code, row.error.message) if row.error else (None, None)
@@ -157,7 +157,7 @@ def _plain(value: Any) -> str:
     return ", ".join(f"{name}: {item}" for name, item in value.items() if name != "log")
 
 
-def _observation(client: "Client", job: "Job") -> Any:
+def _observation(client: Client, job: Job) -> Any:
     try:
         return client.observe(job.id)
     except DocferryError as error:

@@ -44,7 +44,7 @@ def retry(
     raise Exit(1 if len(started) < len(outcomes) or any(job.error for job in ended) else 0)
 
 
-def _retry(target: "Job | Batch", pay: bool) -> Outcomes:
+def _retry(target: Job | Batch, pay: bool) -> Outcomes:
     from docferry import Job
 
     if not isinstance(target, Job):
@@ -67,7 +67,7 @@ def _say_outcomes(outcomes: Outcomes) -> None:
     say(f"Retrying {len(outcomes) - len(refused):,} of {counted(len(outcomes), 'job')}.{price}")
 
 
-def _finish(client: "Client", account_id: str, jobs: "list[Job]", quiet: bool) -> None:
+def _finish(client: Client, account_id: str, jobs: list[Job], quiet: bool) -> None:
     """Runs the jobs where `convert` would bring a worker for them. Elsewhere they are left to the workers."""
     from docferry.cli import progress
     from docferry.local.convert import ConvertRun, brings_worker, own_worker

@@ -114,7 +114,7 @@ def serve(
 
 
 @contextmanager
-def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Supervisor"]]:
+def _working(sandbox: bool, **options: Any) -> Iterator[tuple[Client, Supervisor]]:
     from docferry.workers.supervisor import Supervisor
 
     with (
@@ -125,7 +125,7 @@ def _working(sandbox: bool, **options: Any) -> Iterator[tuple["Client", "Supervi
         yield client, supervisor
 
 
-def _supervise(supervisor: "Supervisor") -> None:
+def _supervise(supervisor: Supervisor) -> None:
     while True:
         time.sleep(0.5)
         supervisor.restart_dead()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from docferry.model.batch import Row, Summary
 
 
-def rows_of(things: "Iterable[Job | Batch]") -> "list[Row[Job]]":
+def rows_of(things: Iterable[Job | Batch]) -> list[Row[Job]]:
     from docferry.client.batch import Batch
     from docferry.model.batch import job_row
 
@@ -28,7 +28,7 @@ def _beside_its_source(error: DocferryError) -> str:
     return COMMAND_LINE.say(error, error.template.replace("$source_path", "It"))
 
 
-def row_line(row: "Row[Job]") -> str:
+def row_line(row: Row[Job]) -> str:
     start = f"{row.outcome.replace('_', ' '):<13} {short(row.source)}"
     if row.error:
         wanted = " ".join(filter(None, [row.to, row.translate]))
@@ -37,7 +37,7 @@ def row_line(row: "Row[Job]") -> str:
     return f"{start} -> {short(row.output)}{warnings}" if row.output else start
 
 
-def totals(summary: "Summary") -> str:
+def totals(summary: Summary) -> str:
     parts = [f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in summary.counts.items()]
     line = ", ".join(parts) or "Nothing to report"
     if summary.passed_over:
@@ -53,7 +53,7 @@ def _say_other_formats(passed_over: Mapping[str, int]) -> None:
         say(f"Not converted: {', '.join(found)}. Save such files as PDF first.")
 
 
-def report_batch(batch: "Batch", as_json: bool, listing: Literal["errors", "news", "all"]) -> int:
+def report_batch(batch: Batch, as_json: bool, listing: Literal["errors", "news", "all"]) -> int:
     """`news` leaves it to the last line to count the results that are already there, if there are several."""
     from docferry.model.batch import Summary
 
@@ -77,7 +77,7 @@ def report_batch(batch: "Batch", as_json: bool, listing: Literal["errors", "news
     return 1 if summary.missing else 0
 
 
-def report_rows(rows: "list[Row[Job]]", as_json: bool) -> int:
+def report_rows(rows: list[Row[Job]], as_json: bool) -> int:
     from docferry.model.batch import Summary
 
     summary = Summary(rows)
@@ -89,7 +89,7 @@ def report_rows(rows: "list[Row[Job]]", as_json: bool) -> int:
     return 1 if summary.missing else 0
 
 
-def report_job(job: "Job", as_json: bool) -> int:
+def report_job(job: Job, as_json: bool) -> int:
     if as_json:
         say_json(job.to_dict())
     else:
@@ -97,13 +97,13 @@ def report_job(job: "Job", as_json: bool) -> int:
     return 1 if job.error else 0
 
 
-def say_rows(rows: "Iterable[Row[Job]]") -> None:
+def say_rows(rows: Iterable[Row[Job]]) -> None:
     # Errors last, where the eye lands.
     for row in sorted(rows, key=lambda row: row.error is not None):
         say(row_line(row))
 
 
-def _planned(row: "PlannedRow") -> str:
+def _planned(row: PlannedRow) -> str:
     cost = f"{counted(row.pages or 0, 'page')} -> {short(row.output)}" if row.action == "convert" else None
     place = f" at {short(row.output)}" if row.why and row.why.code == "already_there" else ""
     replaces = row.replaces and f"replaces {short(row.replaces)}, which is moved under .docferry/replaced"
@@ -111,7 +111,7 @@ def _planned(row: "PlannedRow") -> str:
     return "; ".join(filter(None, [cost, why, replaces]))
 
 
-def report_plan(plan: "Plan", as_json: bool) -> int:
+def report_plan(plan: Plan, as_json: bool) -> int:
     from docferry.client.submit.selection import BEYOND_THE_LIMIT
 
     if as_json:

@@ -76,7 +76,7 @@ class Watch:
         try:
             batch = self._client.submit_many(self._drop.take(settled), approve=approve, **self._options)
             rows = list(batch.rows())
-        except (LedgerUnavailable, StorageUnavailable):
+        except LedgerUnavailable, StorageUnavailable:
             for location in settled:
                 self._drop.put_back(location)
             raise

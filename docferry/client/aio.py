@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from dataclasses import replace
 from functools import wraps
 from itertools import islice
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from docferry.client.batch import Batch
 from docferry.client.client import Client
@@ -15,34 +15,30 @@ from docferry.model.batch import BatchView, Row, Summary
 from docferry.model.job_view import JobView
 from docferry.settings import Settings
 
-_P = ParamSpec("_P")
-_Plain = TypeVar("_Plain")
-_Result = TypeVar("_Result")
-
 _ITEMS_PER_THREAD_CALL = 100
 
 
-def _threaded_as(
-    method: Callable[Concatenate[Any, _P], _Plain], convert: Callable[[_Plain], _Result]
-) -> Callable[Concatenate[Any, _P], Coroutine[Any, Any, _Result]]:
+def _threaded_as[**P, Plain, Result](
+    method: Callable[Concatenate[Any, P], Plain], convert: Callable[[Plain], Result]
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, Result]]:
     @wraps(method)
-    async def call(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _Result:
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Result:
         return convert(await asyncio.to_thread(method, self.sync, *args, **kwargs))
 
     return call
 
 
-def _threaded(
-    method: Callable[Concatenate[Any, _P], _Plain],
-) -> Callable[Concatenate[Any, _P], Coroutine[Any, Any, _Plain]]:
+def _threaded[**P, Plain](
+    method: Callable[Concatenate[Any, P], Plain],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, Plain]]:
     return _threaded_as(method, lambda result: result)
 
 
-def _streamed(
-    method: Callable[Concatenate[Any, _P], Iterator[_Plain]], convert: Callable[[_Plain], _Result]
-) -> Callable[Concatenate[Any, _P], AsyncIterator[_Result]]:
+def _streamed[**P, Plain, Result](
+    method: Callable[Concatenate[Any, P], Iterator[Plain]], convert: Callable[[Plain], Result]
+) -> Callable[Concatenate[Any, P], AsyncIterator[Result]]:
     @wraps(method)
-    async def call(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> AsyncIterator[_Result]:
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[Result]:
         items = await asyncio.to_thread(method, self.sync, *args, **kwargs)
         while chunk := await asyncio.to_thread(lambda: list(islice(items, _ITEMS_PER_THREAD_CALL))):
             for item in chunk:

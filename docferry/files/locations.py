@@ -32,7 +32,7 @@ def join(location: str, *parts: str) -> str:
     return "/".join((location.rstrip("/"), *parts))
 
 
-def resolve(location: str) -> tuple["AbstractFileSystem", str]:
+def resolve(location: str) -> tuple[AbstractFileSystem, str]:
     """fsspec keeps a filesystem for each process. It doesn't survive a fork, so hold it no longer than a step."""
     import fsspec
 

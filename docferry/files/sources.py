@@ -69,7 +69,7 @@ def _open(job: JobRecord) -> BinaryIO:
         raise _refusal(job, "source_changed", "is no longer a file")
     try:
         return locations.open_read(job.source)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if not _certainly_deleted(job):
             raise
     raise _refusal(job, "source_missing", "was removed before it could be uploaded")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import redis
 from pydantic import TypeAdapter
@@ -21,11 +21,10 @@ from docferry.model.causes import MAKE_ROOM
 
 log = logging.getLogger("docferry.ledger")
 
-_Record = TypeVar("_Record")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def decode(kind: type[_Record], stored: Any) -> _Record:
+def decode[Record](kind: type[Record], stored: Any) -> Record:
     """The one place where the ledger's JSON becomes typed records."""
     return _adapter(kind).validate_python(stored)  # type: ignore[no-any-return]
 
@@ -76,7 +75,7 @@ class Connection:
     def run(self, script: str, **arguments: Any) -> Any:
         try:
             return self._evaluate(script, arguments)
-        except (_OlderFormat, _Unmended):
+        except _OlderFormat, _Unmended:
             self._migrate_and_mend()
         except _ScriptBroke as error:
             log.warning("%s failed, so the ledger's indexes are checked. %s", script, error)
@@ -101,7 +100,7 @@ class Connection:
     def source_of(self, script: str) -> str:
         return script_source(script)
 
-    def records(self, kind: type[_Record], name: str, ids: Sequence[str]) -> list[_Record | None]:
+    def records[Record](self, kind: type[Record], name: str, ids: Sequence[str]) -> list[Record | None]:
         with self.redis() as client:
             texts = client.mget([f"{self.prefix}{name}:{each}" for each in ids]) if ids else []
         return [decode(kind, json.loads(text)) if text else None for text in texts]

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, Literal
 
 from docferry.ledger.connection import Connection, decode
-from docferry.model.batch import AnyJob, Row, job_row, refused_row
+from docferry.model.batch import Row, job_row, refused_row
 from docferry.model.filters import JobFilter
 from docferry.model.job import JobRecord, Status
+from docferry.model.job_view import JobView
 from docferry.model.records import (
     AccountRecord,
     BatchRecord,
@@ -105,7 +106,7 @@ class Reports:
         self._connection.make_ready()
         return (batch_id for _, batch_id in self._descending("batches", before, _PAGE))
 
-    def batch_rows(
+    def batch_rows[AnyJob: JobView](
         self,
         batch: BatchRecord,
         view: Callable[[JobRecord, bool], AnyJob],

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from docferry.errors import DocferryError
 from docferry.model.account import SANDBOX
@@ -13,11 +13,9 @@ from docferry.model.records import BatchRecord, RefusedSource
 from docferry.model.reports import BatchReport, MissingOutput, RowReport, SummaryReport
 from docferry.model.text import moment
 
-AnyJob = TypeVar("AnyJob", bound=JobView)
-
 
 @dataclass(frozen=True, slots=True)
-class Row(Generic[AnyJob]):
+class Row[AnyJob: JobView]:
     """`outcome` is delivered, already_there, refused, or the job's status."""
 
     source: str
@@ -33,7 +31,7 @@ class Row(Generic[AnyJob]):
         return RowReport.of(self).model_dump()
 
 
-def job_row(job: AnyJob) -> Row[AnyJob]:
+def job_row[AnyJob: JobView](job: AnyJob) -> Row[AnyJob]:
     succeeded = "already_there" if job.already_there else "delivered"
     outcome = succeeded if job.status == Status.SUCCEEDED else str(job.status)
     parameters, output = job.record.parameters, str(job.output) if job.output else None

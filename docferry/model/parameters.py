@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar, get_args
+from typing import Literal, Self, get_args
 
 from docferry.errors import InvalidRequest
 
@@ -17,7 +17,6 @@ LANGUAGES = (
 )
 EMAIL_LANGUAGES = ("en", "zh-CN", "zh-Hant", "fr-FR", "de-DE", "it-IT", "ja-JP", "ko-KR", "ru-RU", "es-ES")
 
-_Choice = TypeVar("_Choice", bound=str)
 
 # Each table maps a lower-case spelling to the service's own.
 _CHINESE = {"zh": "zh-CN", "zh-hans": "zh-CN"}
@@ -119,7 +118,7 @@ def _text(field: str, value: object) -> str | None:
     return value.strip() or None
 
 
-def _choice(field: str, value: object, spellings: Mapping[str, _Choice]) -> _Choice | None:
+def _choice[Choice: str](field: str, value: object, spellings: Mapping[str, Choice]) -> Choice | None:
     text = _text(field, value)
     if text is None:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
@@ -10,9 +10,8 @@ from docferry.model.job import JobRecord
 from docferry.model.problems import StoredError
 from docferry.model.store import StoreReport
 
-_Item = TypeVar("_Item")
 # A list that may be empty. Lua writes that as `{}`.
-Many = Annotated[list[_Item], BeforeValidator(list)]
+type Many[Item] = Annotated[list[Item], BeforeValidator(list)]
 
 
 @dataclass(frozen=True, slots=True)

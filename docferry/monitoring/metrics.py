@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, islice
-from typing import TypeVar
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -15,7 +14,6 @@ from docferry.model.steps import STEP_BUCKETS, STEPS
 
 _UNDELIVERED_READ = 1000
 
-Labels = TypeVar("Labels", bound=tuple[str, ...])
 
 _ACCOUNT_GAUGES: dict[str, tuple[str, Callable[[AccountStatus], float]]] = {
     "slots": ("Tasks that the account may run at once.", lambda account: account.slots),
@@ -63,7 +61,7 @@ class _LedgerCollector(Collector):
         return (reports.now() - min(ready_since)) / 1000 if ready_since else 0
 
 
-def _gauge(name: str, meaning: str, values: Mapping[Labels, float], *labels: str) -> Metric:
+def _gauge[Labels: tuple[str, ...]](name: str, meaning: str, values: Mapping[Labels, float], *labels: str) -> Metric:
     gauge = GaugeMetricFamily(f"docferry_{name}", meaning, labels=["account", *labels])
     for key, value in values.items():
         gauge.add_metric(key, value)

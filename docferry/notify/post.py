@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 
@@ -12,7 +12,6 @@ from docferry.notify.targets import HOW_TO_ALLOW, is_public
 from docferry.providers.http import tls_context
 
 _CONNECT_SECONDS = 5
-_Result = TypeVar("_Result")
 
 
 class Unreachable(Exception):
@@ -33,7 +32,7 @@ def post(url: str, headers: Mapping[str, str], body: bytes, *, seconds: float, a
     return within(seconds, head())
 
 
-def within(seconds: float, exchange: Coroutine[Any, Any, _Result]) -> _Result:
+def within[Result](seconds: float, exchange: Coroutine[Any, Any, Result]) -> Result:
     try:
         # httpx's own timeouts are for each read, so a receiver that drips its answer would never meet one.
         return asyncio.run(asyncio.wait_for(exchange, seconds))
@@ -62,7 +61,7 @@ async def answer(
     try:
         request = httpx.Request(method, url, headers=headers, content=body)
         addresses = _resolve(request.url.raw_host.decode())
-    except (httpx.InvalidURL, UnicodeError):
+    except httpx.InvalidURL, UnicodeError:
         raise Forbidden("The URL isn't valid.") from None
     addresses = [address for address in addresses if allow_private or is_public(address)]
     if not addresses:
@@ -77,7 +76,7 @@ async def answer(
             request.url = request.url.copy_with(host=addresses.pop(0))
             try:
                 response = await transport.handle_async_request(request)
-            except (httpx.ConnectError, httpx.ConnectTimeout):
+            except httpx.ConnectError, httpx.ConnectTimeout:
                 if not addresses:
                     raise
             else:

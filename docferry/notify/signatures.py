@@ -86,7 +86,7 @@ def _connection(app: Celery) -> dict[str, Any]:
 def _as_json(value: Any, complaint: str) -> str:
     try:
         return str(json.dumps(value))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise _refusal(complaint) from None
 
 

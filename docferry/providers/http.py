@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from importlib.metadata import version
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,8 +17,6 @@ from docferry.conversion import Scope, Trouble
 from docferry.errors import DocferryError
 from docferry.model.account import Account
 from docferry.providers.proxies import ProxyRouter
-
-T = TypeVar("T")
 
 _LONGEST_RETRY_AFTER = 3600
 _DENIED = (401, 403)
@@ -45,7 +43,7 @@ class HttpTrouble(Trouble):
         return replace(self, error=error, scope=scope)
 
 
-def quick_tries(attempt: Callable[[], T]) -> T:
+def quick_tries[T](attempt: Callable[[], T]) -> T:
     """For requests that are safe to repeat. Longer trouble parks the job instead of a worker."""
 
     def passing(error: BaseException) -> bool:
@@ -64,7 +62,7 @@ def retry_after(response: httpx.Response) -> float | None:
             # A date is measured against the server's own clock, which may differ from this one.
             now = parsedate_to_datetime(response.headers["Date"]) if "Date" in response.headers else datetime.now(UTC)
             seconds = (parsedate_to_datetime(text) - now).total_seconds()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return 1 if response.status_code == 429 else None
     return min(max(seconds, 0.5), _LONGEST_RETRY_AFTER)
 
@@ -177,7 +175,7 @@ class Http:
 def json_value(response: httpx.Response) -> Any:
     try:
         return response.json()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise unexpected_answer("JSON") from None
 
 

@@ -33,7 +33,7 @@ def proxy_for(url: httpx.URL, proxies: Mapping[str, str]) -> str | None:
     proxy = re.sub("^socks://", "socks5://", proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")
     try:
         httpx.Proxy(proxy)
-    except (ValueError, httpx.InvalidURL):
+    except ValueError, httpx.InvalidURL:
         # httpx's message could quote a password.
         name = f"{kind.upper()}_PROXY"
         raise ConfigurationError(f"{name} must be an http, https, socks5 or socks5h URL.", field=name) from None

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
@@ -18,8 +18,6 @@ from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers.base import DirectProvider, idempotency_key
 from docferry.providers.http import Http, HttpTrouble, json_object, json_value, quick_tries, unexpected_answer
-
-T = TypeVar("T")
 
 # Everything that the vendor's page leaves open is between these lines. docs/providers.md has the same as a table.
 # ---------------------------------------------------------------------------------------------------------------------
@@ -192,7 +190,7 @@ def read_event(event: Any) -> tuple[str, str] | None:
     return (str(ids[0]), str(ids[1])) if usable else None
 
 
-def _asked_twice_if(doubtful: Callable[[T], bool], ask: Callable[[], T]) -> T:
+def _asked_twice_if[T](doubtful: Callable[[T], bool], ask: Callable[[], T]) -> T:
     answer = quick_tries(ask)
     return quick_tries(ask) if doubtful(answer) else answer
 

@@ -51,7 +51,7 @@ class Options(BaseModel):
     gateway_error_rate: Share = 0
     cut_transfer_rate: Share = 0
 
-    def changed(self, changes: dict[str, Any]) -> "Options":
+    def changed(self, changes: dict[str, Any]) -> Options:
         return Options.model_validate(self.model_dump() | changes)
 
     def user_of(self, key: str) -> str | None:

@@ -50,7 +50,7 @@ class _Options(BaseModel):
     def options(self) -> dict[str, Any]:
         try:
             metadata = None if self.metadata is None else json.loads(self.metadata)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InvalidRequest('metadata must be JSON, such as {"order": "42"}.', field="metadata") from None
         return self.model_dump(exclude={"file", "url"}) | {"metadata": metadata, "zip": True, "temporary_out": True}
 

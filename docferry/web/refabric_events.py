@@ -43,5 +43,5 @@ async def _read_json(request: Request) -> object:
     """`BodyLimit` bounds what is read."""
     try:
         return await request.json()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

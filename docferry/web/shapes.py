@@ -1,7 +1,7 @@
 """What the API answers. A field that isn't named here never leaves the server, and no path is shown whole."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, Self, TypeVar, cast
+from typing import Annotated, Any, Self, cast
 
 from fastapi import Path, Query
 from pydantic import BaseModel, BeforeValidator, Field, create_model
@@ -15,8 +15,6 @@ from docferry.wording import Remedy
 
 _ID = r"^[A-Za-z0-9_]{1,64}$"
 _FIELD_NAMES = {"source": "file", "idempotency_key": "Idempotency-Key", "start_timeout": "Start-Timeout"}
-_Item = TypeVar("_Item")
-_Shape = TypeVar("_Shape", bound=Report)
 
 Id = Annotated[str, Path(pattern=_ID)]
 Cursor = Annotated[str | None, Query(pattern=_ID, description="`next_cursor` of the page before.")]
@@ -36,13 +34,13 @@ class Answer(Report):
     wording = _HttpWording()
 
 
-def _allowing(*lines: str) -> Callable[[type[_Shape]], type[_Shape]]:
+def _allowing[Shape: Report](*lines: str) -> Callable[[type[Shape]], type[Shape]]:
     """Leaves a report only the fields that are named."""
 
-    def narrow(shape: type[_Shape]) -> type[_Shape]:
+    def narrow(shape: type[Shape]) -> type[Shape]:
         fields = {name: shape.model_fields[name] for name in " ".join(lines).split()}
         typed: dict[str, Any] = {name: (field.annotation, field) for name, field in fields.items()}
-        return cast(type[_Shape], create_model(shape.__name__, __base__=Answer, **typed))
+        return cast(type[Shape], create_model(shape.__name__, __base__=Answer, **typed))
 
     return narrow
 
@@ -55,11 +53,11 @@ class Problem(Answer):
     error: Error
 
 
-class Items(BaseModel, Generic[_Item]):
-    items: list[_Item]
+class Items[Item](BaseModel):
+    items: list[Item]
 
 
-class Page(Items[_Item], Generic[_Item]):
+class Page[Item](Items[Item]):
     next_cursor: str | None
 
     @classmethod

@@ -30,7 +30,7 @@ def contents(path):
 def passes_as_result(path, to):
     try:
         check(path, to)
-    except (UnreadableResult, UnsafeResult):
+    except UnreadableResult, UnsafeResult:
         return False
     return True
 

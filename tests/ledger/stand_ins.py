@@ -34,7 +34,7 @@ def action(method):
         stop(self)
         try:
             answer = method(self, *arguments)
-        except (TaskGone, Trouble, DocferryError):
+        except TaskGone, Trouble, DocferryError:
             stop(self)
             raise
         stop(self)

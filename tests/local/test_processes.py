@@ -12,9 +12,12 @@ from tests.support.waiting import PATIENCE, until
 FOLLOWER = """
 import os, signal, sys, time
 from docferry.local.processes import follow_parent
-signal.signal(signal.SIGTERM, lambda *_: print("terminated", flush=True))
+# A handler could strike inside the first print, or just before the sleep, where it would never get to run.
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 follow_parent(float(sys.argv[1]))
 print("following", os.getpid(), flush=True)
+signal.sigwait({signal.SIGTERM})
+print("terminated", flush=True)
 time.sleep(600)
 """
 FORKING_PARENT = """

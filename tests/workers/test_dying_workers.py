@@ -1,5 +1,6 @@
 """Workers are killed, crash, freeze and restart. Nothing is paid twice, and nothing is stranded."""
 
+import signal
 import sys
 from datetime import datetime
 from itertools import product
@@ -171,3 +172,19 @@ def test_workers_whose_clocks_are_minutes_apart_work_as_one(stack):
     assert (ahead - behind).total_seconds() > 900
     assert stack.sandbox.stats().conflicts_409 == 0
     assert_each_paid_once(stack, 12)
+
+
+def test_a_hangup_replaces_the_pools_and_leaves_no_process_behind(live):
+    delivered(live.submit("before.pdf"))
+    supervisor = psutil.Process(live.worker.pid)
+    pools, family = supervisor.children(), live.worker.descendants()
+
+    for pool in pools:
+        pool.send_signal(signal.SIGHUP)
+
+    until(lambda: not any(map(is_alive, family)))
+    delivered(live.submit("after.pdf"))
+    assert len(supervisor.children()) == len(pools)
+    family = live.worker.descendants()
+    assert live.worker.terminate() == 0
+    assert not any(map(is_alive, family))

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tornado import httputil, web
 from tornado.httpserver import HTTPServer
@@ -19,8 +19,6 @@ from docferry.workers.flower import access
 from docferry.workers.flower.adapter import ExtensibleFlower
 from docferry.workers.flower.links import Links
 from docferry.workers.flower.pages import actions, conversions, workers
-
-T = TypeVar("T")
 
 _HERE = Path(__file__).parent
 
@@ -64,7 +62,7 @@ class Dashboard(ExtensibleFlower):
             return self.get_handler_delegate(request, access.RefusalHandler, {"error": error})
         return super().find_handler(request, **kwargs)
 
-    async def with_client(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def with_client[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(client, *arguments)` in a thread, so that the loop never waits for Redis."""
         return await asyncio.wrap_future(self._ledger_threads.submit(function, self._client, *arguments))
 

@@ -61,5 +61,5 @@ def queue_lengths(celery: Celery, names: Sequence[str]) -> dict[str, int]:
         try:
             channel: Any = connection.ensure_connection(max_retries=0).default_channel
             return {name: channel.queue_declare(name).message_count for name in names}
-        except (OperationalError, RedisError):
+        except OperationalError, RedisError:
             raise LedgerUnavailable("Redis can't be reached.") from None

@@ -5,6 +5,7 @@ Documents are left out only after the walk has named their results, so each resu
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,7 +15,6 @@ from docferry.files import locations
 from docferry.files.intake.listing import is_within
 from docferry.files.intake.lists import COLUMNS, ListRow
 from docferry.files.intake.walk import PassedOver, Source, Unusable
-from docferry.model.lazy import lazy
 from docferry.model.text import folded
 
 BEYOND_THE_LIMIT = "beyond the limit"
@@ -40,7 +40,7 @@ class Selection:
         if not (isinstance(sources, Sequence) and sources and all(map(_is_row, sources))):
             _ = self.outputs
 
-    @lazy
+    @cached_property
     def outputs(self) -> list[Output]:
         """Of a source that isn't in a row."""
         return outputs(self._to or (), self._translate, self._options)

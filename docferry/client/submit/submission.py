@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, Self, TypedDict
 
@@ -18,7 +19,6 @@ from docferry.files.store import FOLDERS
 from docferry.ledger import Ledger
 from docferry.model.account import Account
 from docferry.model.job import PRIORITIES, Priority
-from docferry.model.lazy import lazy
 from docferry.model.parameters import Parameters
 from docferry.model.tenants import checked_metadata, tenant_id
 from docferry.model.text import digest
@@ -162,7 +162,7 @@ class Submission:
             own._shared = own._shared | {"tenant": tenant, "tenant_id": own.tenant_id}
         return own
 
-    @lazy
+    @cached_property
     def ledger_id(self) -> str:
         return self.ledger.stores.ledger_id()
 

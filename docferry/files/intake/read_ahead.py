@@ -10,7 +10,6 @@ import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from typing import TypeVar
 
 from docferry.files import locations
 from docferry.files.intake import readers
@@ -20,16 +19,14 @@ from docferry.files.intake.pdf import HEAD_BYTES, find_header, is_cut_short
 # Enough to keep the reader busy while Redis records a chunk, and few enough for the answers to fit a socket's buffer.
 _AHEAD = 80
 
-_Item = TypeVar("_Item")
 
-
-def with_documents(
-    items: Iterable[_Item], location_of: Callable[[_Item], str | None]
-) -> Iterator[tuple[_Item, Document | None]]:
+def with_documents[Item](
+    items: Iterable[Item], location_of: Callable[[Item], str | None]
+) -> Iterator[tuple[Item, Document | None]]:
     """Each item in its order, with its document if that proved sound. An item without a location isn't read."""
-    waiting: deque[tuple[_Item, Callable[[], Document | None]]] = deque()
+    waiting: deque[tuple[Item, Callable[[], Document | None]]] = deque()
 
-    def in_turn(keep: int) -> Iterator[tuple[_Item, Document | None]]:
+    def in_turn(keep: int) -> Iterator[tuple[Item, Document | None]]:
         while len(waiting) > keep:
             item, document = waiting.popleft()
             yield item, document()

@@ -80,7 +80,7 @@ class Pipeline:
                 self._reader = reader
                 reader.ask(content, len(content), _PIPELINE_SECONDS, look_inside=True)
                 return partial(self._answer, reader)
-        except (ReaderDied, DocferryError):
+        except ReaderDied, DocferryError:
             self.close()
         return lambda: None
 
@@ -89,7 +89,7 @@ class Pipeline:
         if reader:
             self._pool.take_back(reader)
 
-    def _answer(self, reader: "_Reader") -> Findings | None:
+    def _answer(self, reader: _Reader) -> Findings | None:
         try:
             return reader.answer() if reader is self._reader else None
         except ReaderDied:
@@ -161,7 +161,7 @@ class _Reader:
     def _send(self, content: bytes) -> None:
         try:
             self._socket.sendall(content)
-        except (ConnectionError, TimeoutError):
+        except ConnectionError, TimeoutError:
             raise self._death() from None
 
     def _receive(self) -> bytes:

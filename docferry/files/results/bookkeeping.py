@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from docferry.files.results import fingerprints
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import BOOKKEEPING, PAID, Receipt, receipt_name
-from docferry.model.lazy import lazy
 
 # Says that every conversion has its receipt under `paid/`. Format 1 had none there.
 _INDEXED = f"{PAID}/complete"
@@ -74,11 +74,11 @@ class Bookkeeping:
     def _latest(self, key: str) -> Receipt | None:
         return max(self._by_key.get(key, ()), key=lambda each: (each.generation, each.is_usable), default=None)
 
-    @lazy
+    @cached_property
     def _is_indexed(self) -> bool:
         return self._place.exists(_INDEXED)
 
-    @lazy
+    @cached_property
     def _by_key(self) -> dict[str, list[Receipt]]:
         found = defaultdict(list)
         for folder in (PAID, BOOKKEEPING):
@@ -87,11 +87,11 @@ class Bookkeeping:
                     found[receipt.key].append(receipt)
         return dict(found)
 
-    @lazy
+    @cached_property
     def _fingerprinted(self) -> list[Receipt]:
         return [receipt for receipts in self._by_key.values() for receipt in receipts if receipt.fingerprints]
 
-    @lazy
+    @cached_property
     def _by_fingerprint(self) -> dict[str, list[int]]:
         found = defaultdict(list)
         for index, receipt in enumerate(self._fingerprinted):

@@ -1,7 +1,7 @@
 """An output folder: what is at a destination in it, and where a result that was paid for now lies."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from socket import gethostname
 from typing import Literal, Self
@@ -17,7 +17,6 @@ from docferry.files.results.places import place_at
 from docferry.files.results.receipts import BOOKKEEPING, Receipt, receipt_name
 from docferry.files.results.recognition import Recognition, base_name, is_whole
 from docferry.model.job import MAIN_FILE, JobRecord
-from docferry.model.lazy import lazy
 from docferry.model.text import digest, folded
 
 
@@ -59,7 +58,7 @@ class OutputFolder:
     def of(cls, job: JobRecord) -> Self:
         return cls(job.out, temporary=job.temporary_out is not None)
 
-    @lazy
+    @cached_property
     def real_location(self) -> str:
         return real_location(self.location)
 

@@ -115,7 +115,7 @@ class Disk:
     def exists(self, name: str) -> bool:
         try:
             os.lstat(f"{self._out}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return False
         return True
 
@@ -125,7 +125,7 @@ class Disk:
     def names_in(self, name: str) -> list[str]:
         try:
             return os.listdir(f"{self._out}/{name}")
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except FileNotFoundError, NotADirectoryError, PermissionError:
             return []
 
     def files(self, name: str) -> list[str]:
@@ -154,7 +154,7 @@ class Disk:
         try:
             with open(f"{self._out}/{name}", "rb") as file:
                 return file.read()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def write(self, name: str, content: bytes) -> None:

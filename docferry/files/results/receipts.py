@@ -65,7 +65,7 @@ class Receipt:
             stored.setdefault("conversion", conversion_id(stored["sha256"], stored["parameters"]))
             receipt = cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
             return receipt if receipt._is_sound() else None
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             return None
 
     def encode(self) -> bytes:
@@ -75,12 +75,12 @@ class Receipt:
         """A result's folder may be published, so its label holds neither the source's hash nor a prompt."""
         return json.dumps({name: getattr(self, name) for name in _LABEL_FIELDS}).encode()
 
-    def with_label(self, label: bytes | None, result: str) -> "Receipt | None":
+    def with_label(self, label: bytes | None, result: str) -> Receipt | None:
         try:
             stored = json.loads(label or "")
             receipt = replace(self, result=result, **{name: stored[name] for name in _LABEL_FIELDS})
             return receipt if receipt._is_sound() else None
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     @property
@@ -101,7 +101,7 @@ class Receipt:
     def is_set_aside(self) -> bool:
         return self.result.startswith(f"{REPLACED}/")
 
-    def differs_from(self, wanted: "Receipt") -> str | None:
+    def differs_from(self, wanted: Receipt) -> str | None:
         if self.service != wanted.service:
             return f"came from another service ({self.service})"
         if self.parameters.get("tenant") != wanted.parameters.get("tenant"):

@@ -8,13 +8,13 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from docferry.files.results import fingerprints
 from docferry.files.results.bookkeeping import Bookkeeping
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import LABEL, Receipt, receipt_name
 from docferry.model.job import MAIN_FILE
-from docferry.model.lazy import lazy
 from docferry.model.text import folded
 
 _JUST_BEFORE = 60
@@ -129,21 +129,21 @@ class Recognition:
         try:
             with self._place.open(name) as file:
                 return fingerprints.of(file)
-        except (FileNotFoundError, IsADirectoryError, PermissionError):
+        except FileNotFoundError, IsADirectoryError, PermissionError:
             return []
 
-    @lazy
+    @cached_property
     def _has_file_results(self) -> bool:
         return any(not receipt.files for receipt in self._books.every_usable())
 
-    @lazy
+    @cached_property
     def _receipts_by_name(self) -> defaultdict[str, list[Receipt]]:
         found = defaultdict(list)
         for receipt in self._books.every_usable():
             found[base_name(receipt.result)].append(receipt)
         return found
 
-    @lazy
+    @cached_property
     def _listing(self) -> _Listing:
         listing = _Listing()
         for path, size in self._place.tree():

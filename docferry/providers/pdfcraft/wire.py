@@ -63,7 +63,7 @@ def _moment(text: Any) -> int | None:
     """A date that can't be read, or has no time zone, counts as absent."""
     try:
         moment = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return int(moment.timestamp() * 1000) if moment.tzinfo else None
 

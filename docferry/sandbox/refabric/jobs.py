@@ -26,7 +26,7 @@ class Script(BaseModel):
     lifecycle: str | None = None
 
     @classmethod
-    def of(cls, task_input: Any) -> "Script":
+    def of(cls, task_input: Any) -> Script:
         return cls.model_validate(task_input if isinstance(task_input, dict) else {})
 
 

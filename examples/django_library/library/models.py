@@ -5,7 +5,7 @@ from django.core.validators import FileExtensionValidator
 from django.db import models
 
 
-def random_name(document: "Document", filename: str) -> str:
+def random_name(document: Document, filename: str) -> str:
     """A file's name reaches logs and the service, where it can't be erased, so it must say nothing."""
     return f"{uuid4().hex}.pdf"
 

@@ -4,15 +4,13 @@ import posixpath
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from docferry.errors import DocferryError, InvalidRequest, NotFound
 from docferry.model.job import Status
 from docferry.model.text import counted, duration, moment, printable
 from docferry.workers.flower import remedies
 from docferry.workers.flower.adapter import PageHandler
-
-T = TypeVar("T")
 
 
 def _status_of(error: DocferryError) -> int:
@@ -35,7 +33,7 @@ class Page(PageHandler):
         ours = {"link": link, "split_path": posixpath.split, "Status": Status, **words, **advice}
         return dict(super().get_template_namespace(), **ours)
 
-    async def ask(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def ask[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls `function(client, *arguments)`."""
         answer: T = await self.application.with_client(function, *arguments)
         return answer

@@ -165,7 +165,7 @@ class Trial:
         try:
             with zipfile.ZipFile(io.BytesIO(result)) as archive:
                 archive.read("document.md")
-        except (zipfile.BadZipFile, zlib.error, KeyError, NotImplementedError, RuntimeError):
+        except zipfile.BadZipFile, zlib.error, KeyError, NotImplementedError, RuntimeError:
             raise Stop("The result isn't a ZIP with document.md.") from None
         if self._listed("the search for the finished task", wire.FINISHED).get("input_filename") != self._name:
             raise Stop("The finished list has the task under another name, so a lost payment can't be found.")
