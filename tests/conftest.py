@@ -15,6 +15,8 @@ from tests.support.stack import Stack  # noqa: E402
 def pytest_itemcollected(item):
     if "bucket" in item.fixturenames:
         item.add_marker("s3")
+    if {"stack", "embedded"}.intersection(item.fixturenames):
+        item.add_marker("processes")
 
 
 @pytest.fixture(autouse=True)

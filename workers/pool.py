@@ -19,7 +19,7 @@ from docferry.workers.supervisor import STOP_SECONDS, PoolOptions
 
 class _SupervisedWorker(Worker):
     def install_platform_tweaks(self, worker: Any) -> None:
-        """On SIGHUP Celery would run `sys.argv` again, beyond the supervisor's reach. This one stops, and is replaced."""
+        """On SIGHUP Celery would run `sys.argv` again, beyond the supervisor's reach. This stops, and is replaced."""
         super().install_platform_tweaks(worker)
         signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
 

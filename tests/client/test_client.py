@@ -141,6 +141,7 @@ def test_a_wait_that_times_out_says_why(stack):
         assert isinstance(raised.value, TimeoutError)
 
 
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")  # Forking among threads is what it tests.
 def test_one_client_serves_threads_and_forks(stack):
     documents = stack.documents(60)
     stack.submit(documents[0])

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support.processes import WORKER_PYTHON, free_port
 from tests.support.waiting import PATIENCE, until
@@ -30,6 +31,7 @@ def test_the_environment_is_put_back():
 """
 
 
+@pytest.mark.processes
 def test_the_example_in_the_docs_passes_whatever_the_applications_own_settings(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "sandbox.md").read_text()
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
@@ -47,6 +49,7 @@ def test_the_example_in_the_docs_passes_whatever_the_applications_own_settings(t
     until(lambda: processes_in(tmp_path) == {os.getpid()})
 
 
+@pytest.mark.processes
 def test_tests_share_one_stack_and_see_nothing_of_each_other(tmp_path):
     shutil.copy(Path(__file__).with_name("tests_of_an_application.py"), tmp_path / "test_application.py")
 

@@ -7,6 +7,8 @@ import subprocess
 import zipfile
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import pytest
+
 from docferry.sandbox.samples import make_pdf
 from tests.providers.direct import serving
 from tests.support.processes import DOCFERRY
@@ -81,6 +83,7 @@ class Vendor:
         return 200, result.getvalue()
 
 
+@pytest.mark.processes
 def test_convert_needs_only_the_base_url_and_the_key(tmp_path):
     (tmp_path / "in").mkdir()
     documents = {f"book-{number}": make_pdf(f"Book {number}") for number in range(5)}

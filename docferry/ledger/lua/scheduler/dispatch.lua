@@ -69,22 +69,24 @@ local function due_jobs()
   return ids
 end
 
+-- Returns the job's message, if one is to be sent.
+local function look_at(job)
+  if job.turn == 'leased' then
+    Flow.lease_expired(job)
+  elseif not Leases.may_run(job) then
+    Flow.advance(job)
+  elseif job.turn == 'sent' and not seems_lost(job, Leases.route(job, worker.key)) then
+    Leases.look_again(job, Constants.RESEND_AFTER)
+  else
+    return Leases.send(job, Leases.route(job, worker.key))
+  end
+end
+
 local function take_messages()
   local messages = {}
   for _, id in ipairs(due_jobs()) do
-    local job = Jobs.get(id)
-    local due = tonumber(call('ZSCORE', under(account.id, 'due'), id))
-    if not due or due > now then
-      -- An earlier job of this round has moved it on.
-    elseif job.turn == 'leased' then
-      Flow.lease_expired(job)
-    elseif not Leases.may_run(job) then
-      Flow.advance(job)
-    elseif job.turn == 'sent' and not seems_lost(job, Leases.route(job, worker.key)) then
-      Leases.look_again(job, Constants.RESEND_AFTER)
-    else
-      table.insert(messages, Leases.send(job, Leases.route(job, worker.key)))
-    end
+    -- An earlier job of this round may have moved it on.
+    messages[#messages + 1] = Leases.is_due(Jobs.get(id)) and look_at(Jobs.get(id)) or nil
   end
   return messages
 end

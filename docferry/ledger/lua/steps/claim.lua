@@ -1,7 +1,7 @@
 -- Takes the lease for one step, and raises the fence so that any copy of the message does nothing.
 --
 -- In:  job, fence and step from the message; key: the fingerprint of the worker's API key.
--- Out: the job, its conversion and whether requests are paced; or false if the message is stale or the step must not run now.
+-- Out: the job, its conversion and whether requests are paced; or false if the message is stale or the step must wait.
 -- Uses: Accounts, Constants, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Progress, Slots
 
 local job = Jobs.get(args.job)
