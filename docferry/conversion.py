@@ -1,13 +1,17 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, FrozenInstanceError, dataclass
+from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field
 from typing import Any, Literal, Self
 
 from docferry.errors import DocferryError
 from docferry.model.job import ErrorShape
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
+
+# What a ledger needs of a kept result. A job is waiting for one that is `awaited`. An `only_copy` has reached nobody,
+# and its job can still be retried. One that is `spare` may be evicted, and one that is `discarded` must go.
+Use = Literal["awaited", "only_copy", "spare", "discarded"]
 
 # What is at fault decides who waits. A job fails on "final"; "key" is the API key.
 Scope = Literal["final", "job", "hang", "service", "key", "credit", "slots", "interrupted"]
@@ -34,12 +38,25 @@ class Conversion:
 
 @dataclass(frozen=True, slots=True)
 class Proof:
-    """What a receipt or a stored result says of an earlier payment. `output` is where the result last lay."""
+    """What an output folder or a store says of a conversion's task. `output` is where the result last lay."""
 
     generation: int
     remote_id: str
     paid_at: int | None = None
     output: str | None = None
+    state: TaskState = "succeeded"
+
+
+@dataclass(frozen=True, slots=True)
+class KeptResult:
+    """A result in a store, as the service sent it."""
+
+    account: str
+    conversion: str
+    proof: Proof
+    size: int = 0
+    # The ledgers that have a claim to it, each with the Unix time at which it last used it.
+    users: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from string import Template
 from typing import Any, ClassVar, Literal, Protocol
 
-Remedy = Literal["retry", "retry_paying", "abandon", "show", "set_budget", "resume_account"]
+Remedy = Literal["retry", "retry_paying", "abandon", "cancel_batch", "show", "set_budget", "resume_account"]
 
 
 class Statement(Protocol):
@@ -24,6 +24,7 @@ class Wording:
         "retry": "docferry retry $job",
         "retry_paying": "docferry retry $job --pay",
         "abandon": "docferry cancel $job --abandon",
+        "cancel_batch": "docferry cancel $batch",
         "show": "docferry show $job",
         "set_budget": "docferry budget set NAME PAGES",
         "resume_account": "docferry resume$account_options",

@@ -12,6 +12,7 @@ from dataclasses import replace
 from docferry import providers
 from docferry.conversion import TaskGone, Trouble
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
+from docferry.files.paid import Order
 from docferry.files.results.destination import Destination
 from docferry.files.store import Store
 from docferry.ledger import Ledger
@@ -88,8 +89,9 @@ class Runner:
         self._paces[account.id].is_clear = not lease.paced
         span = tracing.span(f"docferry.{function.__name__}", lease.job.trace, {"docferry.job.id": lease.job.id})
         with span, self._keeper.holding(lease):
-            destination = Destination(lease.job, lease.conversion, account.service)
-            return function(Step(lease.job, lease.conversion, lease, self.provider(account), destination, self.store))
+            job, order = lease.job, Order.of(lease.job, account.service, lease.conversion)
+            destination = Destination(job, order.receipt)
+            return function(Step(job, lease.conversion, lease, self.provider(account), order, destination, self.store))
 
     def _keep_leases(self) -> None:
         while True:

@@ -1,14 +1,24 @@
 """What a step has to work with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from docferry.conversion import Conversion
+from docferry.conversion import Conversion, Proof, Trouble
+from docferry.errors import DocferryError, StorageUnavailable
+from docferry.files import locations
+from docferry.files.paid import Order, Service, find_paid
 from docferry.files.results.destination import Destination
+from docferry.files.results.launches import Launch, Launches
 from docferry.files.store import Store
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.accepts import ANYTHING
 from docferry.model.job import JobRecord
 from docferry.providers.base import Provider
+
+# The tries for which another ledger's launch is waited for, about 8 s in all, before it is sent from here.
+_PATIENCE = 5
+_LEFT_TO_ANOTHER = "launch_announced"
 
 
 class Interrupted(BaseException):
@@ -21,6 +31,7 @@ class Step:
     conversion: Conversion
     lease: Lease
     provider: Provider
+    order: Order
     destination: Destination
     store: Store
 
@@ -29,15 +40,59 @@ class Step:
         # A provider need not inherit from Provider.
         accepts = getattr(self.provider, "accepts", ANYTHING)
         accepts.check(self.job.account, self.job.format, self.job.size, self.job.parameters)
-        is_there, receipt = self.destination.inspect_before_paying()
-        proofs = [receipt] if receipt else []
-        if in_store:
-            proofs += [kept.proof for kept in self.store.find(self.job)]
-        proof = max(proofs, key=lambda each: each.generation, default=None)
-        if proof and proof.generation >= self.conversion.generation:
-            return self.lease.found(proof)
-        return self.lease.delivered(self.destination.location, already_there=True) if is_there else None
+        self.destination.require_marker()
+        store, service = self.store if in_store else None, Service(self.provider.read, self.lease.signature)
+        paid = find_paid(self.order, store=store, folder=self.destination.folder, service=service)
+        self.destination.check_before_paying(paid.finding)
+        if paid.proof and paid.proof.generation >= self.conversion.generation:
+            return self.lease.found(paid.proof)
+        if paid.finding.state == "there":
+            return self.lease.delivered(locations.join(self.job.out, str(paid.finding.copy)), already_there=True)
+        return self._take_over(paid.waiting) if paid.waiting else None
+
+    def announce_launch(self) -> None:
+        """A provider that makes no task before its launch has an idempotency key, which every ledger shares."""
+        if task := self.conversion.remote_id:
+            self._announce(task)
+
+    def withdraw_launch(self) -> None:
+        """It has not happened. Once the task had expired, another ledger would take the note for a payment."""
+        if not self.conversion.in_doubt:
+            with suppress(StorageUnavailable), self._launches() as launches:
+                launches.withdraw(self._launch_of(self.conversion.remote_id or ""))
 
     def confirm_lease(self) -> None:
         if not self.lease.renew():
             raise Interrupted
+
+    def _take_over(self, launch: Launch) -> StepResult | None:
+        """The announced task is the only one that is safe to launch, since its ledger may yet do so too."""
+        tries = self.job.troubles_alike if self.job.trouble and self.job.trouble.code == _LEFT_TO_ANOTHER else 0
+        if launch.ledger != self.lease.signature and tries < _PATIENCE:
+            raise _left_to_another()
+        if not launch.remote_id:
+            with self._launches() as launches:
+                launches.withdraw(launch)
+            return None
+        self._announce(launch.remote_id, take_over=True)
+        if launch.remote_id == self.conversion.remote_id:
+            return None
+        return self.lease.found(Proof(self.conversion.generation, launch.remote_id, state="created"))
+
+    def _announce(self, remote_id: str, take_over: bool = False) -> None:
+        with self._launches() as launches:
+            if not launches.announce(self._launch_of(remote_id), take_over):
+                raise _left_to_another()
+
+    def _launch_of(self, remote_id: str) -> Launch:
+        return Launch(self.lease.signature, remote_id, self.job.claimed or 0)
+
+    @contextmanager
+    def _launches(self) -> Iterator[Launches]:
+        with locations.reaching(self.job.out):
+            yield self.destination.folder.launches(self.order.name, self.order.receipt)
+
+
+def _left_to_another() -> Trouble:
+    message = "Another docferry, with a ledger of its own, is about to launch this for the same output folder."
+    return Trouble(DocferryError(message, code=_LEFT_TO_ANOTHER, retryable=True), "job")

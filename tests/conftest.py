@@ -8,6 +8,7 @@ from docferry.sandbox import Sandbox
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.bench_fixtures import bench, redis_server  # noqa: E402, F401
 from tests.support.redis_fixtures import certificates, new_redis, tls_options, tls_query  # noqa: E402, F401
 from tests.support.stack import Stack  # noqa: E402
 

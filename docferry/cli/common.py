@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Sandbox = Annotated[bool, Option("--sandbox", help="Use the free local stand-in, not PDF Craft.")]
+Rehearsed = Annotated[bool, Option("--sandbox", help="Show what rehearsals have used, which is counted apart.")]
 AccountName = Annotated[str | None, Option("--account", metavar="NAME", help="A named account.")]
 TenantName = Annotated[str | None, Option("--tenant", metavar="NAME", help="Only this tenant's.")]
 Since = Annotated[str | None, Option(metavar="TIME", help="From then on: 2027-01, 2027-01-31 or a full time, in UTC.")]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from docferry.cli.common import AccountName, Json, Sandbox, connected, find
+from docferry.cli.common import AccountName, Json, Rehearsed, Sandbox, connected, find
 from docferry.cli.output import say, say_json, say_table, short
 from docferry.errors import InvalidRequest
 from docferry.model.text import counted
@@ -82,9 +82,11 @@ def set_budget(name: str, pages: int, as_json: Json = False) -> None:
 
 
 @budget.command("show")
-def show_budgets(name: Annotated[str | None, Argument()] = None, as_json: Json = False) -> None:
-    """Show one budget, or all."""
-    with connected() as client:
+def show_budgets(
+    name: Annotated[str | None, Argument()] = None, sandbox: Rehearsed = False, as_json: Json = False
+) -> None:
+    """Show one budget, or all, with the batches that hold their pages."""
+    with connected(sandbox=sandbox) as client:
         _say_budgets([client.budget(name)] if name else client.budgets(), as_json)
 
 
@@ -102,5 +104,10 @@ def delete_budget(name: str, as_json: Json = False) -> None:
 def _say_budgets(budgets: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         say_json(budgets)
-    else:
-        say_table(["NAME", "PAGES", "HELD", "SPENT", "LEFT"], (list(each.values()) for each in budgets))
+        return
+    columns = ["name", "pages", "held", "spent", "left"]
+    say_table([name.upper() for name in columns], ([each[name] for name in columns] for each in budgets))
+    for each in budgets:
+        for holder in each["holders"]:
+            batch, pages = holder["batch"], counted(holder["pages"], "page")
+            say(f"Batch {batch} holds {pages} of {each['name']}. To release them: docferry cancel {batch}")

@@ -19,7 +19,7 @@ from docferry.cli.common import (
     note_missing_worker,
 )
 from docferry.cli.output import note, say
-from docferry.errors import InvalidRequest
+from docferry.errors import DocferryError, InvalidRequest
 
 if TYPE_CHECKING:
     from docferry import Client, Job
@@ -177,11 +177,11 @@ def _run_watch(client: Client, request: dict[str, Any], settle: float, may_ask: 
     from docferry.local.convert import ConvertRun, own_worker
 
     watch = Watch(client, request, settle, may_ask)
-    with own_worker(client) as supervisor:
-        try:
+    try:
+        with own_worker(client) as supervisor:
             watch.run(ConvertRun(client, supervisor, note))
-        finally:
-            note(f"Stopped watching. For the jobs that ended: {cost.charged(watch.pages_charged).lower()}")
+    finally:
+        note(f"Stopped watching. {cost.charged(watch.pages_charged())}")
 
 
 def run_submit(client: Client, request: dict[str, Any], as_json: bool) -> None:
@@ -198,18 +198,24 @@ def run_convert(client: Client, request: dict[str, Any], as_json: bool) -> None:
     from docferry.local.convert import ConvertRun, own_worker
     from docferry.local.following import FollowingBatch
 
-    with own_worker(client) as supervisor:
-        batch = client.submit_many(**request)
-        try:
+    client.ledger.reports_charges, batch = True, None
+    try:
+        with own_worker(client) as supervisor:
+            batch = client.submit_many(**request)
             run, jobs = ConvertRun(client, supervisor, note), FollowingBatch(client.ledger, batch)
             with progress.display(jobs, quiet=as_json) as show:
                 run.follow(jobs, show)
             run.clear_up()
-        except KeyboardInterrupt:
-            goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
-            note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
-            raise Exit(130) from None
-    raise Exit(summary.report_batch(batch, as_json, listing="news"))
+    except (KeyboardInterrupt, DocferryError) as error:
+        if batch is None:
+            raise
+        cost.note_charges_so_far(client, lambda: (job.record for job in batch.jobs))
+        if isinstance(error, DocferryError):
+            raise
+        goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
+        note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
+        raise Exit(130) from None
+    raise Exit(summary.report_batch(batch, as_json, "news", client.ledger.jobs.report_charges))
 
 
 convert, submit = _taking_documents(run_convert), _taking_documents(run_submit)

@@ -1,16 +1,19 @@
 """What `convert` says of money: what it will pay for, the question before a large run, and what was charged."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from docferry.cli.output import note
+from docferry.errors import DocferryError
 from docferry.model.account import SANDBOX
 from docferry.model.text import counted
 
 if TYPE_CHECKING:
     from docferry import Client
     from docferry.client.submit.plan import Plan
+    from docferry.model.job import JobRecord
 
 ASK_ABOVE_PAGES = 500
 
@@ -40,3 +43,9 @@ def approval(client: Client, may_ask: bool) -> Callable[[Plan], bool]:
 
 def charged(pages: int) -> str:
     return f"Charged: {counted(pages, 'page')}." if pages else "Nothing was charged."
+
+
+def note_charges_so_far(client: Client, jobs: Callable[[], Iterable[JobRecord]]) -> None:
+    """For a command that stops early. What it can't report is left to the command that carries its jobs on."""
+    with suppress(DocferryError):
+        note(charged(client.ledger.jobs.report_charges(jobs())))

@@ -25,22 +25,27 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Fetch a result again, or with --pay convert again. On the embedded Redis, this waits for the end."""
-    from docferry.model.batch import job_row, pages_paid_since
+    from docferry.model.batch import job_row
 
     with connected() as client:
-        began = client.ledger.reports.now()
+        client.ledger.reports_charges = True
         outcomes = [outcome for target in [find(client, name) for name in ids] for outcome in _retry(target, pay)]
         if not as_json:
             _say_outcomes(outcomes)
         started = [job for job, error in outcomes if not error]
-        for account_id in dict.fromkeys(job.record.account for job in started):
-            _finish(client, account_id, [job for job in started if job.record.account == account_id], as_json)
-    ended = [job for job in started if job.status.finished]
+        try:
+            for account_id in dict.fromkeys(job.record.account for job in started):
+                _finish(client, account_id, [job for job in started if job.record.account == account_id], as_json)
+        except KeyboardInterrupt, DocferryError:
+            cost.note_charges_so_far(client, lambda: client.ledger.reports.each_job(job.id for job in started))
+            raise
+        ended = [job for job in started if job.status.finished]
+        charged = client.ledger.jobs.report_charges(job.record for job in ended)
     if as_json:
         say_json([{"job": job.to_dict(), "error": error and error.to_dict()} for job, error in outcomes])
     elif ended:
         summary.say_rows(map(job_row, ended))
-        say(cost.charged(sum(pages_paid_since(job, began) for job in ended)))
+        say(cost.charged(charged))
     raise Exit(1 if len(started) < len(outcomes) or any(job.error for job in ended) else 0)
 
 

@@ -1,7 +1,7 @@
 """The report that ends a command: each output or error beside its source. Functions return the exit status."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from docferry.cli import cost
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from docferry import Batch, Job
     from docferry.client.submit.plan import Plan, PlannedRow
     from docferry.model.batch import Row, Summary
+    from docferry.model.job import JobRecord
 
 
 def rows_of(things: Iterable[Job | Batch]) -> list[Row[Job]]:
@@ -53,12 +54,22 @@ def _say_other_formats(passed_over: Mapping[str, int]) -> None:
         say(f"Not converted: {', '.join(found)}. Save such files as PDF first.")
 
 
-def report_batch(batch: Batch, as_json: bool, listing: Literal["errors", "news", "all"]) -> int:
-    """`news` leaves it to the last line to count the results that are already there, if there are several."""
+def report_batch(
+    batch: Batch,
+    as_json: bool,
+    listing: Literal["errors", "news", "all"],
+    own_charges: Callable[[Iterable[JobRecord]], int] | None = None,
+) -> int:
+    """`news` leaves it to the last line to count the results that are already there, if there are several.
+
+    The command that ran the batch reports its `own_charges`. Any other shows those of the jobs that the batch began.
+    """
     from docferry.model.batch import Summary
 
     rows = list(batch.reload().rows())
     summary = Summary(rows, batch.record.passed_over, batch.record.created)
+    if own_charges:
+        summary.pages_charged = own_charges(row.job.record for row in rows if row.job)
     if as_json:
         report = summary.to_dict() | {"pages_charged": summary.pages_charged}
         say_json(batch.to_dict() | {"summary": report, "rows": [row.to_dict() for row in rows]})

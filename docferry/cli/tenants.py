@@ -4,7 +4,7 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option, Typer
 
-from docferry.cli.common import Json, Since, TenantName, Until, connected
+from docferry.cli.common import Json, Rehearsed, Since, TenantName, Until, connected
 from docferry.cli.output import note, say, say_csv, say_json, say_table, short
 from docferry.errors import InvalidRequest
 from docferry.model.text import counted
@@ -29,9 +29,9 @@ def set_tenant(
 
 
 @tenant.command("show")
-def show_tenant(name: str, as_json: Json = False) -> None:
+def show_tenant(name: str, sandbox: Rehearsed = False, as_json: Json = False) -> None:
     """Show a tenant's limits, and the pages that it has held and spent this month."""
-    with connected() as client:
+    with connected(sandbox=sandbox) as client:
         _say_tenant(client.tenant(name), as_json)
 
 
@@ -52,21 +52,25 @@ def usage(
     tenant: TenantName = None,
     since: Since = None,
     until: Until = None,
-    as_csv: Annotated[bool, Option("--csv", help="Print the totals as CSV.")] = False,
+    payments: Annotated[bool, Option("--payments", help="List each payment, and no totals.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print the report as CSV.")] = False,
     as_json: Json = False,
 ) -> None:
     """Total the pages that were paid for."""
-    from docferry.model.reports import UsageReport
-    from docferry.model.usage import NOT_THE_INVOICE, Grouping
+    from docferry.model.reports import PaymentReport, UsageReport
+    from docferry.model.spending import NOT_THE_INVOICE, Grouping
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
     with connected() as client:
-        totals = client.usage(by=cast(Grouping, by), tenant=tenant, since=since, until=until)
-    header = [by if name == "group" else name for name in UsageReport.model_fields]
-    rows = [list(total.values()) for total in totals]
+        if payments:
+            lines = client.payments(tenant=tenant, since=since, until=until)
+        else:
+            lines = client.usage(by=cast(Grouping, by), tenant=tenant, since=since, until=until)
+    header = [by if name == "group" else name for name in (PaymentReport if payments else UsageReport).model_fields]
+    rows = [list(line.values()) for line in lines]
     if as_json:
-        say_json(totals)
+        say_json(lines)
     elif as_csv:
         say_csv(header, rows)
     else:

@@ -1,5 +1,7 @@
 """`convert --watch`."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from docferry.cli import cost, summary
@@ -13,7 +15,7 @@ from docferry.files.intake.walk import Unusable, walk
 from docferry.files.results.folder import OutputFolder
 from docferry.local.convert import ConvertRun
 from docferry.local.following import Following
-from docferry.model.batch import job_row, pages_paid_since
+from docferry.model.batch import job_row
 from docferry.model.job import UNFINISHED, JobRecord
 from docferry.model.status import AccountStatus
 from docferry.model.text import duration
@@ -31,7 +33,13 @@ class Watch:
         )
         self._told: set[str] = set()
         self._following = Following(client.ledger)
-        self._began, self.pages_charged = client.ledger.reports.now(), 0
+        client.ledger.reports_charges, self._pages_charged = True, 0
+
+    def pages_charged(self) -> int:
+        """At the end, with the jobs that are still under way."""
+        with suppress(LedgerUnavailable):
+            self._take_charges(self._client.ledger.reports.each_job(self._following.open))
+        return self._pages_charged
 
     def run(self, run: ConvertRun) -> None:
         self._carry_on(run)
@@ -49,9 +57,11 @@ class Watch:
                 run.look(self._following, self._show)
 
     def _show(self, status: AccountStatus, ended: list[JobRecord]) -> None:
-        for job in (Job(self._client.ledger, record) for record in ended):
-            self.pages_charged += pages_paid_since(job, self._began)
-            say(summary.row_line(job_row(job)))
+        self._take_charges(ended)
+        summary.say_rows(job_row(Job(self._client.ledger, record)) for record in ended)
+
+    def _take_charges(self, jobs: Iterable[JobRecord]) -> None:
+        self._pages_charged += self._client.ledger.jobs.report_charges(jobs)
 
     def _carry_on(self, run: ConvertRun) -> None:
         """What an earlier watch took may be in the store alone by now, so the folder wouldn't bring it up again."""
@@ -82,7 +92,7 @@ class Watch:
             raise
         self._following.add(row.job.record for row in rows if row.job)
         ended = [row for row in rows if not row.job or row.job.status.finished]
-        self.pages_charged += sum(pages_paid_since(row.job, batch.record.created) for row in ended if row.job)
+        self._take_charges(row.job.record for row in ended if row.job)
         summary.say_rows(row for row in ended if row.outcome != "already_there")
         if there := sum(row.outcome == "already_there" for row in ended):
             say(f"{there:,} already there.")

@@ -176,5 +176,7 @@ class AsyncClient:
     budget = _threaded(Client.budget)
     delete_budget = _threaded(Client.delete_budget)
     tenant = _threaded(Client.tenant)
+    tenants = _threaded(Client.tenants)
+    payments = _threaded(Client.payments)
     usage = _threaded(Client.usage)
     forget = _threaded(Client.forget)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Self
 
+from docferry.client import retries
 from docferry.client.job import Job
-from docferry.client.mounts import prepare_output
 from docferry.client.waiting import Waitable
 from docferry.errors import DocferryError, NotFound
-from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action
 from docferry.model.batch import BatchView, Row, Summary
@@ -70,10 +69,8 @@ class Batch(BatchView, Waitable):
 
     def retry(self, *, pay: bool = False) -> list[tuple[Job, DocferryError | None]]:
         """Retries each failed or cancelled job. One that can't be retried comes with the reason."""
-        ids = self._ledger.reports.batch_members(self.id, "missing")
-        for record in self._ledger.reports.each_job(ids[:1]):
-            prepare_output(self._ledger, OutputFolder.of(record))
-        outcomes = list(self._ledger.jobs.control("retry", ids, pay=pay, marker=host_marker()))
+        missing = self._ledger.reports.each_job(self._ledger.reports.batch_members(self.id, "missing"))
+        outcomes = retries.retry(self._ledger, retries.look_for_payments(self._ledger, missing), pay)
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]
 

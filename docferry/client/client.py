@@ -20,15 +20,15 @@ from docferry.client.submit.urls import Url
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files.store import Store
 from docferry.ledger import Ledger
-from docferry.model.account import Account
+from docferry.model.account import SANDBOX, Account
 from docferry.model.batch import Row, job_row
 from docferry.model.filters import Filters, JobFilter, Moment
 from docferry.model.job import UNFINISHED, Status
-from docferry.model.reports import BudgetReport, TenantReport, UsageReport
+from docferry.model.reports import BudgetReport, PaymentReport, TenantReport, UsageReport
+from docferry.model.spending import Grouping
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
 from docferry.model.tenants import TenantLimits, checked_limits, tenant_id
-from docferry.model.usage import Grouping
 from docferry.settings import Settings
 
 _SEARCHED_PER_CALL = 10_000
@@ -99,8 +99,8 @@ class Client:
     ) -> Batch:
         """Records a job for each document and output.
 
-        A source is a file, a folder, a URL, a (name, bytes or file) pair, or a row: a dict with `source` and any of
-        `to`, `translate`, `name`, `priority` and `tenant`. `approve` sees the plan first, and can decline it.
+        A source is a file, a folder, a URL, a (name, bytes or file) pair, or a row: a dict with `source` and any other
+        column of a list. `approve` sees the plan first, and can decline it.
         """
         if limit is not None and idempotency_key is not None:
             message = "A repeat with a limit takes the next documents, so it can't have an idempotency key."
@@ -239,7 +239,7 @@ class Client:
         reports = self.ledger.reports.stores() if self.settings.redis_url else []
         if reports:
             return reports
-        return [Store(self.settings).report()]
+        return [Store(self.settings).report(self.ledger.stores.uses)]
 
     def pause(self, account: str | None = None) -> None:
         """Stops create, upload and launch until `resume`. Paid results are still collected."""
@@ -260,29 +260,47 @@ class Client:
             raise InvalidRequest("A budget's name has 1 to 64 letters, digits or any of . _ @ -", field="name")
         if type(pages) is not int or not 0 <= pages <= 10**12:
             raise InvalidRequest("pages must be a whole number, 0 or more.", field="pages")
-        return BudgetReport.of(self.ledger.jobs.set_budget(name, pages)).model_dump()
+        self.ledger.jobs.set_budget(name, pages)
+        return self.budget(name)
 
     def budgets(self) -> list[dict[str, Any]]:
-        """Each has `name`, `pages`, `held`, `spent` and `left`."""
-        return [BudgetReport.of(budget).model_dump() for budget in self.ledger.reports.budgets()]
+        """Each has `name`, `pages`, `held`, `spent`, `left` and `holders`."""
+        return [BudgetReport.of(budget).model_dump() for budget in self.ledger.spending.budgets(self._rehearses())]
 
     def budget(self, name: str) -> dict[str, Any]:
-        for budget in self.budgets():
-            if budget["name"] == name:
-                return budget
+        for budget in self.ledger.spending.budgets(self._rehearses(), [name]):
+            return BudgetReport.of(budget).model_dump()
         raise NotFound(f"There is no budget named {name[:64]!r}.", field="name")
 
     def delete_budget(self, name: str) -> None:
         """Jobs that hold pages in it carry on, and new ones that name it are refused."""
-        self.ledger.jobs.delete_budget(self.budget(name)["name"])
+        self.ledger.jobs.set_budget(self.budget(name)["name"], None)
 
     def set_tenant(self, name: str, **limits: Unpack[TenantLimits]) -> dict[str, Any]:
         """A limit that is left out stays as it is, and None lifts it. Returns the limits, and `held` and `spent`."""
-        return TenantReport.of(self.ledger.jobs.set_tenant(name, checked_limits(limits))).model_dump()
+        self.ledger.jobs.set_tenant(name, checked_limits(limits))
+        return self.tenant(name)
 
     def tenant(self, name: str) -> dict[str, Any]:
         """As `set_tenant` returns it. A tenant that is not known yet has no limits."""
-        return TenantReport.of(self.ledger.reports.tenant(name)).model_dump()
+        return TenantReport.of(self.ledger.spending.tenant(name, self._rehearses())).model_dump()
+
+    def tenants(self) -> list[dict[str, Any]]:
+        """Every tenant that has had a job or a limit, in the order of their names."""
+        return [TenantReport.of(tenant).model_dump() for tenant in self.ledger.spending.tenants(self._rehearses())]
+
+    def payments(
+        self,
+        *,
+        tenant: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """One for each launch that was charged, oldest first. `after` is the id of the last of the page before."""
+        found = self.ledger.spending.payments(JobFilter.parse(tenant=tenant, since=since, until=until), after)
+        return [PaymentReport.of(payment).model_dump() for payment in islice(found, limit)]
 
     def usage(
         self,
@@ -293,7 +311,7 @@ class Client:
         until: Moment | None = None,
     ) -> list[dict[str, Any]]:
         """The pages that were paid for, by group and account. The service's credits also depend on translation."""
-        totals = self.ledger.reports.usage(by, JobFilter.parse(tenant=tenant, since=since, until=until))
+        totals = self.ledger.spending.usage(by, JobFilter.parse(tenant=tenant, since=since, until=until))
         return [UsageReport.of(total).model_dump() for total in totals]
 
     def forget(self, *job_ids: str, tenant: str | None = None) -> dict[str, Any]:
@@ -305,6 +323,10 @@ class Client:
     def account(self, name: str | None = None) -> Account:
         """The account that jobs go to."""
         return account_for(self.settings, self.ledger, name)
+
+    def _rehearses(self) -> bool:
+        """Limits are shown with the sandbox's own tally to a client whose jobs go there."""
+        return self.account().service == SANDBOX
 
     def _submitted(self, job: Job, options: Handling) -> Job:
         if notify.stays_in_process(on_done := options.get("on_done")):

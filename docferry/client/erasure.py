@@ -28,11 +28,11 @@ def delete_erased_files(ledger: Ledger, store: Store) -> tuple[int, float]:
     """Returns how many entries this host can't delete, and in how many seconds others must be deleted again."""
     left = unreached = settles_in = 0
     while entries := ledger.erasures.files(start=left):
-        done = []
+        done, ledger_id = [], ledger.stores.ledger_id()
         for files in entries:
             deleted = False
             with suppress(StorageUnavailable):
-                deleted = delete_files(store, files)
+                deleted = delete_files(store, files, ledger_id)
             unreached += not deleted
             settles_in = max(settles_in, files.settles_in)
             if deleted and not files.settles_in:

@@ -2,15 +2,14 @@
 
 from typing import Any, BinaryIO, Self
 
+from docferry.client import retries
 from docferry.client.erasure import erase
-from docferry.client.mounts import prepare_output
 from docferry.client.waiting import Waitable
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files import locations
 from docferry.files.results import reading
-from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.ledger import Ledger
-from docferry.ledger.jobs import Action
+from docferry.ledger.jobs import Action, Outcome
 from docferry.model.job import JobRecord, Status
 from docferry.model.job_view import JobView
 from docferry.model.records import Forecast
@@ -59,8 +58,7 @@ class Job(JobView, Waitable):
 
     def retry(self, *, pay: bool = False) -> Self:
         """Delivers the result again if it can be had. Only `pay` buys a new one; raises PaymentRequired if it must."""
-        prepare_output(self._ledger, OutputFolder.of(self.record))
-        self._control("retry", pay=pay, marker=host_marker())
+        self._take(*retries.retry(self._ledger, retries.look_for_payments(self._ledger, [self.record]), pay))
         self._ended_earlier = False
         return self
 
@@ -74,8 +72,10 @@ class Job(JobView, Waitable):
     def resume(self) -> Self:
         return self._control("resume")
 
-    def _control(self, action: Action, **details: Any) -> Self:
-        (outcome,) = self._ledger.jobs.control(action, [self.id], **details)
+    def _control(self, action: Action) -> Self:
+        return self._take(*self._ledger.jobs.control(action, [self.id]))
+
+    def _take(self, outcome: Outcome) -> Self:
         self.record = outcome.job or find_job(self._ledger, self.id)
         add_forecasts(self._ledger, [self])
         if outcome.error:

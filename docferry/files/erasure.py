@@ -8,13 +8,13 @@ from docferry.files.store import Store
 from docferry.model.erasure import ErasedFiles
 
 
-def delete_files(store: Store, files: ErasedFiles) -> bool:
+def delete_files(store: Store, files: ErasedFiles, ledger_id: str) -> bool:
     """Returns False, and deletes nothing, if they lie in another store."""
     if not all(is_within(location, store.location) for location in (files.source, files.folder) if location):
         return False
     for kept in store.results(files.account, files.conversion) if files.generation else ():
         if kept.proof.generation <= (files.generation or 0):
-            store.delete(kept)
+            store.release(kept, ledger_id)
     if files.source:
         sources.delete(files.source)
     if files.job and not files.result_in_use:

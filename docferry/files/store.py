@@ -1,23 +1,28 @@
 """The store's copy of each paid result, as the service sent it. It describes itself, and so outlives Redis.
 
-kept/ACCOUNT/CONVERSION/GENERATION-PAID_AT-REMOTE_ID             the result
-kept/ACCOUNT/CONVERSION/delivered-GENERATION-PAID_AT-REMOTE_ID   empty, and written anew at each delivery
+kept/ACCOUNT/CONVERSION/GENERATION-PAID_AT-REMOTE_ID               the result
+kept/ACCOUNT/CONVERSION/used-LEDGER-GENERATION-PAID_AT-REMOTE_ID   empty, and written anew each time that ledger uses it
+
+Ledgers may share a store. Each gives up only its own claim, and a result goes with the last.
 """
 
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from socket import gethostname
+from typing import Self
 from urllib.parse import quote, unquote
 
-from docferry.conversion import Conversion, Proof
+from docferry.conversion import Conversion, KeptResult, Proof, Use
 from docferry.errors import StorageUnavailable
 from docferry.files import locations
+from docferry.files.results.receipts import BOOKKEEPING
 from docferry.files.results.workspaces import DOWNLOAD, Workspaces
 from docferry.model.job import JobRecord
 from docferry.model.store import StoreReport
@@ -25,28 +30,22 @@ from docferry.model.text import digest, size
 from docferry.settings import Settings
 
 FOLDERS = ("kept", "sources", "work")
+# The output folder of the jobs that name none.
+RESULTS = "results"
 # With less room than this, the next result may well not fit.
 LEAST_FREE = 100 * 10**6
 
-_NAME = re.compile(r"(\d+)-(\d+)-(.+)")
+_NAME = re.compile(r"(?:used-(\w+)-)?(\d+)-(\d+)-(.+)")
+
+type UsesOf = Callable[[Sequence[KeptResult]], Iterable[Use]]
 
 
 class StoreUnavailable(StorageUnavailable):
     """As opposed to a destination."""
 
 
-@dataclass(frozen=True, slots=True)
-class KeptResult:
-    account: str
-    conversion: str
-    proof: Proof
-    size: int = 0
-    # When a job last received it, as a Unix time.
-    delivered_at: float | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.proof.generation}-{self.proof.paid_at or 0}-{quote(self.proof.remote_id, safe='')}"
+def _name(kept: KeptResult) -> str:
+    return f"{kept.proof.generation}-{kept.proof.paid_at or 0}-{quote(kept.proof.remote_id, safe='')}"
 
 
 class Store:
@@ -58,10 +57,11 @@ class Store:
         self._is_local = locations.is_local(self.location)
         self.workspaces = Workspaces(Path(self.location, "work") if self._is_local else Path(tempfile.gettempdir()))
 
-    def find(self, job: JobRecord) -> list[KeptResult]:
-        """Of the job's conversion, the latest generation first."""
-        found = self.results(job.account, job.conversion)
-        return sorted(found, key=lambda kept: kept.proof.generation, reverse=True)
+    @classmethod
+    def at_hand(cls, settings: Settings) -> Self | None:
+        """For a submitter, who shouldn't wait for an object store or need any. Workers look there before they pay."""
+        location = settings.store_location
+        return cls(settings) if locations.is_local(location) and os.access(f"{location}/kept", os.R_OK) else None
 
     @contextmanager
     def receiving(self, job: JobRecord) -> Iterator[Path]:
@@ -87,48 +87,80 @@ class Store:
         return kept
 
     def location_of(self, kept: KeptResult, prefix: str = "") -> str:
-        return locations.join(self.location, "kept", kept.account, kept.conversion, prefix + kept.name)
+        return locations.join(self.location, "kept", kept.account, kept.conversion, prefix + _name(kept))
 
-    def mark_delivered(self, kept: KeptResult) -> None:
-        # Without the mark the result only stays longer, and tidying makes up for it.
+    def claim(self, kept: KeptResult, ledger_id: str) -> None:
+        # A store that takes no writes can still deliver, and tidying makes up for the mark.
         with suppress(StorageUnavailable), self._reaching():
-            filesystem, path = locations.resolve(self.location_of(kept, "delivered-"))
+            filesystem, path = locations.resolve(self.location_of(kept, f"used-{ledger_id}-"))
             filesystem.pipe_file(path, b"")
 
-    def delete(self, kept: KeptResult) -> None:
-        for prefix in ("", "delivered-"):
+    def release(self, kept: KeptResult, ledger_id: str) -> None:
+        """Deletes the result, unless another ledger has a claim to it."""
+        if kept.users.keys() - {ledger_id}:
+            locations.delete_file(self.location_of(kept, f"used-{ledger_id}-"))
+        else:
+            self.delete(kept, ledger_id)
+
+    def delete(self, kept: KeptResult, ledger_id: str) -> None:
+        # Older releases left a mark that names no ledger.
+        for prefix in ("", "delivered-", *(f"used-{user}-" for user in {*kept.users, ledger_id})):
             locations.delete_file(self.location_of(kept, prefix))
         if self._is_local:
             with suppress(OSError):
                 os.rmdir(os.path.dirname(self.location_of(kept)))
 
-    def evict(self, results: list[KeptResult]) -> list[KeptResult]:
-        """Deletes delivered results, least recently used first, down to the limit. Returns those that stay."""
-        excess, staying = sum(kept.size for kept in results) - self.limit, []
-        for kept in sorted(results, key=lambda kept: kept.delivered_at or 0):
-            if excess > 0 and kept.delivered_at:
-                self.delete(kept)
-                excess -= kept.size
+    def tidy(self, ledger_id: str, uses_of: UsesOf) -> StoreReport:
+        """Gives up discarded results, and then spare ones, least recently used first, down to the limit."""
+        results, delivered = self.results(), self._delivered_sizes()
+        staying, spare = list[tuple[KeptResult, Use]](), list[tuple[KeptResult, Use]]()
+        excess = sum(delivered) - self.limit
+        for kept, use in zip(results, uses_of(results), strict=True):
+            if use in ("awaited", "only_copy") and ledger_id not in kept.users:
+                self.claim(kept, ledger_id)
+            elif kept.users and ledger_id not in kept.users:
+                staying.append((kept, use))
+                continue
+            if use == "discarded":
+                self.release(kept, ledger_id)
             else:
-                staying.append(kept)
-        return staying
+                excess += kept.size
+                (spare if use == "spare" else staying).append((kept, use))
+        spare.sort(key=lambda each: each[0].users.get(ledger_id, 0), reverse=True)
+        while spare and excess > 0:
+            self.release(kept := spare.pop()[0], ledger_id)
+            excess -= kept.size
+        return self._report(staying + spare, delivered)
 
-    def report(self, results: list[KeptResult] | None = None) -> StoreReport:
+    def report(self, uses_of: UsesOf | None = None) -> StoreReport:
         """Changes nothing, and makes no store where there is none yet."""
         try:
-            results = self.results() if results is None else results
-            with self._reaching():
-                free = self._free_room() if self._is_local else None
+            results = self.results()
+            uses: Iterable[Use] = uses_of(results) if uses_of else repeat("spare")
+            return self._report(list(zip(results, uses, strict=False)), self._delivered_sizes())
         except StorageUnavailable as error:
-            return StoreReport(gethostname(), self.location, self.limit, trouble=error.message)
-        total = sum(kept.size for kept in results)
-        undelivered = sum(kept.size for kept in results if not kept.delivered_at)
+            return self.out_of_order(error)
+
+    def out_of_order(self, error: StorageUnavailable) -> StoreReport:
+        return StoreReport(gethostname(), self.location, self.limit, trouble=error.message)
+
+    def _report(self, results: list[tuple[KeptResult, Use]], delivered: list[int]) -> StoreReport:
+        with self._reaching():
+            free = self._free_room() if self._is_local else None
+        sizes = [*delivered, *(kept.size for kept, _ in results)]
+        awaited = sum(kept.size for kept, use in results if use == "awaited")
         trouble = None
         if free is not None and free < LEAST_FREE:
             trouble = f"The store's disk on {gethostname()} has only {size(free)} free."
-        elif undelivered > self.limit:
-            trouble = f"Undelivered results take {size(undelivered)}, and DOCFERRY_KEEP_GB allows {size(self.limit)}."
-        return StoreReport(gethostname(), self.location, self.limit, len(results), total, undelivered, free, trouble)
+        elif awaited > self.limit:
+            trouble = f"Undelivered results take {size(awaited)}, and DOCFERRY_KEEP_GB allows {size(self.limit)}."
+        return StoreReport(gethostname(), self.location, self.limit, len(sizes), sum(sizes), awaited, free, trouble)
+
+    def _delivered_sizes(self) -> list[int]:
+        """Of the results of jobs without an output folder."""
+        with self._reaching():
+            files = locations.list_files(locations.join(self.location, RESULTS))
+        return [details["size"] for name, details in files.items() if f"/{BOOKKEEPING}" not in f"/{name}"]
 
     def _free_room(self) -> int | None:
         store = Path(self.location)
@@ -141,16 +173,21 @@ class Store:
 
     def results(self, *folder: str) -> list[KeptResult]:
         """All of them, or those of an account and a conversion."""
+        location = locations.join(self.location, "kept", *folder)
         with self._reaching():
-            files = locations.list_files(locations.join(self.location, "kept", *folder))
-        found = []
+            # Most submits find nothing, and needn't load fsspec for that.
+            files = {} if self._is_local and not os.path.exists(location) else locations.list_files(location)
+        found, users = [], defaultdict[tuple[str, ...], dict[str, float]](dict)
         for path, details in files.items():
             *parents, name = (*folder, *path.split("/"))
             if len(parents) == 2 and (match := _NAME.fullmatch(name)):
-                proof = Proof(int(match[1]), unquote(match[3]), int(match[2]) or None)
-                mark = files.get(path.removesuffix(name) + f"delivered-{name}")
-                delivered_at = locations.modified_at(mark) if mark else None
-                found.append(KeptResult(parents[0], parents[1], proof, details["size"], delivered_at))
+                user, generation, paid_at, remote_id = match.groups()
+                own_users = users[*parents, generation, paid_at, remote_id]
+                if user:
+                    own_users[user] = locations.modified_at(details)
+                else:
+                    proof = Proof(int(generation), unquote(remote_id), int(paid_at) or None)
+                    found.append(KeptResult(parents[0], parents[1], proof, details["size"], own_users))
         return found
 
     def _reaching(self) -> AbstractContextManager[None]:

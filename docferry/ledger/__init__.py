@@ -10,6 +10,7 @@ from docferry.ledger.erasures import Erasures
 from docferry.ledger.jobs import Jobs
 from docferry.ledger.outbox import Outbox
 from docferry.ledger.reports import Reports
+from docferry.ledger.spending import Spending
 from docferry.ledger.stores import Stores
 from docferry.ledger.work import Work
 from docferry.settings import Settings
@@ -18,6 +19,8 @@ from docferry.settings import Settings
 class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        #: Set by a command that waits for the jobs that it starts, and then says what they were charged.
+        self.reports_charges = False
         self.connection = Connection(RedisAddress.of(settings), settings.prefix)
         self.jobs = Jobs(self.connection)
         self.work = Work(self.connection)
@@ -26,3 +29,4 @@ class Ledger:
         self.stores = Stores(self.connection)
         self.erasures = Erasures(self.connection)
         self.reports = Reports(self.connection)
+        self.spending = Spending(self.connection)

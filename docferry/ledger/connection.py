@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.ledger.address import RedisAddress
 from docferry.ledger.checks import NO_CLUSTER, judge
+from docferry.ledger.migration import migrate
 from docferry.ledger.runs import ScriptSender
 from docferry.ledger.scripts import LUA, script_source
 from docferry.model.causes import MAKE_ROOM
@@ -82,13 +83,12 @@ class Connection:
             self._migrate_and_mend(broken=True)
         return self._evaluate(script, arguments)
 
-    def make_ready(self) -> None:
-        """Migrates and mends the ledger if need be. Scripts see to that; call this before reading an index directly."""
-        self.run("client/ready")
+    def make_ready(self) -> int:
+        """Migrates and mends the ledger if need be, and returns its time. Call it before reading an index directly."""
+        return int(self.run("client/ready"))
 
     def _migrate_and_mend(self, broken: bool = False) -> None:
-        while self._evaluate("scheduler/migrate", {"migrating": True}):
-            pass
+        migrate(self.redis, self.prefix, lambda part: self._evaluate("scheduler/migrate", {"migrating": True, **part}))
         while self._evaluate("scheduler/mend", {"mending": True, "broken": broken}):
             pass
 
@@ -104,6 +104,12 @@ class Connection:
         with self.redis() as client:
             texts = client.mget([f"{self.prefix}{name}:{each}" for each in ids]) if ids else []
         return [decode(kind, json.loads(text)) if text else None for text in texts]
+
+    def members(self, key: str) -> list[str]:
+        """Of an index that is a set."""
+        self.make_ready()
+        with self.redis() as client:
+            return sorted(client.smembers(self.prefix + key))
 
     def is_up(self) -> bool:
         with suppress(LedgerUnavailable), self.redis() as client:

@@ -1,17 +1,21 @@
 """What callers do to the ledger: submit jobs, control them, and set their limits."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import batched
 from typing import Any, Literal
 
+from docferry.conversion import Proof
 from docferry.ledger.connection import Connection, decode
-from docferry.model.account import Account
-from docferry.model.job import JobRecord, Status
+from docferry.model.account import Account, is_rehearsal
+from docferry.model.job import ANYONE, JobRecord, Status
 from docferry.model.problems import StoredError
-from docferry.model.records import Budget, Forecast, Tenant
+from docferry.model.records import Forecast
 from docferry.model.tenants import tenant_id
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
+Proofs = Mapping[str, Proof | None]
 
 # Redis serves nobody else during a script, so none takes more than a few milliseconds' worth of jobs.
 CHUNK = 200
@@ -51,6 +55,10 @@ class Quote:
     error: StoredError | None = None
 
 
+def _stored(proofs: Proofs, ids: Iterable[str]) -> dict[str, Any]:
+    return {each: asdict(proof) for each in ids if (proof := proofs[each])}
+
+
 class Jobs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -65,7 +73,7 @@ class Jobs:
         self._connection.run("client/seal_batch", id=batch_id)
 
     def plan(
-        self, account: Account, entries: list[dict[str, Any]], held: dict[str, int], places: dict[str, str]
+        self, account: Account, entries: list[dict[str, Any]], held: dict[str, Any], places: dict[str, str]
     ) -> list[Decision]:
         """What `submit` would decide. `held` and `places` carry the effect of earlier entries, and are updated."""
         taken = {place: places[place] for entry in entries if (place := entry["job"]["place"]) in places}
@@ -82,13 +90,26 @@ class Jobs:
             replies = self._connection.run("client/control", action=action, jobs=chunk, **details)
             yield from (decode(Outcome, reply) for reply in replies)
 
-    def quote_retry(self, ids: Sequence[str], *, pay: bool = False) -> Iterator[Quote]:
+    def retry(self, proofs: Proofs, **details: Any) -> Iterator[Outcome]:
+        """`proofs` has each job's id, with what was found of a payment for it."""
+        for chunk in batched(proofs, _CONTROL_CHUNK, strict=False):
+            yield from self.control("retry", chunk, proofs=_stored(proofs, chunk), **details)
+
+    def quote_retry(self, proofs: Proofs, *, pay: bool = False) -> Iterator[Quote]:
         """Earlier jobs use up a budget before later ones. `pay` buys anew even what could be asked for."""
-        held: dict[str, int] = {}
-        for start in range(0, len(ids), CHUNK):
-            reply = self._connection.run("client/quote_retry", jobs=ids[start : start + CHUNK], pay=pay, held=held)
-            held.update(reply["held"])
+        held: dict[str, Any] = {}
+        for chunk in batched(proofs, CHUNK, strict=False):
+            found = _stored(proofs, chunk)
+            reply = self._connection.run("client/quote_retry", jobs=chunk, proofs=found, pay=pay, held=held)
+            held = reply["held"]
             yield from (decode(Quote, quote) for quote in reply["quotes"])
+
+    def report_charges(self, jobs: Iterable[JobRecord]) -> int:
+        """The pages that were charged for these jobs, which a command asked for and none has reported."""
+        unreported = {job.id for job in jobs if job.pays and job.reporter == ANYONE and not is_rehearsal(job.account)}
+        run, reporter = self._connection.run, os.urandom(4).hex()
+        chunks = batched(unreported, CHUNK, strict=False)
+        return sum(run("client/report_charges", jobs=chunk, reporter=reporter) for chunk in chunks)
 
     def pause_account(self, account: Account, paused: bool) -> None:
         self._connection.run("client/pause_account", account=account.to_stored(), paused=paused)
@@ -96,16 +117,14 @@ class Jobs:
     def prompt_poll(self, account_id: str, event_id: str, remote_id: str) -> bool:
         return bool(self._connection.run("client/prompt_poll", account=account_id, event=event_id, remote_id=remote_id))
 
-    def set_budget(self, name: str, pages: int) -> Budget:
-        return decode(Budget, self._connection.run("client/set_budget", name=name, pages=pages))
+    def set_budget(self, name: str, pages: int | None) -> None:
+        """None deletes it."""
+        self._connection.run("client/set_budget", name=name, pages=pages)
 
-    def delete_budget(self, name: str) -> None:
-        self._connection.run("client/delete_budget", name=name)
-
-    def set_tenant(self, name: str, limits: Mapping[str, int | None]) -> Tenant:
+    def set_tenant(self, name: str, limits: Mapping[str, int | None]) -> None:
         """`limits` has fields of the tenant's record. None lifts one."""
         limits = {each: False if limit is None else limit for each, limit in limits.items()}
-        return decode(Tenant, self._connection.run("client/set_tenant", id=tenant_id(name), name=name, limits=limits))
+        self._connection.run("client/set_tenant", id=tenant_id(name), name=name, limits=limits)
 
     def note_mounts(self, host: str, mounts: Sequence[str]) -> set[str]:
         """Returns every mount point that a host's output folders have been made under, these included."""

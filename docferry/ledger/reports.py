@@ -15,18 +15,13 @@ from docferry.model.job_view import JobView
 from docferry.model.records import (
     AccountRecord,
     BatchRecord,
-    Budget,
     Forecast,
     Overview,
-    Payment,
     RefusedSource,
-    Tenant,
 )
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
-from docferry.model.tenants import tenant_id
 from docferry.model.text import folded
-from docferry.model.usage import Usage, add_up
 
 _PAGE = 500
 _PARTS_PER_PAGE = 16
@@ -52,7 +47,7 @@ class Reports:
 
     def matching_ids(self, wanted: JobFilter, before: int | None = None, page: int = _PAGE) -> Iterator[str]:
         """Newest first, below the sequence number `before`. A few may prove not to match once they are read."""
-        return self._find(wanted, self._members("accounts"), before, page)
+        return self._find(wanted, self._connection.members("accounts"), before, page)
 
     def matching_jobs(self, wanted: JobFilter, before: int | None = None, page: int = _PAGE) -> Iterator[JobRecord]:
         return filter(wanted.matches, self.each_job(self.matching_ids(wanted, before, page), page))
@@ -70,33 +65,9 @@ class Reports:
         return [decode(JobRecord, job) for job in found]
 
     def accounts(self) -> list[AccountRecord]:
-        return list(filter(None, self._connection.records(AccountRecord, "account", self._members("accounts"))))
-
-    def payments(
-        self, tenant_id: str | None = None, since: int | None = None, until: int | None = None
-    ) -> Iterator[Payment]:
-        """One for each launch that the service accepted, oldest first."""
-        self._connection.make_ready()
-        key = f"{self._prefix}tenant:{tenant_id}:payments" if tenant_id else f"{self._prefix}payments"
-        with self._connection.redis() as client:
-            first = 0 if since is None else client.zcount(key, "-inf", f"({since}")
-            end = client.zcount(key, "-inf", "+inf" if until is None else f"({until}")
-        for start in range(first, end, _PAGE):
-            with self._connection.redis() as client:
-                numbers = client.zrange(key, start, min(start + _PAGE, end) - 1)
-            yield from filter(None, self._connection.records(Payment, "payment", numbers))
-
-    def usage(self, by: str, wanted: JobFilter) -> list[Usage]:
-        """In the order of the groups' names, with the payments that belong to none last."""
-        totals = add_up(self.payments(wanted.tenant_id, wanted.since, wanted.until), by)
-        if by == "tenant":
-            tenants = self._connection.records(Tenant, "tenant", [total.group or "" for total in totals])
-            for total, tenant in zip(totals, tenants, strict=True):
-                total.group = tenant.name if tenant else None
-        return sorted(totals, key=lambda total: (total.group is None, total.group, total.account))
-
-    def tenant(self, name: str) -> Tenant:
-        return decode(Tenant, self._connection.run("client/get_tenant", id=tenant_id(name), name=name))
+        return list(
+            filter(None, self._connection.records(AccountRecord, "account", self._connection.members("accounts")))
+        )
 
     def batches(self, ids: Sequence[str]) -> list[BatchRecord]:
         found = (batch for each in ids for batch in self._connection.run("client/batch_progress", ids=[each]))
@@ -139,11 +110,6 @@ class Reports:
 
     def batch_ended(self, batch_id: str, start: int) -> list[str]:
         return self._range(f"batch:{batch_id}:ended", start, -1)
-
-    def budgets(self) -> list[Budget]:
-        stored = self._connection.records(dict, "budget", self._members("budgets"))
-        # One that has just been deleted has no size.
-        return [decode(Budget, budget) for budget in stored if budget and "pages" in budget]
 
     def status(self, history: bool = False) -> dict[str, AccountStatus]:
         """By the account's id."""
@@ -190,11 +156,6 @@ class Reports:
             parts = self._connection.records(dict, "part", ids[start : start + _PARTS_PER_PAGE])
             yield [entry for part in parts if part for entry in part["entries"]]
         yield stored.get("tail", [])
-
-    def _members(self, key: str) -> list[str]:
-        self._connection.make_ready()
-        with self._connection.redis() as client:
-            return sorted(client.smembers(self._prefix + key))
 
     def _range(self, key: str, start: int, end: int) -> list[str]:
         with self._connection.redis() as client:

@@ -6,15 +6,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from docferry.model import job, steps, tenants
+from docferry.model import account, job, steps, tenants
 
 # The version of everything that the ledger stores.
-FORMAT = 2
+FORMAT = 3
 
 LUA = Path(__file__).with_name("lua")
 _CONSTANTS = {
     "FORMAT": FORMAT,
     "ANYONE": job.ANYONE,
+    "SANDBOX": account.SANDBOX,
     "STATUSES": tuple(job.Status),
     "FINISHED": dict.fromkeys(job.FINISHED, True),
     "MAX_METADATA_KEYS": tenants.MAX_METADATA_KEYS,

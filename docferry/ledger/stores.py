@@ -1,16 +1,26 @@
 """What the ledger knows of the workers' stores, and what they ask of it when they tidy up."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import islice
+from itertools import batched, islice
+from socket import gethostname
 
-from docferry.conversion import Conversion
+from docferry.conversion import KeptResult, Use
 from docferry.ledger.connection import Connection
+from docferry.ledger.jobs import CHUNK
 from docferry.model.job import JobRecord
 from docferry.model.store import StoreReport
+from docferry.model.text import digest
 
+STORE_ID_LENGTH = 8
 _PER_CALL = 500
+
+
+def fresh_id(connection: Connection) -> str:
+    """A store knows a ledger by the start of its id, which comes out the same here after Redis has been wiped."""
+    place = (gethostname(), str(connection.address), str(connection.address.db), connection.prefix)
+    return digest(*place, length=STORE_ID_LENGTH) + os.urandom(4).hex()
 
 
 class Stores:
@@ -23,24 +33,16 @@ class Stores:
         store = asdict(report) | {"accounts": list(accounts)}
         return int(self._connection.run("scheduler/report_store", id=store_id, store=store))
 
-    def ledger_id(self) -> str:
-        """Tells this ledger's uploads from those of another that shares the store."""
-        fresh = os.urandom(4).hex()
+    def ledger_id(self, keep: bool = True) -> str:
+        """Tells this ledger's files from those of another that shares the store. A dry run doesn't `keep` a new one."""
+        key, fresh = f"{self._prefix}id", fresh_id(self._connection)
         with self._connection.redis() as client:
-            return str(client.set(f"{self._prefix}id", fresh, nx=True, get=True) or fresh)
+            known = client.get(key) or (keep and client.set(key, fresh, nx=True, get=True))
+        return str(known or fresh)[:STORE_ID_LENGTH]
 
-    def discarded(self, names: Sequence[str]) -> set[str]:
-        """Those of the results that were dropped or erased: ACCOUNT/CONVERSION/, then REMOTE_ID or generation-N."""
-        found: set[str] = set()
-        with self._connection.redis() as client:
-            for start in range(0, len(names), _PER_CALL):
-                chunk = names[start : start + _PER_CALL]
-                times = client.zmscore(f"{self._prefix}discarded", chunk)
-                found.update(name for name, time in zip(chunk, times, strict=True) if time)
-        return found
-
-    def conversion(self, account_id: str, conversion_id: str) -> Conversion | None:
-        return self._connection.records(Conversion, f"account:{account_id}:conversion", [conversion_id])[0]
+    def uses(self, results: Sequence[KeptResult]) -> Iterator[Use]:
+        for chunk in batched(results, CHUNK, strict=False):
+            yield from self._connection.run("scheduler/result_uses", results=list(map(asdict, chunk)))
 
     def sources_in_use(self) -> set[str]:
         """The file names of the uploads that jobs hold. Unlike the indexes, a scan misses no job that is changing."""

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from docferry.conversion import Conversion, FoundTask, Proof, RemoteTask, SurveyPage, Trouble
 from docferry.ledger.connection import Connection, decode, prepare
 from docferry.ledger.jobs import CHUNK
+from docferry.ledger.stores import STORE_ID_LENGTH, fresh_id
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.model.records import Many, Survey
@@ -97,9 +98,19 @@ class Lease:
     conversion: Conversion
     _key: str
     _connection: Connection
+    #: The ledger's whole id, which no other ledger has.
+    signature: str
     paced: bool = False
     #: Set before the script that ends the step is sent. From then on, a refused renewal doesn't mean a lost lease.
     ending: Event = field(default_factory=Event)
+
+    @property
+    def ledger_id(self) -> str:
+        return self.signature[:STORE_ID_LENGTH]
+
+    def outputs(self) -> list[str]:
+        """Where other jobs have put the result."""
+        return list(self._run("outputs"))
 
     def renew(self, progressed: bool = False) -> bool:
         return bool(self._run("renew", progressed=progressed))
@@ -154,7 +165,7 @@ def prepare_steps() -> None:
 
 class Work:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._fresh_id = connection, fresh_id(connection)
 
     def dispatch(self, account: Account, worker: Mapping[str, Any], watching: bool) -> Round:
         worker = {**worker, "key": account.key_fingerprint}
@@ -168,11 +179,11 @@ class Work:
 
     def claim(self, account: Account, job: str, fence: int, step: str) -> Lease | None:
         key = account.key_fingerprint
-        reply = self._connection.run("steps/claim", job=job, fence=fence, step=step, key=key)
+        reply = self._connection.run("steps/claim", job=job, fence=fence, step=step, key=key, fresh_id=self._fresh_id)
         if not reply:
             return None
         record, conversion = decode(JobRecord, reply["job"]), decode(ConversionRecord, reply["conversion"])
-        return Lease(record, conversion, key, self._connection, reply["paced"])
+        return Lease(record, conversion, key, self._connection, reply["ledger_id"], reply["paced"])
 
     def crashed(self, job: str, fence: int, step: str, cause: str | None) -> None:
         self._connection.run("steps/crashed", job=job, fence=fence, step=step, cause=cause)

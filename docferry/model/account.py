@@ -11,6 +11,10 @@ SANDBOX = "sandbox"
 DEFAULT_ACCOUNT = "default"
 
 
+def is_rehearsal(account_id: str) -> bool:
+    return account_id.endswith(f"@{SANDBOX}")
+
+
 @dataclass(frozen=True, slots=True)
 class Account:
     name: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from docferry.errors import DocferryError
-from docferry.model.account import SANDBOX
+from docferry.model.account import is_rehearsal
 from docferry.model.job import Status
 from docferry.model.job_view import JobView
 from docferry.model.records import BatchRecord, RefusedSource
@@ -43,34 +43,25 @@ def refused_row(refused: RefusedSource) -> Row[Any]:
     return Row(refused.source, to, translate, refused.pages, "refused", refused.error)
 
 
-def pages_paid_since(job: JobView, since: int) -> int:
-    """What the job was charged for a launch at or after that time, even if it failed. The sandbox charges nothing."""
-    at = job.record.charged_at
-    return job.pages if at is not None and at >= since and not _is_rehearsal(job) else 0
-
-
 def bill(job: JobView) -> dict[str, object]:
     """What an accountant needs to know of a job."""
     record = job.record
     who = {"account": record.account, "tenant": record.tenant, "budget": record.budget}
-    charged = 0 if _is_rehearsal(job) else job.charged_pages
+    charged = 0 if is_rehearsal(record.account) else job.charged_pages
     return {"date": f"{moment(record.created):%Y-%m-%d %H:%M:%S}", **who, "charged_pages": charged}
-
-
-def _is_rehearsal(job: JobView) -> bool:
-    return job.record.account.endswith(f"@{SANDBOX}")
 
 
 class Summary:
     def __init__(self, rows: Iterable[Row[Any]], passed_over: Mapping[str, int] | None = None, since: int = 0) -> None:
-        #: Without what a repeated job was charged before `since`.
+        #: For the jobs that began at `since` or later.
         self.pages_charged = 0
         self.counts: Counter[str] = Counter()
         self.pages_delivered, self.passed_over = 0, passed_over or {}
         self.missing: list[Row[Any]] = []
         for row in rows:
             self.counts[row.outcome] += 1
-            self.pages_charged += pages_paid_since(row.job, since) if row.job else 0
+            if (job := row.job and row.job.record) and job.pays and job.asked >= since:
+                self.pages_charged += 0 if is_rehearsal(job.account) else job.pages
             if row.outcome == "delivered":
                 self.pages_delivered += row.pages or 0
             if row.error:

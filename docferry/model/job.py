@@ -10,7 +10,7 @@ from docferry.model.problems import StoredError
 
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
-# The owner of a job that any worker may launch.
+# The owner of a job that any worker may launch, and the reporter of a charge that any command may report.
 ANYONE = "*"
 # What a Markdown result is read from. Its assets lie beside it.
 MAIN_FILE = "document.md"
@@ -88,12 +88,11 @@ class JobRecord:
 
     # What it may spend.
     budget: str | None = None
-    held: bool = False  # Its pages are held in the budget.
     pay_again: bool = False  # It was told to buy again what can't be had.
-    may_pay: bool = False  # It was admitted to pay, and not only to collect.
-    pays: bool = False  # A launch that hasn't failed was billed to it.
-    charged: int = 0  # The pages of all launches that were, and
-    charged_at: int | None = None  # the time of the last.
+    may_pay: bool = False  # It holds its pages in its limits, and has yet to pay.
+    pays: bool = False  # A launch was billed to it since it last began.
+    charged: int = 0  # The pages of all its payments.
+    reporter: str | None = None  # The command that has reported its charge, or ANYONE while one is to do so.
     asked: int = 0  # When it last began.
     start_timeout: int | None = None
     deadline: int | None = None

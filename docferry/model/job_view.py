@@ -117,6 +117,9 @@ class JobView:
             return None
         if self.status.finished:
             return DocferryError(f"The job has already {self.status}.", code="already_ended")
+        if self.record.cancel and self.record.cancel.code == "abandoned":
+            message = "The job's delivery is stuck. It will be given up once its result is safe in the store."
+            return DocferryError(message, code="cancel_pending")
         if self.status in (Status.RUNNING, Status.DOWNLOADING):
             message = "The job is launched, and the service has no cancel. Its result will still be delivered."
             return DocferryError(message, code="already_launched")

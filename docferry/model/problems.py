@@ -20,7 +20,6 @@ class _Problem(NamedTuple):
 _GIVE_UP = "or give the job up: $remedy"
 _PROBLEMS = {
     "unknown_budget": _Problem("There is no budget named $budget. Make one with: $remedy", "set_budget", "budget"),
-    "budget_exceeded": _Problem("$name needs $pages, and budget $budget has $left left.", field="budget"),
     "idempotency_conflict": _Problem(
         "That idempotency key belongs to job $job, which has another source, other parameters or another destination.",
         field="idempotency_key",
@@ -69,15 +68,20 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
         where = " It last lay at $path." if "path" in facts else ""
         gone = f"This was paid for{when}, but neither the service nor the store has the result any more.{where}"
         return _Problem(f"{gone} To pay for $pages again: $remedy", "retry_paying")
-    if code == "budget_exceeded" and "budget" not in facts:
-        return _Problem("$name needs $pages, and its tenant has $left left this month.", field="tenant")
+    if code == "budget_exceeded":
+        field = "budget" if "budget" in facts else "tenant"
+        left = "budget $budget has $left left" if "budget" in facts else "its tenant has $left left this month"
+        if "batch" not in facts:
+            return _Problem(f"$name needs $pages, and {left}.", field=field)
+        holder = "Batch $batch holds $held for jobs that haven't paid yet. To release them: $remedy"
+        return _Problem(f"$name needs $pages, and {left}. {holder}", "cancel_batch", field)
     if code == "output_conflict" and "job" not in facts:
         return _Problem("$path is taken. Choose another folder.", field="out")
     if code == "worker_crashed":
         return _Problem("The $step step crashed its worker: $cause", retryable="final" not in facts)
     if code == "abandoned" and "kept" in facts:
         given_up = "The result could not be delivered, and the job was given up."
-        return _Problem(f"{given_up} Submitting the file again, to any folder, costs nothing more.")
+        return _Problem(f"{given_up} Submit the file to any folder, and it comes free if a copy is still left.")
     return _PROBLEMS[code]
 
 
@@ -87,8 +91,8 @@ def revive(stored: Mapping[str, Any]) -> errors.DocferryError:
         return errors.from_stored(**stored)
     code, facts = stored["code"], dict(stored.get("facts", {}))
     template, remedy, field, retryable = _problem(code, facts)
-    if "pages" in facts:
-        facts["pages"] = counted(facts["pages"], "page")
+    for name in facts.keys() & {"pages", "held"}:
+        facts[name] = counted(facts[name], "page")
     template += _COSTS[stored.get("cost")]
     return errors.from_stored(code, template, retryable=retryable, field=field, facts=facts, remedy=remedy)
 

@@ -51,43 +51,6 @@ class RefusedSource:
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
-    name: str
-    pages: int
-    held: int
-    spent: int
-
-    @property
-    def left(self) -> int:
-        return self.pages - self.held - self.spent
-
-
-@dataclass(frozen=True, slots=True)
-class Tenant:
-    id: str
-    name: str
-    month: int  # The one that `spent` counts.
-    held: int
-    spent: int
-    pages: int | None = None  # Its monthly limit.
-    max_running: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Payment:
-    conversion: str
-    generation: int
-    account: str
-    pages: int
-    at: int
-    remote_id: str | None = None
-    budget: str | None = None
-    tenant_id: str | None = None
-    failed: bool = False
-    refund: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Worker:
     id: str
     host: str

@@ -162,12 +162,18 @@ class Delivery(Report):
     log: list[Attempt]
 
 
+class HolderReport(Report):
+    batch: str
+    pages: int
+
+
 class BudgetReport(Report):
     name: str
     pages: int
-    held: int
-    spent: int
+    held: int = Field(description="Reserved by the jobs that may yet pay.")
+    spent: int = Field(description="Charged, and not refunded.")
     left: int
+    holders: list[HolderReport] = Field(description="The batches that hold most. Cancelling one releases its pages.")
 
 
 class TenantReport(Report):
@@ -175,7 +181,12 @@ class TenantReport(Report):
     max_running: int | None
     monthly_pages: int | None = read_at("pages")
     held: int
-    spent: int = Field(description="In this calendar month, in UTC.")
+    spent: int = Field(description="Charged in this calendar month, in UTC, and not refunded.")
+
+
+FailedPages = Annotated[int, Field(description="Those of the charged pages whose conversion failed.")]
+RefundedPages = Annotated[int, Field(description="Those of the failed pages whose refund the service has accepted.")]
+BillablePages = Annotated[int, Field(description="The charged pages that didn't fail.")]
 
 
 class UsageReport(Report):
@@ -183,8 +194,23 @@ class UsageReport(Report):
     account: str
     conversions: int
     charged_pages: int
-    failed_pages: int = Field(description="Those of the charged pages whose conversion failed.")
-    refunded_pages: int = Field(description="Those of the failed pages whose refund the service has accepted.")
+    failed_pages: FailedPages
+    refunded_pages: RefundedPages
+    billable_pages: BillablePages
+
+
+class PaymentReport(Report):
+    id: Annotated[str, BeforeValidator(str)]
+    paid_at: Time = read_at("at")
+    account: str
+    tenant: str | None
+    budget: str | None
+    job: str | None = Field(description="The job that paid. Its record may have been dropped since.")
+    remote_id: str | None
+    charged_pages: int = read_at("pages")
+    failed_pages: FailedPages
+    refunded_pages: RefundedPages
+    billable_pages: BillablePages
 
 
 class ErasureReport(Report):

@@ -7,7 +7,9 @@ from docferry.model.text import counted, size
 
 @dataclass(frozen=True, slots=True)
 class StoreReport:
-    """Sizes are in bytes, and count the paid results that are kept. An object store has no `free`."""
+    """Sizes are in bytes, and count every paid result in it. Jobs wait for the `undelivered` ones.
+
+    An object store has no `free`."""
 
     host: str
     location: str

@@ -21,6 +21,7 @@ class RemoteWording(Wording):
         "retry": "POST /v1/jobs/$job/retry",
         "retry_paying": "POST /v1/jobs/$job/retry?pay=true",
         "abandon": "POST /v1/jobs/$job/cancel?abandon=true",
+        "cancel_batch": "POST /v1/batches/$batch/cancel",
         "show": "GET /v1/jobs/$job",
         "set_budget": "PUT /v1/budgets/NAME",
         "resume_account": "POST /v1/accounts/$account/resume",

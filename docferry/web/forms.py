@@ -8,11 +8,12 @@ from fastapi import Header, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from docferry.client.client import Client
-from docferry.client.submit.submission import RESULTS, Options, outputs, request_folder
+from docferry.client.submit.submission import Options, outputs, request_folder
 from docferry.client.submit.urls import Url
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.source import Source
+from docferry.files.store import RESULTS
 from docferry.model.job import Priority
 from docferry.model.parameters import LANGUAGES
 
@@ -92,7 +93,7 @@ class BatchForm(_Options):
         contents = [part for name, file in map(_named, self.file) for part in (name, _sha256(file))]
         wanted = outputs(self.to, self.translate, launch)
         folder = request_folder(client.account(self.account), self.tenant, contents, wanted)
-        return locations.join(client.settings.store_location, RESULTS, folder)
+        return locations.join(client.settings.store_location, RESULTS, f"{client.ledger.stores.ledger_id()}-{folder}")
 
 
 async def refuse_what_would_be_ignored(request: Request) -> None:

@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.errors import DocferryError
+from docferry.files.paid import Order, find_paid
 from docferry.files.results import reading
 from docferry.files.store import Store
 
@@ -57,9 +58,9 @@ def _in_store(client: Client, job: Job) -> str:
     if job.record.temporary_out and not job.record.is_folder:
         return location
     store = Store(client.settings)
-    for kept in store.find(job.record):
-        if kept.proof.remote_id == job.record.remote_id:
-            return store.location_of(kept)
+    # The store knows a result by its account, whatever the service.
+    if kept := find_paid(Order.of(job.record, service=""), store=store).kept:
+        return store.location_of(kept)
     raise DocferryError("The store has no copy. The result is in its submitter's folder.", code="result_elsewhere")
 
 

@@ -119,7 +119,7 @@ class Plan(Answer):
 class Delivery(reports.Delivery): ...
 
 
-@_allowing("name pages held spent left")
+@_allowing("name pages held spent left holders")
 class Budget(reports.BudgetReport): ...
 
 
@@ -127,8 +127,12 @@ class Budget(reports.BudgetReport): ...
 class Tenant(reports.TenantReport): ...
 
 
-@_allowing("group account conversions charged_pages failed_pages refunded_pages")
+@_allowing("group account conversions charged_pages failed_pages refunded_pages billable_pages")
 class Usage(reports.UsageReport): ...
+
+
+@_allowing("id paid_at account tenant budget job remote_id charged_pages failed_pages refunded_pages billable_pages")
+class Payment(reports.PaymentReport): ...
 
 
 @_allowing("jobs running pending folders notice")

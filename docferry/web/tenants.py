@@ -1,11 +1,12 @@
-"""Tenants and usage."""
+"""Tenants, usage and payments."""
 
 from pydantic import BaseModel, ConfigDict
 
-from docferry.model.usage import Grouping
+from docferry.model.spending import Grouping
 from docferry.web import shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.queries import Since, Until
+from docferry.web.shapes import Cursor, Limit
 
 router = guarded_router("tenants")
 
@@ -17,6 +18,12 @@ class Limits(BaseModel):
 
     max_running: int | None = None
     monthly_pages: int | None = None
+
+
+@router.get("/tenants")
+def list_tenants(client: TheClient) -> shapes.Items[shapes.Tenant]:
+    """Every tenant that has had a job or a limit, in the order of their names."""
+    return shapes.Items(items=[shapes.Tenant.model_construct(**tenant) for tenant in client.tenants()])
 
 
 @router.get("/tenants/{name:path}")
@@ -43,3 +50,17 @@ def get_usage(
     """Pages, not credits: the service's price also depends on how much is translated."""
     totals = client.usage(by=by, tenant=tenant, since=since, until=until)
     return shapes.Items(items=[shapes.Usage(**total) for total in totals])
+
+
+@router.get("/payments")
+def list_payments(
+    client: TheClient,
+    tenant: str | None = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> shapes.Page[shapes.Payment]:
+    """One for each launch that was charged, oldest first. They add up to the usage of the same tenant and times."""
+    payments = client.payments(tenant=tenant, since=since, until=until, limit=limit + 1, after=cursor)
+    return shapes.Page.of([shapes.Payment.model_construct(**payment) for payment in payments], limit)

@@ -174,7 +174,7 @@ def test_a_watch_takes_a_scan_when_it_is_whole_and_keeps_each_book_of_one_name(e
     assert [job.output for job in jobs] == [embedded.out / "day" / name / "document.md" for name in names]
     assert ([job.pages for job in jobs], embedded.charges) == ([3, 2, 1], 3)
     watch.kill("SIGINT")
-    assert "charged: 6 pages." in watch.logs()
+    assert "Charged: 6 pages." in watch.logs()
 
 
 def test_without_credit_convert_promises_no_resuming_that_it_cant_keep(embedded):

@@ -20,7 +20,6 @@ from docferry.sandbox.samples import make_pdf
 from docferry.workers.housekeeping import tidy_results
 from tests.ledger.bench import Bench
 from tests.support.clockwork import Clockwork
-from tests.support.processes import RedisServer
 
 SEED = int(os.environ.get("DRY_RUN_SEED", 1))
 STORIES = int(os.environ.get("DRY_RUN_STORIES", 110))
@@ -29,13 +28,6 @@ NAMES = ("a.pdf", "b.pdf", "c.pdf")
 CONTENTS = [make_pdf("text", pages=pages) for pages in (1, 2, 3, 4)]
 BUDGETS = ("small", "other")
 AT_MOST = "bought again only if no copy can be had"
-
-
-@pytest.fixture(scope="module")
-def redis_server(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no")
-    yield server
-    server.teardown()
 
 
 class Story(Bench):
@@ -49,8 +41,8 @@ class Story(Bench):
         for name in BUDGETS:
             client.set_budget(name, self.random.randint(0, 8))
 
-    def destination(self, lease):
-        return Destination(lease.job, lease.conversion, self.account.service)
+    def destination(self, lease, order):
+        return Destination(lease.job, order.receipt)
 
     def request(self):
         chance, choice = self.random.random, self.random.choice
@@ -190,7 +182,7 @@ class Story(Bench):
         for said, job in accepted:
             if budget and said.action == "convert":
                 record = self.clockwork.ledger.connection.records(dict, "job", [job.id])[0]
-                assert (record.get("held"), record["budget"], record["pages"]) == (True, budget, said.pages)
+                assert (record.get("may_pay"), record["budget"], record["pages"]) == (True, budget, said.pages)
         ours = {job.id for _, job in accepted}
         others = [job for job in self.client.jobs(limit=None) if job.id not in ours and not job.status.finished]
         undisturbed = not self.workers and all(job.record.deadline is None for _, job in accepted)

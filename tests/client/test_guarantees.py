@@ -184,7 +184,7 @@ def test_a_batch_fans_out_and_succeeds_with_a_warning_for_each_missing_output(li
     assert live.submit_many([novel]).status == "failed"
 
 
-def test_a_budget_holds_at_submit_and_settles_at_the_end(live):
+def test_a_budget_holds_at_submit_and_is_spent_at_the_launch(live):
     def status():
         budget = live.client.budget("team")
         return budget["held"], budget["spent"]
@@ -199,7 +199,7 @@ def test_a_budget_holds_at_submit_and_settles_at_the_end(live):
     late = live.submit(live.document("16.pdf", pages=16), budget="team", start_timeout=0.2)
     live.submit(live.folder / "in" / "1.pdf", budget="team")
     failed(late, "start_timeout")
-    assert status() == (15, 0)
+    assert status() == (8, 7)
 
     cancelled.cancel()
     fail_remotely(live, bad)
@@ -210,13 +210,13 @@ def test_a_budget_holds_at_submit_and_settles_at_the_end(live):
     live.sandbox.open_gates()
     failed(live.miss_for_minutes(expired), "result_expired")
     delivered(good)
-    assert status() == (0, 5)
+    assert status() == (0, 7)
 
     delivered(live.submit(live.document("twin.pdf", ascii("1.pdf")), budget="team"))
     delivered(bad.retry(pay=True))
-    assert status() == (0, 7)
+    assert status() == (0, 9)
     live.client.set_budget("team", 20)
-    with pytest.raises(BudgetExceeded, match="13 left"):
+    with pytest.raises(BudgetExceeded, match="11 left"):
         late.retry(pay=True)
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from docferry import DocferryError
+from docferry import DocferryError, read_list
 from docferry.sandbox.samples import make_pdf
 from tests.support.stack import all_delivered
 
@@ -38,6 +38,27 @@ def test_rows_have_options_of_their_own_and_a_bad_one_stops_no_other(stack):
         ("c.de.pdf", "normal", "house"),
     ]
     assert sorted(row.error.message[:6] for row in batch.summary.missing) == [f"Row {n}:" for n in (2, 3, 7, 8, 9)]
+
+
+def test_a_list_buys_what_its_columns_say_and_a_no_is_not_taken_for_norwegian(stack):
+    stack.documents(7)
+    for budget in ("call", "row"):
+        stack.client.set_budget(budget, 10)
+    cells = ["NO;;;;", "no;;;;", ";;;maybe;", "Norwegian;bilingual;Be brief;;row", "None;;;Yes;", ";;;no;", ";;;;typo"]
+    lines = (f"in/doc-{number:04}.pdf;{each}" for number, each in enumerate(cells))
+    (stack.folder / "list.csv").write_text("\n".join(["Source;Translate;Rendering;Prompt;Footnotes;Budget", *lines]))
+
+    batch = stack.submit_many(read_list("list.csv"), to="epub", translate="de", footnotes=True, budget="call")
+
+    own = {"translate": "no", "rendering": "bilingual", "prompt": "Be brief"}
+    assert [(job.parameters, job.budget) for job in batch.jobs] == [
+        ({"to": "epub", "footnotes": True} | own, "row"),
+        ({"to": "epub", "footnotes": True, "rendering": "source"}, "call"),
+        ({"to": "epub", "translate": "de", "rendering": "replace"}, "call"),
+    ]
+    refusals = [row.error for row in batch.summary.missing]
+    assert ["none for no translation, or Norwegian" in each.message for each in refusals] == [True, True, False, False]
+    assert ("yes or no" in refusals[2].message, refusals[3].code) == (True, "unknown_budget")
 
 
 def test_a_name_counts_in_place_of_the_files_own(stack):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from docferry.conversion import Conversion
 from docferry.files import locations
+from docferry.files.paid import Order, find_paid
 from docferry.files.results.destination import Destination
 from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.files.results.receipts import conversion_id
@@ -36,7 +37,13 @@ def job_record(out="/out", content=b"source", to="markdown", **changes):
 
 def destination(out, remote_id="task-1", **changes):
     OutputFolder(str(out)).prepare()
-    return Destination(job_record(out, **changes), Conversion("c", 1, remote_id), "service")
+    job = job_record(out, **changes)
+    return Destination(job, Order.of(job, "service", Conversion("c", 1, remote_id)).receipt)
+
+
+def check_before_paying(to):
+    to.require_marker()
+    to.check_before_paying(find_paid(Order.of(to._job, "service"), folder=to.folder).finding)
 
 
 def deliver(to, result=BOOK, confirm_lease=lambda: None):

@@ -13,7 +13,17 @@ from docferry.files import locations
 from docferry.files.results.folder import OutputFolder
 from docferry.files.results.receipts import receipt_name
 from docferry.tasks.step import Interrupted
-from tests.files.deliveries import BOOK, archive, contents, deliver, destination, job_record, work_in_progress, write
+from tests.files.deliveries import (
+    BOOK,
+    archive,
+    check_before_paying,
+    contents,
+    deliver,
+    destination,
+    job_record,
+    work_in_progress,
+    write,
+)
 
 EDITION = {"document.md": b"new text", "assets/b.png": b"new b", "assets/c.png": b"c"}
 
@@ -39,7 +49,7 @@ def test_a_receipt_has_the_documented_format(out):
             "paid_at": None,
             "size": 0,
             "fingerprints": [],
-            "checksum": "",
+            "checksum": "0b11432e68941b0798a62f9720f07f00",
             "result": "book",
             "service": "service",
             "sha256": "41cf6794ba4200b839c53531555f0f3998df4cbb01a4d5cb0b94e3ca5e23947d",
@@ -59,7 +69,7 @@ def test_a_receipt_that_is_not_understood_vouches_for_nothing(tmp_path, damage):
         receipt.write_text(json.dumps(json.loads(receipt.read_text()) | damage))
 
     with pytest.raises(OutputConflict):
-        destination(tmp_path, zip=True).inspect_before_paying()
+        check_before_paying(destination(tmp_path, zip=True))
 
 
 @pytest.mark.parametrize("deleted", ["document.md", "assets/a[1].png"])
@@ -93,7 +103,7 @@ def test_a_file_in_place_of_a_delivered_folder_is_a_conflict(out):
     write(f"{out}/book", b"mine")
 
     with pytest.raises(OutputConflict, match="isn't what docferry put there"):
-        destination(out).inspect_before_paying()
+        check_before_paying(destination(out))
 
 
 @pytest.mark.parametrize("replacing", [False, True])
@@ -125,7 +135,7 @@ def test_overwriting_spares_sources_and_other_results_in_the_folder(out, preciou
     greedy = destination(out, overwrite=True)
 
     with pytest.raises(OutputConflict, match="away with it"):
-        greedy.inspect_before_paying()
+        check_before_paying(greedy)
     delivery = deliver(greedy)
 
     assert contents(f"{out}/book") == before
@@ -177,7 +187,7 @@ def test_a_drive_that_drops_out_in_mid_delivery_is_not_made_anew(tmp_path, monke
 
 def test_too_little_room_is_found_before_paying(out):
     with pytest.raises(StorageUnavailable, match="bytes free"):
-        destination(out, size=2**60).inspect_before_paying()
+        check_before_paying(destination(out, size=2**60))
 
 
 def test_deleting_a_tree_takes_no_name_for_a_pattern(out):

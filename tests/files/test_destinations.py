@@ -47,7 +47,7 @@ def test_each_conflict_is_found_before_paying_by_the_submitter_and_by_the_worker
     for name in ("stranger", "service"):
         next((live.out / name).glob(".docferry-*")).unlink()
     receipt = live.out / receipt_name("service")
-    receipt.write_text(receipt.read_text().replace(live.sandbox.base_url, "sandbox"))
+    receipt.write_text(receipt.read_text().replace(live.sandbox.base_url, "http://127.0.0.1:9"))
     live.document("edited.pdf", "second thoughts")
 
     def submit(name, out):

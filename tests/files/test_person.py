@@ -1,4 +1,7 @@
-"""A person tidies their files between runs, on a real Redis, a real worker and the sandbox.
+"""A person tidies their files between runs, on a real Redis, real workers and the sandbox.
+
+Some runs convert only a subfolder, share the work with a second home, or lose their output folder for a while. In every
+other story the store is too small for all results.
 
 PERSON_SEED is the first story's seed, PERSON_STORIES their number, and PERSON_RUNS the runs in each.
 """
@@ -16,13 +19,16 @@ from pathlib import Path
 
 import pytest
 
+from docferry.files.store import Store
 from docferry.sandbox.samples import make_pdf
+from docferry.workers.housekeeping import tidy_results
 from tests.support.waiting import until
 
 SEED = int(os.environ.get("PERSON_SEED", 1))
 STORIES = int(os.environ.get("PERSON_STORIES", 4))
 RUNS = int(os.environ.get("PERSON_RUNS", 10))
 
+SLOTS = 8
 # Few, so that they often meet.
 STEMS = ("atlas", "bible", "café", "diary", "essay")
 FOLDERS = ("", "1923", "1920s", "années")
@@ -37,6 +43,10 @@ class Kind:
 
 
 KINDS = (Kind("markdown", ""), Kind("epub", ".epub"), Kind("markdown", ".zip", zip=True), Kind("pdf", ".de.pdf", "de"))
+
+
+def has_room(seed):
+    return seed % 2
 
 
 def sha256(path):
@@ -104,7 +114,7 @@ class Person:
         self.sources, self.out = self.root / "in", self.root / "out"
         self.kinds = self.random.sample(KINDS, self.random.choice((1, 1, 2))) if seed % 3 else KINDS[:1]
         self.in_ledger, self.in_store, self.at_service = set(), set(), set()
-        self.in_receipts = defaultdict(set)
+        self.in_receipts, self.second_home = defaultdict(set), None
         # Where each purchase was delivered, and the bytes of each single file as it came.
         self.put_at, self.untouched = defaultdict(set), set()
         for _ in range(3):
@@ -282,8 +292,7 @@ class Person:
         self.at_service.clear()
 
     def evict_store(self):
-        if self.in_store:
-            self.stack.empty_the_store()
+        shutil.rmtree(self.stack.home / "store" / "kept", ignore_errors=True)
         self.in_store.clear()
 
     def lose_every_other_copy(self):
@@ -293,13 +302,23 @@ class Person:
     def run(self):
         kind = self.random.choice(self.kinds)
         flags = {"overwrite": self.random.random() < 0.35, "pay": self.random.random() < 0.25}
-        options = {"to": kind.to, "translate": kind.translate, "zip": kind.zip, "out": self.out, **flags}
-        print("RUN", kind, self.out.name, flags)
-        known = self.in_ledger | self.in_store | self.in_receipts[self.out]
+        how = self.random.choice((*[self.alone] * 3, self.with_a_second_home, self.with_the_folder_away))
+        if how == self.with_a_second_home:
+            flags = dict.fromkeys(flags, False)
+        part = self.random.choice(self.documents()).parent.relative_to(self.sources)
+        if self.random.random() > 0.35 or not (is_free(self.out / part) or (self.out / part).is_dir()):
+            part = ""
+        sources, out = self.sources / part, self.out / part
+        options = {"to": kind.to, "translate": kind.translate, "zip": kind.zip, "out": out, **flags}
+        print("RUN", kind, self.out.name, ascii(str(part)), flags, how.__name__)
+        # Two subfolders know of each other only through a folder above them.
+        receipts = self.in_receipts[self.out] if out == self.out or (self.out / ".docferry").exists() else set()
+        # The second home may be the first to come to a document, and knows only what the folder says.
+        known = receipts if how == self.with_a_second_home else self.in_ledger | self.in_store | receipts
         fetchable = known & (self.in_store | self.at_service)
-        to_be_had = fetchable | {each for each in self.in_receipts[self.out] if self.lies_in_out(each, kind)}
-        plan, before = self.stack.client.plan(self.sources, **options), files_under(self.out)
-        rows, charges, pages = self.convert(options)
+        to_be_had = fetchable | {each for each in receipts if self.lies_in(out, each, kind)}
+        plan, before = self.stack.client.plan(sources, **options), files_under(self.out)
+        rows, charges, pages = self.convert(how, sources, options)
         after = files_under(self.out)
 
         for source_hash, count in charges.items():
@@ -307,47 +326,82 @@ class Person:
             assert count == 1, "charged twice in one run"
             assert flags["pay"] or purchase not in known, "charged twice without pay"
             assert purchase not in to_be_had, "bought again, though a copy could be had"
-            self.at_service.add(purchase)
-        assert pages <= plan.pages, "charged more than the dry run said"
+            to_be_had |= set() if how == self.with_a_second_home else {purchase}
+            self.at_service |= set() if how == self.with_the_folder_away else {purchase}
+        assert pages <= plan.pages or how == self.with_a_second_home, "charged more than the dry run said"
         self.check_nothing_was_destroyed(before, after, flags["overwrite"])
-        assert sorted(each.source for each in plan.rows) == sorted(map(str, self.documents()))
+        assert sorted(each.source for each in plan.rows) == [
+            str(each) for each in sorted(self.documents(), key=str) if sources in each.parents
+        ]
         # A repeated job keeps the name that its source first had.
         done = [((sha256(Path(each.source)), kind.to), row) for each, row in zip(plan.rows, rows, strict=True)]
         for purchase, row in done:
             self.check_row(row, purchase, kind, to_be_had)
 
-        _, charges, _ = self.convert(options)
+        _, charges, _ = self.convert(self.alone, sources, options)
         assert not charges, "a second run was charged"
         assert files_under(self.out) == after, "a second run changed the output folder"
 
-    def convert(self, options):
-        before = self.stack.sandbox.stats()
-        batch = self.stack.client.submit_many(self.sources, **options)
+    def alone(self, sources, options):
+        return self.finished(self.stack.client.submit_many(sources, **options))
+
+    def with_a_second_home(self, sources, options):
+        if not self.second_home:
+            own = {"DOCFERRY_PREFIX": "second", "DOCFERRY_HOME": self.root / "second-home"}
+            self.stack.add_worker(**own)
+            self.second_home = self.stack.new_client(**own)
+        batches = [client.submit_many(sources, **options) for client in (self.stack.client, self.second_home)]
+        self.finished(batches[1], "second")
+        return self.finished(batches[0])
+
+    def with_the_folder_away(self, sources, options):
+        """What is paid for meanwhile can be had only from the store."""
+        self.stack.sandbox.configure(hold=True)
+        batch, away = self.stack.client.submit_many(sources, **options), self.root / "away"
+
+        def all_wait(*statuses):
+            return all(job.status.finished or job.trouble or job.status in statuses for job in batch.jobs)
+
+        until(lambda: all_wait("running") or self.stack.status.counts["running"] >= SLOTS)
+        paid = [job for job in batch.jobs if job.status == "running" and not job.trouble]
+        move(self.out, away)
+        self.stack.sandbox.configure(hold=False)
+        self.stack.sandbox.finish()
+        until(lambda: all(job.reload().trouble for job in paid))
+        tidy_results(Store(self.stack.client.settings), self.stack.client.ledger)
+        self.expire_results()
+        move(away, self.out)
+        return self.finished(batch)
+
+    def finished(self, batch, prefix="docferry"):
         hurried = set()
 
         def has_ended():
             for job in batch.jobs:
                 if job.trouble and job.trouble.code == "result_missing" and job.record.conversion not in hurried:
-                    hurried.add(self.stack.miss_for_minutes(job).record.conversion)
+                    hurried.add(self.stack.miss_for_minutes(job, prefix).record.conversion)
             return batch.reload().status.finished
 
         until(has_ended)
-        after, rows = self.stack.sandbox.stats(), list(batch.rows())
+        return batch
+
+    def convert(self, how, sources, options):
+        before = self.stack.sandbox.stats()
+        rows = list(how(sources, options).rows())
+        after = self.stack.sandbox.stats()
         for row in rows:
             print("   ", ascii([row.source, row.outcome, row.output, row.error]).replace(str(self.root), ""))
         charges = Counter(after.charges_by_sha256) - Counter(before.charges_by_sha256)
         return rows, charges, after.pages_charged - before.pages_charged
 
-    def lies_in_out(self, purchase, kind):
-        copies = (path for path in self.results() if is_result(path, kind, purchase[0]))
+    def lies_in(self, out, purchase, kind):
+        copies = (path for path in self.results() if out in path.parents and is_result(path, kind, purchase[0]))
         # A single file that was both edited and renamed isn't recognised.
         return any(path.is_dir() or path.read_bytes() in self.untouched for path in copies)
 
     def check_nothing_was_destroyed(self, before, after, overwrite):
-        aside = Counter(after[name] for name in after.keys() - before.keys() if name.startswith(".docferry/replaced/"))
-        theirs = (
-            name for name in before if not name.startswith(".docferry/") or name.startswith(".docferry/replaced/")
-        )
+        aside = Counter(after[name] for name in after.keys() - before.keys() if ".docferry/replaced/" in name)
+        theirs = (name for name in before if ".docferry/" not in name or ".docferry/replaced/" in name)
         changed = [name for name in theirs if after.get(name) != before[name]]
         assert overwrite or not changed, "a file was changed without overwrite"
         assert not Counter(before[name] for name in changed) - aside, "a file was destroyed"
@@ -366,7 +420,7 @@ class Person:
         rewritten = (name, purchase) in self.put_at[self.out] and text.is_file() and b"Stranger." in text.read_bytes()
         assert rewritten or is_result(output, kind, purchase[0]), f"{name} is stale, and was reported as done"
         if row.outcome == "delivered":
-            for place in (self.in_ledger, self.in_store, self.in_receipts[self.out]):
+            for place in (self.in_ledger, self.in_receipts[self.out], *[self.in_store] * has_room(self.seed)):
                 place.add(purchase)
             self.put_at[self.out].add((name, purchase))
             if output.is_file():
@@ -379,7 +433,7 @@ class Person:
 @pytest.mark.parametrize("seed", range(SEED, SEED + STORIES))
 def test_tidying_costs_nothing_and_loses_nothing(stack, seed):
     # The filler gives each Markdown result a second file, and all results a part in common.
-    stack.sandbox.configure(result_bytes=64, base_seconds=0, slots=8)
-    stack.env["DOCFERRY_SLOTS"] = "8"
+    stack.sandbox.configure(result_bytes=64, base_seconds=0, slots=2 * SLOTS)
+    stack.env |= {"DOCFERRY_SLOTS": SLOTS, "DOCFERRY_KEEP_GB": 10 if has_room(seed) else 1e-6}
     stack.add_worker()
     Person(stack, seed).live()

@@ -1,12 +1,16 @@
-"""An embedded home and an output folder of format 1 carry on, through the command line.
+"""An embedded home and an output folder of each released format carry on, through the command line.
 
 released-1.json is what that release left of `convert in --to markdown --to epub --out out`, and of a submit of
 `later/queued.pdf`: the files, and the ledger's keys. The service has dropped every result since.
+
+released-2.json has the store too. With a budget `archive` of 100 pages, that release rehearsed 7 pages, converted 5 to
+both outputs, had 5 more fail without a refund, and queued 4.
 """
 
 import base64
 import json
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -42,15 +46,17 @@ def relocated(text, account):
 
 
 @pytest.fixture
-def released(embedded):
+def released(embedded, request):
     service = embedded.sandbox.base_url
     account = Settings.load(pdfcraft_base_url=service).account_named().id
-    template = Template(Path(__file__).with_name("released-1.json").read_text())
-    stored = relocated(template.substitute(ROOT=embedded.folder, SERVICE=service, ACCOUNT=account), account)
+    template = Template(Path(__file__).with_name(f"released-{getattr(request, 'param', 1)}.json").read_text())
+    text = template.substitute(ROOT=embedded.folder, SERVICE=service, ACCOUNT=account)
+    stored = relocated(re.sub(r"KEY-(\w{24})", lambda key: digest(service, key[1], length=32), text), account)
     for name, content in stored["files"].items():
         path = embedded.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(base64.b64decode(content) if path.suffix in (".pdf", ".epub") else content.encode())
+        is_binary = path.suffix in (".pdf", ".epub") or name.startswith("home/")
+        path.write_bytes(base64.b64decode(content) if is_binary else content.encode())
     redis = RedisServer(embedded.home / "redis")
     try:
         for key, (kind, value) in stored["keys"].items():
@@ -100,9 +106,9 @@ def test_a_rerun_finds_every_result_and_only_the_queued_job_is_paid_for(released
 
     assert released.charges == 1
     with services(Settings.load(pdfcraft_base_url=released.sandbox.base_url)) as settings:
-        reports = Ledger(settings).reports
-        assert reports.jobs([queued])[0].status == "succeeded"
-        assert len(list(reports.payments())) == 2 * len(NAMES) + 1
+        ledger = Ledger(settings)
+        assert ledger.reports.jobs([queued])[0].status == "succeeded"
+        assert len(list(ledger.spending.payments())) == 2 * len(NAMES) + 1
 
 
 @pytest.mark.parametrize("home", ["kept", "deleted"])
@@ -143,4 +149,35 @@ def test_after_any_submit_to_the_folder_a_book_is_known_under_a_new_name(release
     assert convert(released, "in/maps.pdf", "--to", "epub", "--out", "out") == {
         ("in/maps.pdf", "already_there", "out/shelf/The World.epub")
     }
+    assert released.charges == 0
+
+
+@pytest.mark.parametrize("released", [2], indirect=True)
+def test_format_2_carries_on_with_its_store_and_its_budget(released):
+    def budget(*flags):
+        (shown,) = released.report("budget", "show", *flags)
+        return shown["held"], shown["spent"]
+
+    assert (budget(), budget("--sandbox")) == ((4, 15), (0, 7))
+    assert convert(released, "in", *BOTH) == already_there({name: name for name in ("1923/diary", "atlas")})
+    shutil.rmtree("out/atlas")
+    assert {outcome for _, outcome, _ in convert(released, "in", *BOTH[:-1], "elsewhere")} == {"delivered"}
+    assert released.charges == 0
+
+    assert convert(released, "later", "--to", "markdown", "--out", "out") == {
+        ("later/queued.pdf", "delivered", "out/queued/document.md")
+    }
+    assert (budget(), released.charges) == ((0, 19), 1)
+
+
+@pytest.mark.parametrize("released", [1, 2], indirect=True)
+def test_an_older_folder_is_found_from_above_and_from_below(released):
+    shutil.rmtree(released.home)
+    os.renames("out", "library/out")
+    os.rename("in/1923/diary.pdf", "in/1923/journal.pdf")
+    for out in ("library/out/1923", "library"):
+        rows = convert(released, "in/1923/journal.pdf", *BOTH[:-1], out)
+        assert {row[1:] for row in rows} == {
+            ("already_there", f"library/out/1923/diary{ending}") for ending in ("/document.md", ".epub")
+        }
     assert released.charges == 0

@@ -41,7 +41,7 @@ def test_workers_come_and_go_in_mid_batch_with_no_shared_disk(bucket, stack):
     for job in batch.jobs:
         assert job.record.sha256 in bucket.read(job.output.removeprefix(f"{bucket.url}/")).decode()
     until(lambda: not bucket.keys("store/sources/"))
-    assert len([key for key in bucket.keys("store/kept/") if "/delivered-" in key]) == 12
+    assert len([key for key in bucket.keys("store/kept/") if "/used-" in key]) == 12
     assert not [path for path in (stack.folder / "second").rglob("*") if "docferry-work" in path.name]
     assert not stack.home.exists()
 

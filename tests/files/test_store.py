@@ -127,7 +127,7 @@ def test_an_upload_is_forgotten_with_its_records_and_a_file_is_not(live):
 
     assert kept(live).keys() == {file.record.conversion}
     delivered(live.submit(make_pdf("upload"), name="upload.pdf", out=live.folder / "second"))
-    assert len(list(ledger.reports.payments())) == live.charges == 3
+    assert len(list(ledger.spending.payments())) == live.charges == 3
 
 
 def test_only_uploads_that_no_job_holds_are_swept(stack):
@@ -141,10 +141,10 @@ def test_only_uploads_that_no_job_holds_are_swept(stack):
     held = stack.submit(make_pdf("upload"), name="upload.pdf").record.source
     os.utime(held, (0, 0))
     own = ledger.stores.ledger_id()
-    staying = {held, left_by(own, 0.5), left_by("another", 29)}
-    left_by(own, 2), left_by("another", 31)
+    staying = {held, left_by(own, 0.5), left_by("another", 31)}
+    left_by(own, 2)
 
-    sweep_orphans(store, ledger, 30 * DAY)
+    sweep_orphans(store, ledger)
 
     assert {str(path) for path in (stack.home / "store" / "sources").iterdir()} == staying
 

@@ -69,6 +69,7 @@ def test_with_only_a_receipt_left_a_renamed_source_is_there_under_its_old_name(l
 def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
     live.client.set_budget("team", 10)
     first = delivered(live.submit(live.document(pages=3), budget="team"))
+    edit(first.output)
     live.expire_results()
     live.empty_the_store()
     until(lambda: live.client.ledger.jobs.sweep(1e-9) or not live.client.jobs())
@@ -76,7 +77,7 @@ def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
 
     refused = live.run("convert", *elsewhere)
 
-    (payment,) = live.client.ledger.reports.payments()
+    (payment,) = live.client.ledger.spending.payments()
     assert (payment.conversion, payment.pages, payment.budget) == (first.record.conversion, 3, "team")
     when = f"{datetime.fromtimestamp(payment.at / 1000, UTC):%Y-%m-%d at %H:%M} UTC"
     assert (refused.returncode, live.charges) == (1, 1)
@@ -86,13 +87,13 @@ def test_a_payment_outlives_its_job_and_only_pay_buys_it_again(live):
     assert "Would convert 1 document, 3 pages" in live.run("convert", *elsewhere, "--pay", "--dry-run").stdout
     for _ in range(2):
         assert live.run("convert", *elsewhere, "--pay").returncode == 0
-    assert live.charges == len(list(live.client.ledger.reports.payments())) == 2
+    assert live.charges == len(list(live.client.ledger.spending.payments())) == 2
 
 
 def test_a_failed_document_is_not_bought_again_under_another_name(live):
     live.sandbox.configure(hold=True)
     live.sandbox.fail(reaches(live.submit("old.pdf"), "running").record.remote_id, code="BAD_SCAN")
-    until(lambda: [each.refund for each in live.client.ledger.reports.payments()] == ["submitted"])
+    until(lambda: [each.refund for each in live.client.ledger.spending.payments()] == ["submitted"])
     live.sandbox.configure(hold=False)
     Path("in/old.pdf").rename("in/new.pdf")
 
@@ -209,7 +210,7 @@ def test_a_dry_run_refuses_a_destination_that_another_job_has_reserved(stack):
     assert (row.action, row.reason) == ("refuse", raised.value.message)
 
 
-def test_a_batch_whose_folder_has_moved_is_given_up_in_one_command(live):
+def test_a_batch_whose_folder_has_moved_is_given_up_as_its_deliveries_get_stuck(live):
     live.sandbox.configure(hold=True)
     live.documents(8)
     old = live.submit_many(["in"])
@@ -223,6 +224,8 @@ def test_a_batch_whose_folder_has_moved_is_given_up_in_one_command(live):
     assert sorted(job["status"] for job in cancelled) == ["cancelled"] * 6 + ["running"] * 2
     live.sandbox.configure(hold=False)
     live.sandbox.finish()
+    until(lambda: sum(bool(job.trouble) for job in live.client.jobs(status="downloading")) == 2)
+    old.cancel()
     assert old.wait(60).summary.counts == {"cancelled": 8}
     live.expire_results()
 

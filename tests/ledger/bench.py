@@ -61,7 +61,7 @@ class Bench(Simulation):
 
     def lose_copies(self):
         """Of every result, in the store and in the output folders."""
-        for copies in (self.store.results, self.folders.results, self.folders.receipts):
+        for copies in (self.store.kept, self.folders.results, self.folders.receipts):
             copies.clear()
 
     def use_key(self, key):

@@ -4,6 +4,7 @@ from greenlet import greenlet
 
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError
+from docferry.files.paid import Order
 from docferry.model.steps import STEPS
 from docferry.tasks.chain import STEP_FUNCTIONS
 from docferry.tasks.runner import run_and_record
@@ -43,7 +44,7 @@ class Simulation:
         self.unanswered = set()
         self._failures = {}
 
-    def destination(self, lease):
+    def destination(self, lease, order):
         return Destination(self.folders, self.store, lease.job, lease.conversion)
 
     def fail_step(self, step, scope, refused=False, job=None):
@@ -116,7 +117,9 @@ class Simulation:
                 scope, refused, failed = failure
                 failed.add(lease.job.id)
                 raise trouble(scope, refused)
-            step = Step(lease.job, lease.conversion, lease, worker.provider, self.destination(lease), self.store)
+            order = Order.of(lease.job, self.account.service, lease.conversion)
+            destination = self.destination(lease, order)
+            step = Step(lease.job, lease.conversion, lease, worker.provider, order, destination, self.store)
             return STEP_FUNCTIONS[index](step)
 
         worker.result = run_and_record(name, lease, attempt)

@@ -4,16 +4,18 @@ import io
 import tempfile
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, wraps
 from pathlib import Path
 
 from greenlet import getcurrent
 
-from docferry.conversion import Proof, RemoteTask, TaskGone, Trouble
+from docferry.conversion import KeptResult, Proof, RemoteTask, TaskGone, Trouble
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files.results.destination import Delivery
-from docferry.files.store import KeptResult, StoreUnavailable
+from docferry.files.results.folder import Finding
+from docferry.files.results.launches import Launches
+from docferry.files.store import StoreUnavailable
 from docferry.sandbox.documents.markdown import write_markdown
 
 FAILURE = {"code": "BAD_SCAN", "message": "Unreadable.", "retryable": False}
@@ -54,6 +56,8 @@ class Task:
 class Vendor:
     def __init__(self, slots):
         self.slots, self.tasks, self.charges = slots, {}, Counter()
+        # The tasks that it offers to refund if they fail.
+        self.refundable = set()
 
     def living(self, state=None):
         return {name: task for name, task in self.tasks.items() if not task.expired and state in (None, task.state)}
@@ -69,7 +73,9 @@ class Vendor:
 
     def read(self, name):
         state = self.task(name).state
-        return RemoteTask(name, state, FAILURE if state == "failed" else None)
+        if state != "failed":
+            return RemoteTask(name, state)
+        return RemoteTask(name, state, FAILURE, "available" if name in self.refundable else None)
 
     def launch(self, name):
         task = self.task(name)
@@ -158,7 +164,7 @@ class Store:
     id = "store"
 
     def __init__(self):
-        self.results, self.broken = {}, False
+        self.kept, self.broken = {}, False
 
     def failure(self):
         return StoreUnavailable("The store is broken.")
@@ -168,10 +174,9 @@ class Store:
             raise self.failure()
 
     @action
-    def find(self, job):
+    def results(self, account, conversion):
         self._reach()
-        found = (kept for kept in self.results.values() if kept.conversion == job.conversion)
-        return sorted(found, key=lambda kept: kept.proof.generation, reverse=True)
+        return [kept for kept in self.kept.values() if kept.conversion == conversion]
 
     def receiving(self, job):
         self._reach()
@@ -181,15 +186,14 @@ class Store:
     def keep(self, download, job, conversion):
         self._reach()
         kept = KeptResult(job.account, job.conversion, proof_of(conversion))
-        self.results[self.location_of(kept)] = kept
+        self.kept[self.location_of(kept)] = kept
         return kept
 
     def location_of(self, kept):
-        return f"{kept.conversion}/{kept.name}"
+        return f"{kept.conversion}/{kept.proof.generation}-{kept.proof.remote_id}"
 
-    def mark_delivered(self, kept):
-        if (location := self.location_of(kept)) in self.results and not self.broken:
-            self.results[location] = replace(kept, delivered_at=1)
+    def claim(self, kept, ledger_id):
+        pass
 
 
 class Folders:
@@ -200,42 +204,49 @@ class Folders:
 
 
 class Destination:
+    """Also its output folder, which no other ledger uses."""
+
     def __init__(self, folders, store, job, conversion):
         self.folders, self.store, self.job, self.conversion = folders, store, job, conversion
-        self.location = f"{job.out}/{job.target}"
+        self.folder, self.location = self, f"{job.out}/{job.target}"
 
     def failure(self):
         return StorageUnavailable("The output folder is away.")
 
-    def _reach(self):
+    def require_marker(self):
         if self.folders.away:
             raise self.failure()
 
     def _is_there(self):
-        self._reach()
+        self.require_marker()
         return self.folders.results.get(self.location) == self.job.conversion
 
-    def _receipt(self):
-        return self.folders.receipts.get((self.job.out, self.job.conversion))
-
     @action
-    def inspect_before_paying(self):
-        return self._is_there(), self._receipt()
+    def search(self, name, is_folder, wanted):
+        receipt = self.folders.receipts.get((self.job.out, self.job.conversion))
+        if self._is_there():
+            return Finding("there", receipt, copy=name)
+        copy = receipt.output.rpartition("/")[2] if receipt and receipt.output in self.folders.results else None
+        return Finding("gone" if receipt else "free", receipt, copy=copy)
+
+    def proof(self, finding):
+        return finding.receipt
+
+    def place_id(self, name):
+        return name
+
+    def launches(self, name, wanted):
+        return Launches([], wanted)
+
+    def check_before_paying(self, finding):
+        pass
 
     @action
     def earlier_delivery(self):
         return Delivery(self.location, already_there=True) if self._is_there() else None
 
-    def last_place(self):
-        """Like the real one it never raises, so no fault is thrown here."""
-        receipt = None if self.folders.away else self._receipt()
-        output = receipt and receipt.output
-        place = output.rpartition("/")[2] if output in self.folders.results else None
-        stop()
-        return output, place
-
     def receiving(self):
-        self._reach()
+        self.require_marker()
         return scratch_file()
 
     def deliver_copy(self, location, confirm_lease):
@@ -243,7 +254,7 @@ class Destination:
 
     @action
     def _copy(self, location):
-        if self.store.broken or location not in self.store.results:
+        if self.store.broken or location not in self.store.kept:
             raise StorageUnavailable("The store's copy can't be read.")
 
     def deliver(self, download, confirm_lease):
@@ -252,7 +263,7 @@ class Destination:
 
     @action
     def _publish(self):
-        self._reach()
+        self.require_marker()
         self.folders.results[self.location] = self.job.conversion
         self.folders.receipts[self.job.out, self.job.conversion] = proof_of(self.conversion, self.location)
         return Delivery(self.location)

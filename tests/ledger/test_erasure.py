@@ -67,20 +67,20 @@ def test_a_tenant_is_erased_at_any_moment(bench, moment):
     ledger, (reach, charges) = bench.clockwork.ledger, MOMENTS[moment]
     ledger.jobs.set_budget("pages", 10)
     reach(bench, bench.submit(**SECRET, budget="pages"))
-    kept = dict(bench.store.results)
+    kept = dict(bench.store.kept)
 
     assert forget(bench).jobs == 1
 
     assert "secret" not in json.dumps(dump(bench.clockwork.redis))
     assert bench.tokens == len(bench.vendor.living("running"))
     settle(bench)
-    assert (bench.vendor.charges.total(), bench.tokens, bench.store.results) == (charges, 0, kept)
+    assert (bench.vendor.charges.total(), bench.tokens, bench.store.kept) == (charges, 0, kept)
     assert bench.clockwork.redis.keys("docferry:job:*") + bench.clockwork.redis.keys("docferry:tenant:*") == []
     assert tenant_id("secret-co") not in json.dumps(dump(bench.clockwork.redis))
-    assert [(each.group, each.charged_pages) for each in ledger.reports.usage("tenant", JobFilter())] == [
+    assert [(each.group, each.charged_pages) for each in ledger.spending.usage("tenant", JobFilter())] == [
         (None, 1)
     ] * charges
-    assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, charges)]
+    assert [(budget.held, budget.spent) for budget in ledger.spending.budgets()] == [(0, charges)]
     assert forget(bench).jobs == 0
 
 
@@ -134,7 +134,7 @@ def test_an_erased_jobs_failure_is_still_refunded(bench):
     (refund,), _ = ledger.outbox.take({f"refund:{bench.account.id}": 9}, [])
     ledger.outbox.done(refund, Attempt("delivered", "Asked for."))
 
-    (usage,) = ledger.reports.usage("month", JobFilter())
+    (usage,) = ledger.spending.usage("month", JobFilter())
     assert (usage.charged_pages, usage.failed_pages, usage.refunded_pages) == (1, 1, 1)
 
 
@@ -173,7 +173,7 @@ def test_what_has_outlived_a_tenants_jobs_is_erased_too_and_its_usage_outlives_t
     settle(bench)
     bench.clockwork.advance(40 * 86_400_000)
     ledger.jobs.sweep(30)
-    assert [(each.group, each.conversions) for each in ledger.reports.usage("tenant", JobFilter())] == [
+    assert [(each.group, each.conversions) for each in ledger.spending.usage("tenant", JobFilter())] == [
         ("secret-co", 1)
     ]
     assert "secret.pdf" in json.dumps(dump(bench.clockwork.redis))

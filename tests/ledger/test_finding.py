@@ -109,7 +109,7 @@ def test_the_migration_builds_the_indexes_and_counts_what_each_job_paid(bench):
 
     assert list(ledger.reports.matching_ids(JobFilter(batch="batch"))) == [job.id for job in jobs if job.batch] != []
     assert sum(map(redis.zcard, redis.keys("docferry:conversion_jobs:*"))) == len(jobs)
-    assert sum(job.charged for job in jobs) == sum(payment.pages for payment in ledger.reports.payments()) > 0
+    assert sum(job.charged for job in jobs) == sum(payment.pages for payment in ledger.spending.payments()) > 0
 
 
 def test_jobs_can_be_looked_up_while_redis_takes_no_writes(bench):
@@ -121,13 +121,14 @@ def test_jobs_can_be_looked_up_while_redis_takes_no_writes(bench):
     bench.run(6000)
     jobs = [bench.submit(f"doc-{number}", tenant="acme") for number in range(8)]
     tenant = clockwork.redis.get(key := f"docferry:tenant:{tenant_id('acme')}")
-    clockwork.redis.set(key, json.dumps(json.loads(tenant) | {"month": 0}))
+    clockwork.redis.set(key, json.dumps(json.loads(tenant) | {"real": {"held": 8, "spent": 5, "month": 0}}))
 
     clockwork.redis.config_set("min-replicas-to-write", 1)
     try:
         assert list(reports.matching_ids(JobFilter(tenant_id=tenant_id("acme")))) == jobs[::-1]
         assert next(reports.forecasts(jobs[-1:])).eta
-        assert reports.tenant("acme").held == 8
+        acme = clockwork.ledger.spending.tenant("acme")
+        assert (acme.held, acme.spent) == (8, 0)
         assert clockwork.ledger.erasures.files() == []
     finally:
         clockwork.redis.config_set("min-replicas-to-write", 0)

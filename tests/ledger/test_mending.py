@@ -48,8 +48,8 @@ def check_that_all_ends_well(bench, batch_id):
     status = ledger.reports.status()[bench.account.id]
     assert (status.counts, status.holders) == (dict.fromkeys(Status, 0) | {"succeeded": len(NAMES)}, [])
     assert set(Counter(task.tag[0] for task in bench.vendor.tasks.values() if task.state != "created").values()) == {1}
-    assert ledger.reports.budgets()[0].held == 0
-    assert max(Counter(payment.conversion for payment in ledger.reports.payments()).values(), default=1) == 1
+    assert ledger.spending.budgets()[0].held == 0
+    assert max(Counter(payment.conversion for payment in ledger.spending.payments()).values(), default=1) == 1
     assert batch_id in [item.subject for item in ledger.outbox.take({"webhook": 99}, [])[0]]
     bench.clockwork.advance(1)
     ledger.jobs.sweep(0)
@@ -163,4 +163,4 @@ def test_mending_takes_many_short_scripts_and_survives_a_restart_half_way(bench)
 
     reports = clockwork.ledger.reports
     assert reports.status()[bench.account.id].counts["queued"] == reports.batches(["b"])[0].open == 2000
-    assert reports.budgets()[0].held == 2000
+    assert clockwork.ledger.spending.budgets()[0].held == 2000

@@ -56,7 +56,7 @@ def test_a_retry_asks_again_before_it_pays(bench, step, pay):
     bench.run(10_000)
 
     assert (bench.job(job).status, bench.vendor.charges.total()) == ("succeeded", 1)
-    assert len(list(bench.clockwork.ledger.reports.payments())) == 1
+    assert len(list(bench.clockwork.ledger.spending.payments())) == 1
 
 
 @pytest.mark.parametrize("step", ["poll", "download"])

@@ -55,7 +55,7 @@ def test_a_batch_that_repeats_a_failed_job_follows_its_retry(bench):
 def test_a_result_that_is_put_back_is_already_there(bench):
     def submit_again(found):
         bench.clockwork.advance(1)
-        seen = {"found": found, "proof": {"remote_id": "task-0", "generation": 1}}
+        seen = {"found": found, "proof": {"state": "succeeded", "remote_id": "task-0", "generation": 1}}
         seen["output"] = "/out/doc" if found == "there" else None
         bench.clockwork.ledger.jobs.submit(bench.account, [bench.clockwork.entry("doc") | seen])
         bench.run(5000)
@@ -85,7 +85,7 @@ def test_an_abandoned_launch_is_spent_once(bench):
     bench.run(10_000)
 
     assert bench.job(job).status == "succeeded"
-    assert ledger.reports.budgets()[0].spent == bench.vendor.charges.total() == 1
+    assert ledger.spending.budgets()[0].spent == bench.vendor.charges.total() == 1
 
 
 def test_reconciling_takes_no_forgotten_generation_for_news(bench):

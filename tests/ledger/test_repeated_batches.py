@@ -10,7 +10,7 @@ from docferry.model.text import digest
 
 DAY = 86_400_000
 MOST_COMMANDS = 15_000
-THERE = {"found": "there", "output": "/out/doc", "proof": {"remote_id": "task", "generation": 1}}
+THERE = {"found": "there", "output": "/out/doc", "proof": {"state": "succeeded", "remote_id": "task", "generation": 1}}
 
 
 class Cron:

@@ -14,14 +14,13 @@ from docferry.ledger.scripts import LUA, script_source, uses
 from docferry.ledger.work import ConversionRecord
 from docferry.model.job import JobRecord
 from docferry.model.problems import revive
-from docferry.model.records import AccountRecord, BatchRecord, Budget, Payment, Tenant, Worker
+from docferry.model.records import AccountRecord, BatchRecord, Worker
+from docferry.model.spending import Budget, Payment, Tenant
 
 FILES = {path: path.read_text() for path in sorted(LUA.glob("*/*.lua"))}
 CODE = {path: re.sub(r"--.*|'[^'\n]*'", "", text) for path, text in FILES.items()}
 MODULES = {path.stem.title().replace("_", ""): path for path in FILES if path.parent.name == "lib"}
 SCRIPTS = [path for path in FILES if path.parent.name != "lib"]
-# It alone knows the fields of older formats.
-MIGRATE = LUA / "scheduler" / "migrate.lua"
 
 
 def test_each_file_names_exactly_the_modules_that_it_uses():
@@ -59,12 +58,7 @@ def test_each_script_states_its_inputs_and_outcomes_and_compiles(bench):
 )
 def test_every_field_is_in_its_records_schema(variables, schema):
     pattern = rf"(?<![.\w])(?:{variables})\.(\w+)"
-    used = {
-        name
-        for path, code in CODE.items()
-        if path != MIGRATE or schema is Payment
-        for name in re.findall(pattern, code)
-    }
+    used = {name for code in CODE.values() for name in re.findall(pattern, code)}
     assert used
     assert used - {field.name for field in fields(schema)} == set()
 

@@ -17,6 +17,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from docferry.ledger.outbox import Attempt
+from docferry.model.filters import JobFilter
 from docferry.model.job import FINISHED
 from docferry.model.steps import STEPS
 from docferry.model.tenants import tenant_id
@@ -27,6 +29,7 @@ from tests.support.clockwork import Clockwork
 
 SLOTS, BUDGET, MAX_JOBS = 2, 1000, 8
 TENANTS = ("capped", "free")
+PAGES = {"a": 1, "b": 3, None: 2}
 anyone = st.integers(0, 20)
 fates = st.sampled_from(["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job"])
 waits = st.sampled_from([1, 600, 3100, 5100, 61000])
@@ -71,7 +74,8 @@ class Machine(RuleBasedStateMachine):
         self.redis_lost_writes, self.frozen = False, set()
         # For each conversion, how often a caller has agreed to pay for it again.
         self.consents = Counter()
-        self.erased = set()
+        self.erased, self.refunded = set(), set()
+        self.vendor.refundable = {f"task-{number}" for number in range(0, 200, 2)}
 
     def jobs(self):
         """With the stand-ins of those that were erased."""
@@ -154,7 +158,10 @@ class Machine(RuleBasedStateMachine):
     def submit(self, batch):
         self.clockwork.advance(1)
         numbered = enumerate(batch, len(self.entries))
-        self.send([self.clockwork.entry(f"doc-{number}", budget="pages", **each) for number, each in numbered])
+        self.send([self.entry(f"doc-{number}", each) for number, each in numbered])
+
+    def entry(self, name, document):
+        return self.clockwork.entry(name, budget="pages", pages=PAGES[document["content"]], **document)
 
     @rule(action=st.sampled_from(["cancel", "pause", "resume", "erase"]), index=anyone)
     def control_job(self, action, index):
@@ -179,6 +186,12 @@ class Machine(RuleBasedStateMachine):
             self.control(fault.action, worker.lease.job.id)
         self.disturb(worker, fault.fate)
         self.pass_time(fault.wait)
+
+    @rule(accepted=st.booleans())
+    def ask_for_refunds(self, accepted):
+        for item in self.ledger.outbox.take({f"refund:{self.clockwork.account.id}": 9}, [])[0]:
+            self.ledger.outbox.done(item, Attempt("delivered" if accepted else "failed", "Asked for."))
+            self.refunded |= {self.vendor.tasks[item.target].tag} if accepted else set()
 
     @rule(paused=st.sampled_from([True, False, False]))
     def pause_account(self, paused):
@@ -232,7 +245,7 @@ class Machine(RuleBasedStateMachine):
     def disturb_files(self, broken, away, lose):
         store, folders = self.simulation.store, self.simulation.folders
         store.broken, folders.away = broken, away
-        for name, copies in {"kept": store.results, "delivered": folders.results, "receipts": folders.receipts}.items():
+        for name, copies in {"kept": store.kept, "delivered": folders.results, "receipts": folders.receipts}.items():
             if name in lose:
                 copies.clear()
 
@@ -283,12 +296,29 @@ class Machine(RuleBasedStateMachine):
         """Only a launch without an answer may differ, and in the end only if its task expired before it was read."""
         if self.redis_lost_writes or not self.vendor.tasks:
             return
-        records = Counter((each.conversion, each.generation) for each in self.ledger.reports.payments())
+        records = Counter((each.conversion, each.generation) for each in self.ledger.spending.payments())
         in_doubt = {worker.provider.launching for worker in self.simulation.unanswered}
         given_up = in_doubt & {task.tag for task in self.vendor.tasks.values() if task.expired}
         assert max(records.values(), default=1) == 1
         assert records.keys() - self.vendor.charges.keys() <= given_up, "recorded and not charged"
         assert self.vendor.charges.keys() - records.keys() <= (given_up if settled else in_doubt), "not recorded"
+
+    @invariant()
+    def every_figure_is_a_sum_of_the_payments(self):
+        spending, jobs = self.ledger.spending, self.jobs()
+        payments, (budget,) = list(spending.payments()), spending.budgets()
+        usage = {total.group: total for total in spending.usage("tenant", JobFilter())}
+        spent = {name: total.charged_pages - total.refunded_pages for name, total in usage.items()}
+        assert budget.spent == sum(spent.values()) == sum(each.pages - each.refunded_pages for each in payments)
+        assert budget.held == sum(job["pages"] for job in jobs if job.get("may_pay"))
+        assert all(job["status"] not in FINISHED for job in jobs if job.get("may_pay"))
+        for tenant in map(spending.tenant, TENANTS):
+            held = sum(job["pages"] for job in jobs if job.get("may_pay") and job.get("tenant_id") == tenant.id)
+            assert (tenant.held, tenant.spent) == (held, spent.get(tenant.name, 0))
+        if not self.redis_lost_writes:
+            assert {(each.conversion, each.generation) for each in payments if each.refunded_pages} == self.refunded
+            pages = {entry["job"]["conversion"]: entry["job"]["pages"] for entry in self.entries.values()}
+            assert all(each.pages == pages[each.conversion] for each in payments)
 
     @invariant()
     def every_job_is_accounted_for(self):
@@ -322,10 +352,6 @@ class Machine(RuleBasedStateMachine):
         assert tokens <= leading
         assert {job["id"] for job in jobs if "share" in job} == set(window)
 
-        budget = self.ledger.reports.budgets()[0]
-        assert budget.held == sum(job["pages"] for job in jobs if job.get("held"))
-        assert all(job["id"] in unfinished for job in jobs if job.get("held"))
-
     def teardown(self):
         """Once the faults stop, every job ends and every token comes back."""
         self.pause_account(False)
@@ -349,13 +375,15 @@ class Machine(RuleBasedStateMachine):
         self.nothing_is_paid_twice()
         self.every_job_is_accounted_for()
         self.payment_records_match_the_charges(settled=True)
+        self.ask_for_refunds(accepted=True)
+        self.every_figure_is_a_sum_of_the_payments()
         self._check_unpaid_jobs()
         assert self.redis.keys(self.clockwork.key("share*")) + self.redis.keys(self.clockwork.key("queue*")) == []
         self._check_kept_results_are_not_bought_again()
 
     def _check_kept_results_are_not_bought_again(self):
         """Redis and the vendor forget everything, so that only the steps' look at the files prevents a payment."""
-        kept = {each.conversion for each in self.simulation.store.results.values()}
+        kept = {each.conversion for each in self.simulation.store.kept.values()}
         submitted = (entry["job"] for entry in self.entries.values())
         jobs = {job["conversion"]: job for job in submitted if job["conversion"] in kept}
         if not jobs:

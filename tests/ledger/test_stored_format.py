@@ -1,7 +1,7 @@
 """A ledger of each released format opens whole, and its jobs are carried to their end.
 
-Each file was written by the code of its format, so never edit one. format-1-rare.json has the states that the others
-lack, and its jobs are named for them.
+Each file was written by the code of its format, so never edit one. The rare files have the states that the others
+lack, and their jobs are named for them.
 
 To add the file for a new format: python -m tests.ledger.test_stored_format > tests/ledger/format-N.json
 """
@@ -20,6 +20,7 @@ import pytest
 
 from docferry.client.batch import Batch, find_batch
 from docferry.ledger import Ledger
+from docferry.ledger.migration import migrate
 from docferry.ledger.outbox import Attempt
 from docferry.model.job import Status
 from docferry.model.text import digest
@@ -85,11 +86,11 @@ def launches(bench):
 
 
 def payments(ledger):
-    return Counter((each.conversion, each.generation) for each in ledger.reports.payments())
+    return Counter((each.conversion, each.generation) for each in ledger.spending.payments())
 
 
 def payments_for(ledger, name):
-    found = (each for each in ledger.reports.payments() if each.conversion == digest(name, length=24))
+    found = (each for each in ledger.spending.payments() if each.conversion == digest(name, length=24))
     return {each.generation: (each.failed, each.refund) for each in found}
 
 
@@ -107,7 +108,8 @@ def test_a_stored_ledger_opens_whole(bench, file):
     assert batch.summary.counts == {"delivered": 10, "failed": 1, "cancelled": 1}
     assert sum(bench.vendor.charges.values()) == unpaid
     assert payments(ledger) == launches(bench)
-    assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, 10)]
+    # The task that failed was not refunded.
+    assert [(budget.held, budget.spent) for budget in ledger.spending.budgets()] == [(0, 11)]
     first = ledger.outbox.take({"webhook": 99}, [])[0]
     assert len(first + ledger.outbox.take({"webhook": 99}, [])[0]) == 12
     assert ledger.reports.status()[bench.account.id].backlogs["webhook"].owed == 12
@@ -133,8 +135,61 @@ def test_jobs_in_rare_states_carry_on_and_each_payment_has_one_record(bench):
     bought = {"paused": 1, "away-6": 1, "retry-queued": 2, "refund-owed": 2}
     assert bench.vendor.charges == {(digest(name, length=24), generation): 1 for name, generation in bought.items()}
     assert payments(ledger) == launches(bench)
-    spent = sum(each.pages for each in ledger.reports.payments() if each.budget and not each.failed)
-    assert [(budget.held, budget.spent) for budget in ledger.reports.budgets()] == [(0, spent)]
+    spent = sum(each.pages for each in ledger.spending.payments() if each.budget and not each.refunded_pages)
+    assert [(budget.held, budget.spent) for budget in ledger.spending.budgets()] == [(0, spent)]
+
+
+def test_limits_of_format_2_become_sums_of_their_payments(bench):
+    """Each job has a power of two as its pages. The budget was made anew after 1 page had succeeded and 2 had failed.
+
+    Format 2 doesn't say when, so the failure counts.
+    """
+    ledger = load(bench, HERE / "format-2-rare.json")
+
+    def standing():
+        return [(each.name, each.held, each.spent) for each in (*ledger.spending.budgets(), *ledger.spending.tenants())]
+
+    assert standing() == [("renewed", 64, 2 + 4 + 8 + 16 + 32), ("acme", 64, 4 + 8 + 16 + 32)]
+    assert {each.pages: each.job for each in ledger.spending.payments()}[8] == job_id("failed")
+    (refund,), _ = ledger.outbox.take({f"refund:{bench.account.id}": 9}, [])
+    ledger.outbox.done(refund, Attempt("delivered", "Accepted."))
+    bench.control("resume", job_id("paused"))
+    run_to_the_end(bench)
+    ledger.jobs.set_budget("deleted", 10)
+
+    assert standing() == [("deleted", 3, 0), ("renewed", 0, 2 + 4 + 8 + 32 + 64), ("acme", 0, 4 + 8 + 32 + 64)]
+    assert bench.vendor.charges.total() == 1
+
+
+def test_what_a_budget_spent_before_payments_were_recorded_stays_spent(bench):
+    ledger = load(bench, RARE)
+    stored = json.loads(bench.clockwork.redis.get("docferry:budget:pages"))
+    bench.clockwork.redis.set("docferry:budget:pages", json.dumps(stored | {"spent": stored["spent"] + 50}))
+    run_to_the_end(bench)
+    bench.clockwork.run += 1
+    bench.clockwork.advance(1)
+
+    recorded = sum(each.pages - each.refunded_pages for each in ledger.spending.payments() if each.budget)
+    assert ledger.spending.budgets()[0].spent == 50 + recorded
+
+
+def test_a_long_batch_of_format_1_is_migrated_in_parts(bench):
+    ledger = load(bench, HERE / "format-1.json")
+    refusal = {"source": "/in/x.pdf", "error": {"code": "source_empty", "message": "/in/x.pdf is empty."}}
+    bench.clockwork.redis.rpush("docferry:batch:batch:entries", *[json.dumps(refusal)] * 5000)
+
+    rows = list(Batch(ledger, find_batch(ledger, "batch")).rows())
+
+    assert (len(rows), rows[-1].error.message) == (5012, "/in/x.pdf is empty.")
+
+
+def test_a_full_redis_is_migrated(bench):
+    ledger = load(bench, RARE)
+    bench.clockwork.redis.config_set("maxmemory", 1)
+    try:
+        assert payments(ledger) == launches(bench)
+    finally:
+        bench.clockwork.redis.config_set("maxmemory", 0)
 
 
 def test_a_refund_is_noted_on_the_payment_that_failed_and_not_on_its_retry(bench):
@@ -231,12 +286,20 @@ def load_in_parts(bench):
     """Other programs' keys count towards a part, and spread the ledger's own over several."""
     bench.clockwork.now = START
     bench.clockwork.wipe()
-    bench.clockwork.redis.mset({f"other:{number}": "" for number in range(2000)})
+    bench.clockwork.redis.mset({f"other:{number}": "" for number in range(400)})
     return load(bench, RARE)
 
 
 def one_part(ledger):
-    return ledger.connection.run("scheduler/migrate", migrating=True)
+    """Returns whether there is more to do."""
+    connection, states = ledger.connection, []
+
+    def save(part):
+        states.append(connection.run("scheduler/migrate", migrating=True, **part))
+        return not part and states[-1]
+
+    migrate(connection.redis, connection.prefix, save)
+    return states[-1]
 
 
 def migrated(bench):
@@ -255,6 +318,8 @@ def migrated(bench):
             record.pop("rank", None)
     times = keys.pop("docferry:payments")
     paid = {int(number): keys.pop(f"docferry:payment:{number}") for number in times}
+    for payment in paid.values():
+        del payment["id"]
     for record in keys.values():
         if isinstance(record, dict) and "payment" in record:
             record["payment"] = paid[record["payment"]]

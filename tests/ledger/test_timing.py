@@ -106,7 +106,7 @@ def test_a_script_that_runs_twice_acts_once(bench):
     for _ in range(2):
         assert not ledger.jobs.submit(bench.account, entries[:1])[0].repeated
         ledger.jobs.submit(bench.account, entries[1:], {"id": "batch", "offset": 0, "sealed": True})
-    assert (ledger.reports.batches(["batch"])[0].total, ledger.reports.budgets()[0].held) == (5, 6)
+    assert (ledger.reports.batches(["batch"])[0].total, ledger.spending.budgets()[0].held) == (5, 6)
     bench.run()
     bench.vendor.tasks["task-0"].state = "succeeded"
     bench.clockwork.advance(1000)

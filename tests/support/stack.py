@@ -124,15 +124,15 @@ class Stack:
             if task.finished_at and not task.expired:
                 self.sandbox.expire(task.uuid)
 
-    def miss_for_minutes(self, job):
+    def miss_for_minutes(self, job, prefix="docferry"):
         """Dates the job's first 404 back, as if every look since had got one too."""
         until(lambda: job.reload().trouble and job.trouble.code == "result_missing")
-        self.date_back(job, "missing.since", seconds=600)
+        self.date_back(job, "missing.since", 600, prefix)
         return job
 
-    def date_back(self, job, field, seconds):
+    def date_back(self, job, field, seconds, prefix="docferry"):
         """Moves a time in the record of the job's conversion."""
-        key = f"docferry:account:{job.record.account}:conversion:{job.record.conversion}"
+        key = f"{prefix}:account:{job.record.account}:conversion:{job.record.conversion}"
         script = f"local c = cjson.decode(redis.call('GET', KEYS[1])) c.{field} = c.{field} - {seconds * 1000} "
         self.redis.client.eval(script + "redis.call('SET', KEYS[1], cjson.encode(c))", 1, key)
 

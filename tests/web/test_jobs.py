@@ -44,7 +44,8 @@ def test_fifty_identical_submits_at_once_are_one_job_one_hold_and_one_charge(sta
     key = {"Idempotency-Key": "order-17"}
     jobs = [at_once(content=make_pdf("keyed", pages=3), headers=key), at_once(content=make_pdf("plain", pages=4))]
 
-    assert ok(api.get("/v1/budgets/team")) == {"name": "team", "pages": 10, "held": 7, "spent": 0, "left": 3}
+    team = {"name": "team", "pages": 10, "left": 3, "holders": []}
+    assert ok(api.get("/v1/budgets/team")) == team | {"held": 7, "spent": 0}
     refused(api.submit(headers=key), 409, "idempotency_conflict", "Idempotency-Key")
     refused(api.submit(content=make_pdf("big", pages=4), budget="team"), 402, "budget_exceeded", "budget")
     assert "PUT /v1/budgets" in refused(api.submit(budget="nobody"), 422, "unknown_budget", "budget")
@@ -54,7 +55,7 @@ def test_fifty_identical_submits_at_once_are_one_job_one_hold_and_one_charge(sta
     assert [api.ended(job)["status"] for job in jobs] == ["succeeded"] * 2
     assert ok(api.submit(content=make_pdf("plain", pages=4), to="MD"))["id"] == jobs[1]["id"]
     assert stack.charges == 2
-    assert ok(api.get("/v1/budgets"))["items"] == [{"name": "team", "pages": 10, "held": 0, "spent": 7, "left": 3}]
+    assert ok(api.get("/v1/budgets"))["items"] == [team | {"held": 0, "spent": 7}]
     until(lambda: stored(stack, "sources") == [])
     assert len(stored(stack, "results")) == 2
 

@@ -21,6 +21,12 @@ def test_a_tenant_is_limited_listed_totalled_and_erased(live, serve):
     refused(api.get("/v1/usage?since=soon"), 422, "invalid_request", "since")
     (total,) = ok(api.get("/v1/usage?by=tenant&tenant=eu/acme"))["items"]
     assert (total["group"], total["charged_pages"], ok(api.get(tenant))["spent"]) == ("eu/acme", 2, 2)
+    assert ok(api.get("/v1/tenants"))["items"] == [ok(api.get(tenant))]
+    page = ok(api.get("/v1/payments?limit=1"))
+    assert page["items"] == ok(api.get("/v1/payments?tenant=eu/acme"))["items"] == live.client.payments(limit=1)
+    assert (page["items"][0]["job"], page["items"][0]["billable_pages"], total["billable_pages"]) == (job.id, 2, 2)
+    page = ok(api.get(f"/v1/payments?limit=1&cursor={page['next_cursor']}"))
+    assert ([each["job"] for each in page["items"]], page["next_cursor"]) == ([upload["id"]], None)
 
     assert [ok(api.delete(tenant))["jobs"] for _ in range(2)] == [1, 0]
     assert [ok(api.delete(f"/v1/jobs/{upload['id']}"))["jobs"] for _ in range(2)] == [1, 0]

@@ -101,7 +101,8 @@ def test_jobs_without_a_tenant_have_the_ids_of_the_first_release(stack, serve):
     assert [row["job"] for row in rows] == [job_id(in_store("a.pdf", "b.pdf") / f"{name}.zip") for name in "ab"]
     keyed = stack.client.get(ok(api.submit(content=PDF, headers={"Idempotency-Key": "k"}), 201)["id"])
     assert keyed.id == digest(account, "key", "k")
-    assert keyed.record.target == f"{digest(account, 'key', 'k', length=32)}/book.zip"
+    ledger_id = stack.client.ledger.stores.ledger_id()
+    assert keyed.record.target == f"{ledger_id}-{digest(account, 'key', 'k', length=32)}/book.zip"
 
 
 def test_webhooks_are_as_the_openapi_file_describes_them(stack, serve, receiver):

@@ -29,6 +29,7 @@ REPORTED_WITHIN = 60
 SLOWEST_JOB = 180
 # How many pages another program's tasks add to the list of finished ones.
 OLD_PAGES = 50
+TENANT = "soak"
 
 
 def make_durable(redis):
@@ -45,6 +46,21 @@ def make_durable(redis):
 def succeeds(job):
     assert (job.wait(SLOWEST_JOB).status, job.error) == ("succeeded", None)
     return job
+
+
+def check_the_figures(stack):
+    """Work goes on meanwhile, so each limit must lie between the usage just before and just after it was read."""
+    client, charged = stack.client, stack.sandbox.stats().pages_charged
+
+    def usage(**tenant):
+        totals = client.usage(**tenant)
+        return [sum(total[column] for total in totals) for column in ("charged_pages", "refunded_pages")]
+
+    until(lambda: usage()[0] >= charged, SLOWEST_JOB)
+    for limit, tenant in ((client.budget, {}), (client.tenant, {"tenant": TENANT})):
+        before, spent, after = usage(**tenant), limit("soak")["spent"], usage(**tenant)
+        assert before[0] - after[1] <= spent <= after[0] - before[1]
+    assert usage()[0] <= stack.sandbox.stats().pages_charged
 
 
 class RoomyReceiver(Receiver):
@@ -184,6 +200,27 @@ class Faults:
         self.observer.wait_for_cause("tasks_failing")
         self.stack.sandbox.configure(fail_tasks=False)
 
+    def fail_without_a_refund(self):
+        sandbox = self.stack.sandbox
+        sandbox.inject("launch", "gate", match=self._document().stem)
+        self._submit(tenant=TENANT)
+        (launch,) = until(sandbox.gated, SLOWEST_JOB)
+        sandbox.configure(hold=True)
+        sandbox.open_gates()
+
+        def fail_one():
+            running = [task.uuid for task in sandbox.tasks() if task.status == "running"]
+            if launch.uuid in running:
+                sandbox.fail(launch.uuid, "SANDBOX_OUTAGE", refund="not_required")
+                return True
+            for task in running:
+                sandbox.finish(task)
+            return False
+
+        until(fail_one, SLOWEST_JOB)
+        sandbox.configure(hold=False)
+        sandbox.finish()
+
     def cancel_the_consumers(self):
         account = self.stack.client.account()
         queue = f"{account.id}.{account.key_fingerprint}.upload"
@@ -204,6 +241,9 @@ class Faults:
         stack.sandbox.expire(job.record.remote_id)
         (copy,) = until(lambda: list((stack.home / "store" / "kept").rglob(job.record.conversion)))
         shutil.rmtree(copy)
+        # It stays the job's result, but is no longer one that can be copied.
+        with job.output.open("a") as text:
+            text.write("Edited.")
         before = self._pages_asked_for()
 
         again = stack.submit(stack.folder / "in" / job.record.name, out=stack.folder / "again").wait(SLOWEST_JOB)

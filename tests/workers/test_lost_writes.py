@@ -43,7 +43,7 @@ def test_a_script_that_a_power_cut_tore_is_never_half_applied(live, celery_setup
     celery_setup.broker.restart()
 
     assert [each.id for each in live.client.jobs()] == [job.id]
-    assert (live.status.unfinished, live.client.budget("pages")["held"]) == (1, 1)
+    assert (live.status.unfinished, live.client.budget("pages")["left"]) == (1, 9)
 
 
 def test_launches_that_redis_has_lost_are_found_and_collected_despite_a_pause_and_a_cancel(stack):
@@ -133,8 +133,8 @@ def test_a_submit_without_redis_says_so_without_the_password(stack):
 
 def test_a_ledger_of_a_newer_format_is_left_alone(stack):
     stack.submit()
-    assert stack.redis.client.get("docferry:format") == "2"
-    stack.redis.client.set("docferry:format", 3)
+    assert stack.redis.client.get("docferry:format") == "3"
+    stack.redis.client.set("docferry:format", 4)
 
     with pytest.raises(ConfigurationError, match="newer docferry"):
         stack.submit("other.pdf")

@@ -12,12 +12,13 @@ import pytest
 from tests.notify.receiver import SECRET
 from tests.support.s3 import bucket  # noqa: F401
 from tests.support.waiting import until
-from tests.workers.soak_faults import Faults, Observer, make_durable
+from tests.workers.soak_faults import TENANT, Faults, Observer, check_the_figures, make_durable
 
 DOCUMENTS = int(os.environ.get("SOAK_DOCUMENTS", 60))
 SEED = int(os.environ.get("SOAK_SEED", 1))
 SLOTS, WORKERS = 10, 3
 QUICK = [Faults.kill_worker, Faults.cut_the_power, Faults.kill_process, Faults.fill_redis, Faults.take_folder_away]
+QUICK += [Faults.fail_without_a_refund]
 SLOW = [
     Faults.repeat_a_submit,
     Faults.hang_a_folder,
@@ -62,7 +63,10 @@ def test_soak(stack, bucket):  # noqa: F811
     documents = [stack.document(f"doc-{number}.pdf", pages=dice.randint(1, 4)) for number in range(DOCUMENTS)]
     stack.client.set_budget("soak", 4 * DOCUMENTS + 2 * FAULTS)
     shares = [documents[number::FOLDERS] for number in range(FOLDERS)]
-    batches = [stack.submit_many(each, budget="soak", out=stack.out / str(n)) for n, each in enumerate(shares)]
+    batches = [
+        stack.submit_many(each, budget="soak", out=stack.out / str(number), tenant=TENANT if number else None)
+        for number, each in enumerate(shares)
+    ]
     make_durable(stack.redis)
     workers = [stack.add_worker() for _ in range(WORKERS)]
 
@@ -75,18 +79,21 @@ def test_soak(stack, bucket):  # noqa: F811
     for number, fault in enumerate(faults, 1):
         goal = DOCUMENTS * number // (FAULTS + 1)
         until(lambda goal=goal: DOCUMENTS - observer.status.unfinished >= goal, SECONDS)
+        check_the_figures(stack)
         extras = len(injector.extras)
         fault(injector)
         if len(injector.extras) > extras:
             make_durable(stack.redis)
-    for batch in batches:
-        batch.wait(SECONDS - (time.monotonic() - started))
+    for each in (*batches, *injector.extras.values()):
+        each.wait(SECONDS - (time.monotonic() - started))
     for job in stack.client.jobs(status="failed", limit=None):
         if job.error.code == "SANDBOX_OUTAGE":
             job.retry(pay=True)
-    for batch in batches:
-        batch.wait(SECONDS - (time.monotonic() - started))
+    for each in (*batches, *injector.extras.values()):
+        each.wait(SECONDS - (time.monotonic() - started))
     observer.stopping.set()
+    until(lambda: not stack.status.backlogs["refund"].owed)
+    check_the_figures(stack)
 
     stats, budget = stack.sandbox.stats(), stack.client.budget("soak")
     jobs = [job for batch in batches for job in batch.jobs] + [job.reload() for job in injector.extras.values()]
@@ -111,7 +118,9 @@ def test_soak(stack, bucket):  # noqa: F811
         f"causes named: {sorted(observer.causes_seen)}; {score}; budget {budget}"
     )
     assert score == dict.fromkeys(score, 0)
-    assert (budget["held"], budget["spent"]) == (0, stats.pages_charged - sum(task.pages for task in failed))
+    assert (budget["held"], budget["spent"]) == (0, stats.pages_charged - usage["refunded_pages"])
+    assert usage["refunded_pages"] == sum(task.pages for task in failed if task.refund_status == "submitted")
+    assert usage["refunded_pages"] < usage["failed_pages"] == sum(task.pages for task in failed)
     assert (usage["conversions"], usage["charged_pages"]) == (stats.charges, stats.pages_charged)
     assert sum(job.charged_pages for job in jobs) == stats.pages_charged
     assert expired >= DOCUMENTS - RESULTS_KEPT

@@ -3,11 +3,9 @@
 import threading
 from dataclasses import dataclass
 
+from docferry.client import retries
 from docferry.client.client import Client
-from docferry.client.mounts import prepare_output
-from docferry.files.results.folder import OutputFolder, host_marker
-from docferry.ledger.jobs import Quote
-from docferry.model.job import JobRecord
+from docferry.ledger.jobs import Proofs, Quote
 from docferry.model.text import counted
 from docferry.workers.flower.controls import Question, handle, pages_of
 
@@ -27,7 +25,7 @@ class Agreement:
 def question(client: Client, kind: str, subject: str, anew: bool) -> Question:
     """`anew` buys a new conversion even where the old one could be asked for."""
     seen = client.ledger.reports.now()
-    quotes = _quotes(client, kind, subject, anew, seen)
+    quotes = list(client.ledger.jobs.quote_retry(_ended(client, kind, subject, seen), pay=anew))
     if not quotes:
         state = f"The job is {client.get(subject).status}." if kind == "job" else "No job has failed or was cancelled."
         return Question("Nothing to retry", [state], None)
@@ -51,10 +49,9 @@ def question(client: Client, kind: str, subject: str, anew: bool) -> Question:
 def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agreement | None) -> bool:
     """False if the person must be asked first. With no agreement, only a retry that is free goes ahead."""
     seen = agreed.seen if agreed else client.ledger.reports.now()
-    for job in _ended(client, kind, subject, seen)[:1]:
-        prepare_output(client.ledger, OutputFolder.of(job))
     with _one_at_a_time:
-        quotes = _quotes(client, kind, subject, anew, seen)
+        proofs = _ended(client, kind, subject, seen)
+        quotes = list(client.ledger.jobs.quote_retry(proofs, pay=anew))
         costs_more = _pages(quotes) > agreed.pages if agreed else any(quote.pays for quote in quotes)
         if costs_more:
             return False
@@ -64,20 +61,17 @@ def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agree
             return not quotes or not handle(client, kind, subject).status.finished
         errors = []
         for pay in (False, True):
-            ids = [quote.job.id for quote in allowed if quote.pays == pay]
-            errors += [each.error for each in client.ledger.jobs.control("retry", ids, pay=pay, marker=host_marker())]
+            chosen = {quote.job.id: proofs[quote.job.id] for quote in allowed if quote.pays == pay}
+            errors += [each.error for each in retries.retry(client.ledger, chosen, pay)]
         # What was refused in the moment since the quote is asked about again.
         return not any(errors)
 
 
-def _ended(client: Client, kind: str, subject: str, seen: int) -> list[JobRecord]:
+def _ended(client: Client, kind: str, subject: str, seen: int) -> Proofs:
     reports, found = client.ledger.reports, handle(client, kind, subject)
     ids = [found.id] if kind == "job" else reports.batch_members(found.id, "missing")
-    return sorted((job for job in reports.each_job(ids) if job.ended and job.ended <= seen), key=lambda job: job.seq)
-
-
-def _quotes(client: Client, kind: str, subject: str, anew: bool, seen: int) -> list[Quote]:
-    return list(client.ledger.jobs.quote_retry([job.id for job in _ended(client, kind, subject, seen)], pay=anew))
+    jobs = sorted((job for job in reports.each_job(ids) if job.ended and job.ended <= seen), key=lambda job: job.seq)
+    return retries.look_for_payments(client.ledger, jobs)
 
 
 def _pages(quotes: list[Quote]) -> int:

@@ -16,7 +16,7 @@ class Spending:
     """The rows are those of `Client.usage`, `tenant` and `budgets`."""
 
     days: list[dict[str, Any]]
-    #: Each with its pages `charged` in those days, the largest first.
+    #: Those who have spent most this month first.
     tenants: list[dict[str, Any]]
     tenants_not_shown: int
     budgets: list[dict[str, Any]]
@@ -25,15 +25,11 @@ class Spending:
 
 def spending(client: Client, tenant: str | None) -> Spending:
     since = moment(client.ledger.reports.now()).date() - timedelta(DAYS - 1)
-    charged = {tenant: 0} if tenant else {}
-    for row in client.usage(by="tenant", tenant=tenant, since=since):
-        if row["group"]:
-            charged[row["group"]] = charged.get(row["group"], 0) + row["charged_pages"]
-    largest = sorted(charged, key=lambda name: -charged[name])[:_TENANTS_SHOWN]
+    tenants = [client.tenant(tenant)] if tenant else sorted(client.tenants(), key=lambda each: -each["spent"])
     return Spending(
         client.usage(by="day", tenant=tenant, since=since)[::-1],
-        [client.tenant(name) | {"charged": charged[name]} for name in largest],
-        len(charged) - len(largest),
+        tenants[:_TENANTS_SHOWN],
+        len(tenants[_TENANTS_SHOWN:]),
         client.budgets(),
         # Not `client.stores()`, which falls back on this host's store. Flower's host may have none.
         client.ledger.reports.stores(),

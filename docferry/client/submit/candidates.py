@@ -29,7 +29,7 @@ from docferry.files.intake.read_ahead import with_documents
 from docferry.files.intake.refusals import unreadable
 from docferry.files.intake.spelling import safe_stem
 from docferry.files.intake.walk import PassedOver, Source, walk
-from docferry.files.results.folder import Finding
+from docferry.files.paid import Paid
 from docferry.files.results.receipts import Receipt
 from docferry.model.parameters import Parameters
 from docferry.model.text import digest
@@ -174,8 +174,8 @@ def of_task(submission: Submission, path: str, task_input: Any, name: str | None
     conversion = digest("task", submission.job_id(sha256, output, target, key), length=24)
     wanted = replace(submission.wanted(sha256, output), conversion=conversion)
     fields = {"name": path, "source": path, "format": "json", "size": len(text), "pages": 0}
-    finding = submission.folder.search(target, False, wanted)
-    return submission.candidate(wanted, output, target, finding, key, task={"path": path, "input": text}, **fields)
+    paid = submission.find_paid(wanted, target, is_folder=False)
+    return submission.candidate(wanted, output, target, paid, key, task={"path": path, "input": text}, **fields)
 
 
 def _stem(name: str) -> str:
@@ -204,16 +204,16 @@ def _of_document(
     submission.account.accepts.check(submission.account.name, document.format, document.size, output.parameters)
     output.parameters.check_input(document.format)
     wanted = submission.wanted(document.sha256, output)
-    target, finding = _destination(submission, source, wanted, output, key, namesakes)
+    target, paid = _destination(submission, source, wanted, output, key, namesakes)
     with locations.reaching(source.location):
         device = os.stat(source.location).st_dev if locations.is_local(source.location) else None
     fields = {"name": source.name, "format": document.format, "size": document.size, "pages": document.pages}
-    return submission.candidate(wanted, output, target, finding, key, source=source.location, device=device, **fields)
+    return submission.candidate(wanted, output, target, paid, key, source=source.location, device=device, **fields)
 
 
 def _destination(
     submission: Submission, source: Source, wanted: Receipt, output: Output, key: str | None, namesakes: bool
-) -> tuple[str, Finding]:
+) -> tuple[str, Paid]:
     names = output_name(source, output.parameters, output.zip)
     is_folder = output.parameters.to == "markdown" and not output.zip
     contested = names.contested or namesakes
@@ -224,15 +224,15 @@ def _destination(
     if (earlier := submission.folder.receipt_at(other)) and not (contested and earlier.differs_from(wanted)):
         own = submission.folder.receipt_at(name)
         name = name if own and not own.differs_from(wanted) else other
-    finding = submission.folder.search(name, is_folder, wanted)
+    paid = submission.find_paid(wanted, name, is_folder)
     place = locations.join(submission.folder.real_location, name)
-    replacing = finding.state == "conflict" and submission.overwrite
+    replacing = paid.finding.state == "conflict" and submission.overwrite
     if replacing and is_within(real_location(source.location), place):
         message = "Replacing $path would destroy the source. Choose another folder."
         raise OutputConflict(message, field="out", facts={"path": place})
     if replacing and (refusal := submission.folder.refusal_to_replace(name)):
         raise refusal
-    return name, finding
+    return name, paid
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Plan:
 def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOver]) -> Plan:
     """The ledger decides, as it would for a submit. This only puts its decisions into words."""
     plan, remaining = Plan(), iter(candidates)
-    held: dict[str, int] = {}
+    held: dict[str, Any] = {}
     places: dict[str, str] = {}
     bought: set[str] = set()
     while chunk := list(islice(remaining, CHUNK)):

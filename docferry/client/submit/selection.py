@@ -7,13 +7,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from docferry.client.submit.submission import Candidate, Options, Output, Submission, outputs
 from docferry.errors import DocferryError, InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.listing import is_within
-from docferry.files.intake.lists import COLUMNS, ListRow
+from docferry.files.intake.lists import COLUMNS, NO_TRANSLATION, ListRow
 from docferry.files.intake.walk import PassedOver, Source, Unusable
 from docferry.model.text import folded
 
@@ -115,8 +115,13 @@ class Selection:
     def _asked_by(self, submission: Submission, argument: object) -> tuple[Submission, list[Output]]:
         if not isinstance(argument, ListRow):
             return submission, self.outputs
-        wanted = outputs(argument.to or self._to or (), argument.translate or self._translate, self._options)
-        return submission.with_own(argument.priority, argument.tenant), wanted
+        translate = argument.translate or self._translate
+        if translate in (NO_TRANSLATION, [NO_TRANSLATION]):
+            translate = None
+        own = Options(rendering=argument.rendering, prompt=argument.prompt, footnotes=argument.footnotes)
+        options = cast(Options, self._options | {name: value for name, value in own.items() if value is not None})
+        wanted = outputs(argument.to or self._to or (), translate, options)
+        return submission.with_own(argument.priority, argument.tenant, argument.budget), wanted
 
 
 def as_row(given: Mapping[str, Any] | ListRow, number: int) -> ListRow | Candidate:

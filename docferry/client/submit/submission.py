@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,12 +14,13 @@ from docferry import notify
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.listing import is_within
-from docferry.files.results.folder import Finding, OutputFolder, host_marker
+from docferry.files.paid import Order, Paid, find_paid
+from docferry.files.results.folder import OutputFolder, host_marker
 from docferry.files.results.receipts import Receipt, receipt_name
-from docferry.files.store import FOLDERS
+from docferry.files.store import FOLDERS, RESULTS, Store
 from docferry.ledger import Ledger
 from docferry.model.account import Account
-from docferry.model.job import PRIORITIES, Priority
+from docferry.model.job import ANYONE, PRIORITIES, Priority
 from docferry.model.parameters import Parameters
 from docferry.model.tenants import checked_metadata, tenant_id
 from docferry.model.text import digest
@@ -29,8 +31,7 @@ Path = str | os.PathLike[str]
 # What the ledger is offered for one source and output: a job with what is at its destination, or an error.
 Candidate = dict[str, Any]
 
-# The folder of DOCFERRY_STORE for the results of jobs that name no `out`.
-RESULTS = "results"
+_LEDGERS_OWN = re.compile(r"\A[0-9a-f]{8}-(?=[0-9a-f]{32}/)")
 MAX_KEY_LENGTH = 255
 MAX_START_TIMEOUT = 365 * 86400
 
@@ -57,7 +58,7 @@ class Options(Handling, total=False):
 
     rendering: str | None
     prompt: str | None
-    footnotes: bool
+    footnotes: bool | None
     email: str | None
     email_language: str | None
     zip: bool
@@ -95,7 +96,7 @@ def refuse_unknown(options: Handling, known: type) -> None:
 
 
 def request_folder(account: Account, tenant: str | None, contents: Sequence[str], wanted: Sequence[Output]) -> str:
-    """Names a folder in the store after each source's name and hash. The same request gets it, and no other."""
+    """Names a folder in the store after each source's name and hash. The ledger's id goes before this."""
     return _scoped(account, tenant, "request", json.dumps([contents, sorted({each.identity_text for each in wanted})]))
 
 
@@ -112,6 +113,7 @@ class Submission:
         self.ledger, self.account = ledger, account
         #: Where uploads wait. None in a dry run.
         self.store: str | None = settings.store_location
+        self._kept = Store.at_hand(settings)
         self.most_download_mb = settings.max_upload_mb
         location = locations.join(settings.store_location, RESULTS) if out is None else locations.locate(out)
         # None where each job gets its own.
@@ -140,6 +142,7 @@ class Submission:
             "out_id": digest(self.folder.real_location, length=8),
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
+            "reporter": ANYONE if ledger.reports_charges else None,
             "pay_again": pay or None,
             "priority": _priority(options.get("priority") or "normal"),
             "start_timeout": _start_timeout(options.get("start_timeout")),
@@ -152,9 +155,11 @@ class Submission:
         """The options that shape each result. Without `out` it stays one file, so that it can be sent as it is."""
         return options | {"zip": True} if self._subfolder is None else options
 
-    def with_own(self, priority: str | None, tenant: str | None) -> Self:
-        """For a row of a list, which may have either of its own."""
+    def with_own(self, priority: str | None, tenant: str | None, budget: str | None) -> Self:
+        """For a row of a list, which may have any of its own."""
         own = copy.copy(self)
+        if budget:
+            own._shared = own._shared | {"budget": str(budget)}
         if priority:
             own._names_priority, own._shared = True, own._shared | {"priority": _priority(priority)}
         if tenant:
@@ -164,10 +169,13 @@ class Submission:
 
     @cached_property
     def ledger_id(self) -> str:
-        return self.ledger.stores.ledger_id()
+        return self.ledger.stores.ledger_id(keep=self.store is not None)
 
     def wanted(self, sha256: str, output: Output) -> Receipt:
         return Receipt.wanted(self.account.service, sha256, output.identity, self.tenant_id)
+
+    def find_paid(self, wanted: Receipt, name: str, is_folder: bool) -> Paid:
+        return find_paid(Order(self.account.id, wanted, name, is_folder), store=self._kept, folder=self.folder)
 
     def job_id(self, sha256: str, output: Output, target: str, key: str | None) -> str:
         """It follows from the key, so the same submit is the same job even after Redis has lost everything."""
@@ -185,11 +193,11 @@ class Submission:
         if self._subfolder is not None:
             return self._subfolder
         if key is None:
-            return request_folder(self.account, self._tenant, [name, sha256], [output])
-        return _scoped(self.account, self._tenant, "key", _key(key))
+            return f"{self.ledger_id}-{request_folder(self.account, self._tenant, [name, sha256], [output])}"
+        return f"{self.ledger_id}-{_scoped(self.account, self._tenant, 'key', _key(key))}"
 
     def candidate(
-        self, wanted: Receipt, output: Output, target: str, finding: Finding, key: str | None, **job: Any
+        self, wanted: Receipt, output: Output, target: str, paid: Paid, key: str | None, **job: Any
     ) -> Candidate:
         job |= {
             "id": self.job_id(wanted.sha256, output, target, key),
@@ -208,7 +216,7 @@ class Submission:
         if self.folder.temporary:
             job["temporary_out"] = locations.join(self.folder.location, target.partition("/")[0])
             job["temporary_receipt"] = locations.join(self.folder.location, receipt_name(target))
-        proof = self.folder.proof(finding)
+        finding, proof = paid.finding, paid.proof
         return {
             "job": job,
             "found": finding.state,
@@ -220,6 +228,8 @@ class Submission:
         }
 
     def _request(self, sha256: str, output: Output, target: str) -> str:
+        # Ledgers that share a store each have their own folder for a request, which is no part of the request.
+        target = _LEDGERS_OWN.sub("", target) if self.folder.temporary else target
         return digest(sha256, output.identity_text, locations.join(self.folder.real_location, target), length=16)
 
 

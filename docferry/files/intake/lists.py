@@ -13,7 +13,16 @@ import charset_normalizer
 
 from docferry.errors import InvalidRequest
 
-COLUMNS = ("source", "to", "translate", "name", "priority", "tenant")
+COLUMNS = ("source", "to", "translate", "name", "priority", "tenant", "budget", "rendering", "prompt", "footnotes")
+# In the column `translate`: this row is not to be translated, whatever the call says.
+NO_TRANSLATION = "none"
+
+# A row can't set these. To ignore such a column would do something else than its writer meant.
+_OPTIONS_OF_A_CALL = (
+    *("out", "zip", "overwrite", "pay", "account", "sandbox", "start_timeout", "email", "email_language"),
+    *("webhook", "metadata", "idempotency_key", "exclude", "limit", "dry_run"),
+)
+_FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 # A list of one column shows no delimiter. It gets the first, since names hold commas far more often than tabs.
@@ -30,6 +39,10 @@ class ListRow:
     name: str | None = None
     priority: str | None = None
     tenant: str | None = None
+    budget: str | None = None
+    rendering: str | None = None
+    prompt: str | None = None
+    footnotes: bool | None = None
     #: As a spreadsheet shows it.
     number: int | None = None
     #: Why the row can't be used, if it can't.
@@ -67,6 +80,9 @@ def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
 
 def _check_header(header: list[str]) -> None:
     """Other columns are the user's own. But to ignore a mistyped one would buy the wrong thing."""
+    for title in header:
+        if re.sub(r"[\s-]+", "_", title).strip("_") in _OPTIONS_OF_A_CALL:
+            raise ValueError(f"its column {title!r} names an option that is for the whole command. Rename or remove it")
     others = [title for title in header if title not in (*COLUMNS, "translator")]
     for column in COLUMNS:
         if header.count(column) > 1:
@@ -77,6 +93,7 @@ def _check_header(header: list[str]) -> None:
 
 def _row(number: int, header: list[str], cells: list[str], folder: str) -> ListRow:
     given = {title: cell for title, cell in zip(header, cells, strict=False) if cell}
+    languages, footnotes = re.findall(r"[^\s,;]+", given.get("translate", "").lower()), given.get("footnotes", "")
     fault = None
     if any(cells[len(header) :]):
         fault = "It has more cells than the header. Put quotes around a cell that holds the delimiter."
@@ -84,13 +101,21 @@ def _row(number: int, header: list[str], cells: list[str], folder: str) -> ListR
         fault = "It has no source."
     elif "\n" in given["source"]:
         fault = "Its source runs over several lines. Is a closing quote missing?"
+    elif "no" in languages:
+        fault = f"translate says 'no'. Write {NO_TRANSLATION} for no translation, or Norwegian for that language."
+    elif footnotes and footnotes.lower() not in _FLAGS:
+        fault = f"footnotes can't be {footnotes[:40]!r}. Write yes or no."
     return ListRow(
         _located(given["source"].partition("\n")[0], folder) if "source" in given else "",
         re.findall(r"[^\s,;]+", given.get("to", "")) or None,
-        re.findall(r"[^\s,;]+", given.get("translate", "")) or None,
+        ["no" if language == "norwegian" else language for language in languages] or None,
         given.get("name"),
         given.get("priority", "").lower() or None,
         given.get("tenant"),
+        given.get("budget"),
+        given.get("rendering"),
+        given.get("prompt"),
+        _FLAGS.get(footnotes.lower()),
         number,
         fault,
     )

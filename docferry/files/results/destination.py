@@ -2,21 +2,19 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from docferry.conversion import Conversion, Proof
-from docferry.errors import DocferryError, StorageUnavailable
+from docferry.errors import DocferryError
 from docferry.files import locations
-from docferry.files.results import archive, fingerprints, rehearsals
+from docferry.files.results import archive, fingerprints, originals
 from docferry.files.results.folder import Finding, OutputFolder, marker_name
 from docferry.files.results.places import Mode, Parcel, files_in
 from docferry.files.results.receipts import LABEL, REPLACED, Receipt
 from docferry.files.results.workspaces import DOWNLOAD
-from docferry.model.account import SANDBOX
 from docferry.model.job import ErrorShape, JobRecord
 
 
@@ -28,55 +26,44 @@ class Delivery:
 
 
 class Destination:
-    def __init__(self, job: JobRecord, conversion: Conversion, service: str) -> None:
-        self._job = job
-        self._folder = OutputFolder.of(job)
-        self._receipt = replace(
-            Receipt.wanted(service, job.sha256, job.parameters.identity(), job.tenant_id),
-            conversion=job.conversion,
-            remote_id=conversion.remote_id or "",
-            generation=conversion.generation,
-            paid_at=conversion.paid_at or None,
-        )
+    def __init__(self, job: JobRecord, wanted: Receipt) -> None:
+        """`wanted` names the task whose result is delivered."""
+        self._job, self._receipt, self.folder = job, wanted, OutputFolder.of(job)
         self._aside = f"{REPLACED}/{datetime.fromtimestamp(job.asked / 1000, UTC):%Y-%m-%dT%H%M%S}-{job.id[:8]}"
         self.location = locations.join(job.out, job.target)
 
+    def require_marker(self) -> None:
+        """Raises unless this is the very folder that the submitter saw."""
+        with locations.reaching(self._job.out):
+            if not self.folder.place.exists(marker_name(self._job.marker)):
+                raise FileNotFoundError("it is gone, or isn't the folder that the submitter saw")
+            self.folder.books.index()
+
     def earlier_delivery(self) -> Delivery | None:
         """The result, if it is there already."""
-        self._require_marker()
+        self.require_marker()
         with locations.reaching(self._job.out):
             # An attempt that was killed just after it delivered has left its workspace.
-            self._folder.place.workspaces.tidy(self._job.id)
+            self.folder.place.workspaces.tidy(self._job.id)
             there = self._look(self._job.target).state == "there"
             return Delivery(self.location, self._replaced(), already_there=True) if there else None
 
-    def inspect_before_paying(self) -> tuple[bool, Proof | None]:
-        """Whether the result is there, and any receipt for its content. Raises if it could not be delivered now."""
-        self._require_marker()
-        finding = self._look(self._job.target)
+    def check_before_paying(self, finding: Finding) -> None:
+        """Raises if the result could not be delivered now."""
         if finding.conflict and not self._job.overwrite:
             raise finding.conflict
-        if finding.conflict and (refusal := self._folder.refusal_to_replace(self._job.target)):
+        if finding.conflict and (refusal := self.folder.refusal_to_replace(self._job.target)):
             raise refusal
         if finding.state != "there":
             with locations.reaching(self._job.out):
-                self._folder.place.probe(self._job.target, self._job.size)
-        return finding.state == "there", self._folder.proof(finding)
-
-    def last_place(self) -> tuple[str | None, str | None]:
-        """Where the result last lay in the output folder, under whatever name, and that place's id if it is there."""
-        with suppress(StorageUnavailable):
-            finding = self._folder.search(self._job.target, self._job.is_folder, self._receipt)
-            if proof := self._folder.proof(finding):
-                return proof.output, finding.copy and self._folder.place_id(finding.copy)
-        return None, None
+                self.folder.place.probe(self._job.target, self._job.size)
 
     @contextmanager
     def receiving(self) -> Iterator[Path]:
         """A file to download to. Whatever isn't delivered from it is removed."""
         with (
             locations.reaching(self._job.out),
-            self._folder.place.workspaces.open(self._job.id, self._job.fence) as own,
+            self.folder.place.workspaces.open(self._job.id, self._job.fence) as own,
         ):
             yield own / DOWNLOAD
 
@@ -97,7 +84,7 @@ class Destination:
             if packed:
                 shutil.copyfile(packed, download)
             raise self._keep_rejected(download, fault, confirm_lease)
-        self._require_marker()
+        self.require_marker()
         name, warnings = job.target, []
         mode = self._way_into(name, job.overwrite)
         if mode == "taken":
@@ -120,20 +107,18 @@ class Destination:
             return "there"
         if finding.rehearsal:
             return "replace"
-        if not finding.conflict and not self._folder.place.exists(name):
+        if not finding.conflict and not self.folder.place.exists(name):
             return "new"
         # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
         if finding.state == "gone" and finding.receipt:
-            emptied = all(file.startswith(LABEL) for file in self._folder.place.files(name))
+            emptied = all(file.startswith(LABEL) for file in self.folder.place.files(name))
             if emptied or finding.receipt.remote_id == self._receipt.remote_id:
                 return "mend"
-        return "replace" if overwrite and not self._folder.refusal_to_replace(name) else "taken"
+        return "replace" if overwrite and not self.folder.refusal_to_replace(name) else "taken"
 
     def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
-        receipt, books = replace(self._receipt, result=name), self._folder.books
-        if receipt.service == SANDBOX:
-            checksum = rehearsals.checksum(files_in(result), lambda file: (result / file).open("rb"))
-            receipt = replace(receipt, checksum=checksum)
+        checksum = originals.checksum(files_in(result), lambda file: (result / file).open("rb"))
+        receipt, books = replace(self._receipt, result=name, checksum=checksum), self.folder.books
         if result.is_dir():
             receipt = replace(receipt, files=files_in(result))
             (result / f"{LABEL}{receipt.key}").write_bytes(receipt.label())
@@ -141,14 +126,15 @@ class Destination:
             with result.open("rb") as file:
                 marks = fingerprints.of(file)[: fingerprints.KEPT]
             receipt = replace(receipt, size=result.stat().st_size, fingerprints=marks)
-        earlier = books.at(name) if mode == "replace" and self._folder.is_as_delivered(name) else None
+        earlier = books.at(name) if mode == "replace" and self.folder.is_as_delivered(name) else None
         parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside)
-        self._folder.place.publish(parcel, mode, confirm_lease)
+        books.tell_folders_above(receipt)
+        self.folder.place.publish(parcel, mode, confirm_lease)
         if earlier and earlier.key != receipt.key and (aside := self._set_aside()):
             books.note_set_aside(earlier, aside[-1])
 
     def _set_aside(self) -> list[str]:
-        place = self._folder.place
+        place = self.folder.place
         attempts = (f"{self._aside}/{attempt}" for attempt in place.names_in(self._aside))
         return [f"{attempt}/{name}" for attempt in attempts for name in place.names_in(attempt)]
 
@@ -171,10 +157,4 @@ class Destination:
         return type(fault)("$fault It is kept as it came, at $path.", retryable=False, facts=facts)
 
     def _look(self, name: str) -> Finding:
-        return self._folder.look(name, self._job.is_folder, self._receipt)
-
-    def _require_marker(self) -> None:
-        with locations.reaching(self._job.out):
-            if not self._folder.place.exists(marker_name(self._job.marker)):
-                raise FileNotFoundError("it is gone, or isn't the folder that the submitter saw")
-            self._folder.books.index()
+        return self.folder.look(name, self._job.is_folder, self._receipt)

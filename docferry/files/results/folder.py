@@ -1,7 +1,9 @@
 """An output folder: what is at a destination in it, and where a result that was paid for now lies."""
 
+import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import PurePosixPath
 from socket import gethostname
 from typing import Literal, Self
@@ -11,13 +13,18 @@ from docferry.errors import OutputConflict
 from docferry.files import locations
 from docferry.files.intake.listing import real_location
 from docferry.files.intake.spelling import has_document_suffix
-from docferry.files.results import rehearsals
-from docferry.files.results.bookkeeping import Bookkeeping
+from docferry.files.results import originals
+from docferry.files.results.bookkeeping import Bookkeeping, output_folders_above
+from docferry.files.results.contents import Contents
+from docferry.files.results.launches import Launches
 from docferry.files.results.places import place_at
-from docferry.files.results.receipts import BOOKKEEPING, Receipt, receipt_name
-from docferry.files.results.recognition import Recognition, base_name, is_whole
+from docferry.files.results.receipts import BOOKKEEPING, Receipt
+from docferry.files.results.recognition import Recognition, is_whole
 from docferry.model.job import MAIN_FILE, JobRecord
 from docferry.model.text import digest, folded
+
+# A whole copy that was `delivered` to its place is that of another source with the same bytes.
+type _CopyKind = Literal["delivered", "moved"] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,16 +58,25 @@ class OutputFolder:
         self.location = location
         self.temporary = temporary
         self.place = place_at(location)
-        self.books = Bookkeeping(self.place, by_content=not temporary)
-        self._recognition = Recognition(self.place, self.books)
+        self.books, self._contents = Bookkeeping(self.place, location, alone=temporary), Contents(self.place)
+        self._recognition = Recognition(self.place, self.books, self._contents)
+        # Identical sources would each look at all copies of their result.
+        self._copies: dict[tuple[str, bool, str], _CopyKind] = {}
 
     @classmethod
     def of(cls, job: JobRecord) -> Self:
         return cls(job.out, temporary=job.temporary_out is not None)
 
-    @cached_property
+    @property
     def real_location(self) -> str:
-        return real_location(self.location)
+        return self.books.root
+
+    @classmethod
+    def around(cls, result: str) -> tuple[Self, str] | None:
+        """The nearest output folder that holds that location, and the location's name in it."""
+        result = locations.join(real_location(posixpath.dirname(result)), posixpath.basename(result))
+        root = next(output_folders_above(result), None)
+        return (cls(root), result.removeprefix(root).lstrip("/")) if root else None
 
     def place_id(self, name: str) -> str:
         """What a job reserves. It is the same for every spelling that a file system may take for that name."""
@@ -71,6 +87,7 @@ class OutputFolder:
         with locations.reaching(self.location):
             self.place.mark(marker_name(host_marker()))
             self.books.index()
+            self._contents.keep()
             if locations.is_local(self.location):
                 self.place.workspaces.tidy()
 
@@ -81,13 +98,20 @@ class OutputFolder:
     def is_result(self, location: str) -> bool:
         name = location.removeprefix(self.location).lstrip("/")
         with locations.reaching(self.location):
-            return self.place.exists(receipt_name(name)) or self._recognition.is_result(name)
+            return self._has_receipt(name) or self._recognition.is_result(name)
 
     def proof(self, finding: Finding) -> Proof | None:
         if (receipt := finding.receipt) is None:
             return None
-        output = locations.join(self.location, finding.copy or receipt.result)
-        return Proof(receipt.generation, receipt.remote_id, receipt.paid_at, output)
+        folder, name = self.location, finding.copy or receipt.result
+        if name.startswith("../"):
+            folder = self.real_location
+        while name.startswith("../"):
+            folder, name = posixpath.dirname(folder), name.removeprefix("../")
+        return Proof(receipt.generation, receipt.remote_id, receipt.paid_at, locations.join(folder, name))
+
+    def launches(self, name: str, wanted: Receipt) -> Launches:
+        return Launches([] if self.temporary else self.books.books_for(name), wanted)
 
     def look(self, name: str, is_folder: bool, wanted: Receipt) -> Finding:
         """At that name alone."""
@@ -98,8 +122,8 @@ class OutputFolder:
                 return finding
             own = self.books.at(name)
             difference = own.differs_from(wanted) if own else "wasn't made by docferry"
-            paid = self.books.payment(wanted) or (None if difference else own)
-            rehearsal = occupied and rehearsals.gives_way(self.place, name, own, wanted)
+            paid = self.books.payment(wanted, name) or (None if difference else own)
+            rehearsal = occupied and originals.gives_way(self.place, name, own, wanted)
         if rehearsal or not occupied:
             return Finding("gone" if paid else "free", paid, rehearsal=rehearsal)
         cause = difference or "isn't what docferry put there"
@@ -115,19 +139,17 @@ class OutputFolder:
         with locations.reaching(self.location):
             last, own = finding.receipt, self.books.at(name)
             was_here = own if own and not own.differs_from(wanted) else None
-            elsewhere = last.is_usable and not last.is_set_aside and last.result != name
-            if elsewhere and not was_here and self._is_copy(last.result, is_folder, wanted):
+            is_elsewhere = last.is_usable and last.is_inside and not last.is_set_aside and last.result != name
+            if is_elsewhere and not was_here and self._copy_at(last.result, is_folder, wanted):
                 return replace(finding, copy=last.result)
-            # A folder has its label. A file's size may be in any receipt, since the last may be for a folder.
-            receipts = [last, was_here, *([] if is_folder else self.books.every_for(wanted))]
-            places = [place for each in receipts if each for place in self._recognition.candidates(each)]
-            copies = [place for place in dict.fromkeys(places) if self._is_copy(place, is_folder, wanted)]
-            # A copy with a receipt of its own was delivered for another source with the same bytes.
-            moved = [place for place in copies if (each := self.books.at(place)) is None or each.differs_from(wanted)]
-        if moved:
-            nearest = min(moved, key=lambda each: (base_name(each) != base_name(name), each))
-            return replace(finding, state="there", copy=nearest)
-        return replace(finding, copy=min(copies, default=None))
+            others = set()
+            for place in self._candidates(name, is_folder, last, was_here):
+                if (copy := self._copy_at(place, is_folder, wanted)) == "moved":
+                    self._contents.found_moved(place)
+                    return replace(finding, state="there", copy=place)
+                if copy:
+                    others.add(place)
+        return replace(finding, copy=min(others, default=None))
 
     def is_as_delivered(self, name: str) -> bool:
         """Whether what lies there is the result that was put there, edited or not."""
@@ -146,9 +168,23 @@ class OutputFolder:
             message, field="out", facts={"path": locations.join(self.location, name), "file": precious}
         )
 
-    def _is_copy(self, name: str, is_folder: bool, wanted: Receipt) -> bool:
-        finding = self._recognise(name, is_folder, wanted, expected=False)
-        return finding is not None and finding.state == "there"
+    def _candidates(self, name: str, is_folder: bool, last: Receipt, was_here: Receipt | None) -> Iterator[str]:
+        """The cheapest to find come first."""
+        receipts = list(filter(None, (last, was_here)))
+        yield from (place for each in receipts for place in self._contents.kept.candidates(name, each))
+        yield from (place for each in receipts for place in self._contents.now.candidates(name, each))
+        # A folder has its label. A file's size may be in any receipt, since the last may be for a folder.
+        for each in () if is_folder else self.books.every_for(last):
+            yield from self._contents.now.candidates(name, each)
+
+    def _copy_at(self, name: str, is_folder: bool, wanted: Receipt) -> _CopyKind:
+        if (key := (name, is_folder, wanted.key)) not in self._copies:
+            finding = self._recognise(name, is_folder, wanted, expected=False)
+            self._copies[key] = None
+            if finding and finding.state == "there":
+                own = self.books.at(name)
+                self._copies[key] = "delivered" if own and not own.differs_from(wanted) else "moved"
+        return self._copies[key]
 
     def _recognise(self, name: str, is_folder: bool, wanted: Receipt, expected: bool) -> Finding | None:
         files = self.place.files(name)
@@ -168,4 +204,7 @@ class OutputFolder:
         path = PurePosixPath(file)
         if has_document_suffix(file) or BOOKKEEPING in path.parts or (path.name == MAIN_FILE and file != MAIN_FILE):
             return True
-        return path.suffix in (".zip", ".json") and self.place.exists(receipt_name(f"{folder}/{file}"))
+        return path.suffix in (".zip", ".json") and self._has_receipt(f"{folder}/{file}")
+
+    def _has_receipt(self, name: str) -> bool:
+        return any(book.read(book.receipt_name(name)) is not None for book in self.books.books_for(name))

@@ -53,6 +53,9 @@ class Place(Protocol):
     def tree(self) -> Iterator[tuple[str, int | None]]:
         """Every file outside hidden folders and recycle bins. One that can be a result by itself has its size."""
 
+    def output_folders(self) -> Iterator[str]:
+        """The folders below this one that have receipts of their own."""
+
     def modified_at(self, name: str) -> float: ...
 
     def open(self, name: str) -> BinaryIO: ...
@@ -61,6 +64,11 @@ class Place(Protocol):
 
     def write(self, name: str, content: bytes) -> None:
         """Whole or not at all."""
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Returns False if the name is taken. Of several callers at once, one succeeds."""
+
+    def delete(self, name: str) -> None: ...
 
     def mark(self, name: str) -> None:
         """Makes the output folder if need be, and leaves an empty file in it."""
@@ -140,6 +148,12 @@ class Disk:
                     size = os.stat(f"{folder}/{name}").st_size if name.lower().endswith(_RESULT_SUFFIXES) else None
                     yield posixpath.join(relative, name), size
 
+    def output_folders(self) -> Iterator[str]:
+        for folder, subfolders, _ in os.walk(self._out):
+            if BOOKKEEPING in subfolders and folder != str(self._out):
+                yield os.path.relpath(folder, self._out)
+            subfolders[:] = filter(_is_searched, subfolders)
+
     def modified_at(self, name: str) -> float:
         return os.lstat(f"{self._out}/{name}").st_mtime
 
@@ -163,6 +177,18 @@ class Disk:
         draft.write_bytes(content)
         locations.sync(draft)
         locations.sync(draft.replace(self._out / name).parent)
+
+    def create(self, name: str, content: bytes) -> bool:
+        make_parents(self._out, name)
+        try:
+            with open(f"{self._out}/{name}", "xb") as file:
+                file.write(content)
+        except FileExistsError:
+            return False
+        return True
+
+    def delete(self, name: str) -> None:
+        (self._out / name).unlink(missing_ok=True)
 
     def mark(self, name: str) -> None:
         path = self._out / name
@@ -247,6 +273,11 @@ class ObjectStore:
             if all(map(_is_searched, name.split("/")[:-1])):
                 yield name, details["size"] if name.lower().endswith(_RESULT_SUFFIXES) else None
 
+    def output_folders(self) -> Iterator[str]:
+        names = (name.partition(f"/{BOOKKEEPING}/") for name in locations.list_files(self._out))
+        folders = {folder for folder, found, _ in names if found}
+        return (folder for folder in sorted(folders) if all(map(_is_searched, folder.split("/"))))
+
     def modified_at(self, name: str) -> float:
         return locations.modified_at(self._filesystem.info(f"{self._root}/{name}"))
 
@@ -261,6 +292,21 @@ class ObjectStore:
 
     def write(self, name: str, content: bytes) -> None:
         self._filesystem.pipe_file(f"{self._root}/{name}", content)
+
+    def create(self, name: str, content: bytes) -> bool:
+        try:
+            self._filesystem.pipe_file(f"{self._root}/{name}", content, mode="create")
+        except OSError as error:
+            # Each kind of store words this refusal differently, and some have no conditional writes at all.
+            if self.exists(name):
+                return False
+            if error.errno != errno.ENOSYS:
+                raise
+            self.write(name, content)
+        return True
+
+    def delete(self, name: str) -> None:
+        locations.delete_file(locations.join(self._out, name))
 
     def mark(self, name: str) -> None:
         self.write(name, b"")
@@ -278,7 +324,7 @@ class ObjectStore:
         confirm_lease()
         if mode == "replace":
             self._set_aside(parcel, present, confirm_lease)
-            locations.delete_file(locations.join(self._out, parcel.receipt_names[-1]))
+            self.delete(parcel.receipt_names[-1])
             for part in sorted(present.difference(wanted), key=lambda part: not part.startswith(LABEL)):
                 confirm_lease()
                 self._filesystem.rm_file(self._key(parcel.name, part))

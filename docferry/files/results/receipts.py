@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any, Self
 
 from docferry.model.text import digest
@@ -12,6 +11,7 @@ from docferry.model.text import digest
 FORMAT = 2
 BOOKKEEPING = ".docferry"
 PAID = f"{BOOKKEEPING}/paid"
+LAUNCHES = f"{BOOKKEEPING}/launches"
 REPLACED = f"{BOOKKEEPING}/replaced"
 # Starts the name of the file inside a result folder that says which result it is, wherever the folder is moved.
 LABEL = ".docferry-result-"
@@ -26,6 +26,11 @@ def conversion_id(sha256: str, parameters: Mapping[str, Any]) -> str:
 
 def receipt_name(result: str) -> str:
     return f"{BOOKKEEPING}/{digest(result, length=32)}.json"
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a name that was read from an output folder can be used in it."""
+    return not name.startswith("/") and ".." not in name.split("/") and "\0" not in name
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +51,7 @@ class Receipt:
     # Of a single file.
     size: int = 0
     fingerprints: Sequence[str] = ()
-    # Of all that a result from the sandbox held.
+    # Of all that it held.
     checksum: str = ""
 
     @classmethod
@@ -99,7 +104,12 @@ class Receipt:
 
     @property
     def is_set_aside(self) -> bool:
-        return self.result.startswith(f"{REPLACED}/")
+        return f"/{REPLACED}/" in f"/{self.result}"
+
+    @property
+    def is_inside(self) -> bool:
+        """A folder further up also has receipts for results beside the output folder."""
+        return self.result.partition("/")[0] not in (".", "..")
 
     def differs_from(self, wanted: Receipt) -> str | None:
         if self.service != wanted.service:
@@ -117,5 +127,4 @@ class Receipt:
         numbers = (self.generation, self.paid_at or 0, self.size)
         if not all(isinstance(text, str) and text for text in texts) or not all(type(n) is int for n in numbers):
             return False
-        path = PurePosixPath(self.result)
-        return not path.is_absolute() and ".." not in path.parts and "\0" not in self.result
+        return all(map(stays_inside, (self.result, *self.files)))

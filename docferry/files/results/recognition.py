@@ -7,21 +7,18 @@ own. Without either, only its name speaks for it, and only where nothing else is
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 from docferry.files.results import fingerprints
 from docferry.files.results.bookkeeping import Bookkeeping
+from docferry.files.results.contents import Contents, base_name
 from docferry.files.results.places import Place
-from docferry.files.results.receipts import LABEL, Receipt, receipt_name
+from docferry.files.results.receipts import LABEL, Receipt
 from docferry.model.job import MAIN_FILE
 from docferry.model.text import folded
 
 _JUST_BEFORE = 60
-
-
-def base_name(name: str) -> str:
-    return folded(posixpath.basename(name))
 
 
 def labels(files: Collection[str]) -> set[str]:
@@ -32,18 +29,9 @@ def is_whole(files: Collection[str], receipt: Receipt) -> bool:
     return {folded(file) for file in files} >= {folded(file) for file in (MAIN_FILE, *receipt.files)}
 
 
-@dataclass(slots=True)
-class _Listing:
-    """What lies in the output folder, by each thing that a result can be looked up by."""
-
-    by_label: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    by_name: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    by_size: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
-
-
 class Recognition:
-    def __init__(self, place: Place, books: Bookkeeping) -> None:
-        self._place, self._books = place, books
+    def __init__(self, place: Place, books: Bookkeeping, contents: Contents) -> None:
+        self._place, self._books, self._contents = place, books, contents
 
     def folder(self, name: str, files: Collection[str], wanted: Receipt, expected: bool) -> Receipt | None:
         """The wanted result's receipt, if the folder is that result, whole or not. `expected`: it belongs there."""
@@ -52,13 +40,13 @@ class Recognition:
             return own
         if found == {wanted.key}:
             label = wanted.with_label(self._place.read(f"{name}/{LABEL}{wanted.key}"), name)
-            paid = self._books.payment(wanted)
+            paid = self._books.payment(wanted, name)
             return paid if paid and paid.files and (not label or label.remote_id == paid.remote_id) else label
-        if found or own or not self._books.payment(wanted):
+        if found or own or not self._books.payment(wanted, name):
             return None
         fitting = [each for each in self._vacated(name) if each.files and is_whole(files, each)]
         # Receipts of format 1 have no time, and their folders no label.
-        alone = len({each.key for each in fitting}) == len(self._listing.by_name[base_name(name)]) == 1
+        alone = len({each.key for each in fitting}) == 1 == len(self._contents.now.by_name[base_name(name)])
         return self._by_name(name, fitting, wanted, expected) or next(
             (each for each in fitting if alone and each.paid_at is None and each.key == wanted.key), None
         )
@@ -67,7 +55,7 @@ class Recognition:
         """The wanted result's receipt, if the file is that result. `expected`: it belongs there."""
         own = self._books.at(name)
         claimed = own if own and not own.differs_from(wanted) else None
-        receipt = claimed or self._books.payment(wanted)
+        receipt = claimed or self._books.payment(wanted, name)
         if receipt is None or (claimed and not claimed.fingerprints):
             return claimed
         marks = self._fingerprints(name)
@@ -93,12 +81,6 @@ class Recognition:
             return True
         return any(not each.files and self._left_with_its_folder(each) for each in self._vacated(name))
 
-    def candidates(self, receipt: Receipt) -> list[str]:
-        """Where the receipt's result may lie. This lists the whole output folder, once."""
-        listing = self._listing
-        found = listing.by_label[receipt.key] + listing.by_name[base_name(receipt.result)]
-        return list(dict.fromkeys(found + (listing.by_size[receipt.size] if receipt.size else [])))
-
     def _by_name(self, name: str, vacated: list[Receipt], wanted: Receipt, expected: bool) -> Receipt | None:
         for receipt in vacated:
             respelled = folded(receipt.result) == folded(name)
@@ -112,8 +94,8 @@ class Recognition:
             each
             for each in vacated
             if not each.fingerprints
-            and self._place.exists(receipt_name(each.result))
-            and abs(self._place.modified_at(receipt_name(each.result)) - self._place.modified_at(name)) < _JUST_BEFORE
+            and (written := self._books.written_at(each.result))
+            and abs(written - self._place.modified_at(name)) < _JUST_BEFORE
         ]
         return fitting[0] if {each.key for each in fitting} == {wanted.key} else None
 
@@ -142,20 +124,6 @@ class Recognition:
         for receipt in self._books.every_usable():
             found[base_name(receipt.result)].append(receipt)
         return found
-
-    @cached_property
-    def _listing(self) -> _Listing:
-        listing = _Listing()
-        for path, size in self._place.tree():
-            folder, name = posixpath.split(path)
-            if folder and name.startswith(LABEL):
-                listing.by_label[name.removeprefix(LABEL)].append(folder)
-            elif folder and name == MAIN_FILE:
-                listing.by_name[base_name(folder)].append(folder)
-            elif size is not None:
-                listing.by_name[base_name(path)].append(path)
-                listing.by_size[size].append(path)
-        return listing
 
 
 def _is_untouched(receipt: Receipt, marks: list[str]) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from docferry import InvalidRequest, read_list
-from docferry.files.intake.lists import ListRow
+from docferry.client.submit.submission import Options
+from docferry.files.intake.lists import COLUMNS, ListRow
 
 CLEAN = 'source,to,translate,name\nscans/café.pdf,epub,de,"Œuvres, été"\ns3://shelf/b.pdf,,,\n'
 SEMICOLONS = "source;to;translate;name\nscans/café.pdf;epub;de;Œuvres, été\ns3://shelf/b.pdf\n"
@@ -58,8 +59,16 @@ def test_bad_rows_have_the_spreadsheets_numbers(saved):
         (b"source,to\n", "no rows"),
         (b"source,Translation\na.pdf,de\n", "looks like 'translate'"),
         (b"source,to,To\na.pdf,epub,pdf\n", "two columns named to"),
+        (b"source,Footnote\na.pdf,yes\n", "looks like 'footnotes'"),
+        (b"source,Start timeout\na.pdf,5\n", "'start timeout' names an option"),
     ],
 )
 def test_a_list_that_could_buy_the_wrong_thing_is_refused_whole(saved, content, cause):
     with pytest.raises(InvalidRequest, match=cause):
         saved(content)
+
+
+def test_every_option_is_a_column_or_refused_as_one(saved):
+    for option in Options.__annotations__.keys() - {"on_done", "temporary_out", *COLUMNS}:
+        with pytest.raises(InvalidRequest, match="names an option"):
+            saved(f"source,{option}\na.pdf,yes\n".encode())

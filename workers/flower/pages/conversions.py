@@ -3,7 +3,7 @@
 import prometheus_client
 
 from docferry.client.client import Client
-from docferry.model.usage import NOT_THE_INVOICE
+from docferry.model.spending import NOT_THE_INVOICE
 from docferry.monitoring import metrics
 from docferry.workers.flower import batches, chart, jobs, spending
 from docferry.workers.flower.overview import overview

@@ -1,6 +1,6 @@
 -- What a person does to jobs: cancel, abandon, pause, resume, adopt or retry.
 --
--- In:  action, jobs (ids); to adopt, owner; to retry, pay and marker.
+-- In:  action, jobs (ids); to adopt, owner; to retry, pay, marker, reporter, and proofs of payment by job id.
 -- Out: for each id, {job}, {job, error}, or {} if there is no such job.
 -- Uses: Accounts, Admission, Conversions, Flow, Jobs, Lifecycle, Payments, Slots
 
@@ -34,6 +34,7 @@ end
 
 function actions.retry(job)
   if job.erased or not Jobs.is_finished(job) then return end
+  if args.proofs and args.proofs[job.id] then Lifecycle.adopt(job, args.proofs[job.id]) end
   local conversion = Conversions.of(job)
   if conversion and conversion.state == 'failed' and conversion.inconclusive then
     -- Only our reading of the task failed, so the same generation is asked again.
@@ -49,9 +50,8 @@ function actions.retry(job)
   local decision = Admission.start(asked)
   if decision.error then return decision.error end
   Lifecycle.displace(decision, job)
-  job.may_pay, job.pay_again = decision.verdict == 'convert' or nil, args.pay or nil
-  job.marker, job.owner = args.marker, nil
-  Lifecycle.begin(job)
+  job.pay_again, job.marker, job.reporter, job.owner = args.pay or nil, args.marker, args.reporter, nil
+  Lifecycle.begin(job, decision)
 end
 
 local outcomes, accounts = {}, {}

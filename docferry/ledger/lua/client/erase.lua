@@ -38,6 +38,7 @@ local function erase_tenant(id)
   end
   if names[1] or Payments.disown(id, PER_SCRIPT) then return true end
   Records.delete('tenant:' .. id)
+  call('SREM', 'tenants', id)
   return false
 end
 

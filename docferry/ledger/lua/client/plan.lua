@@ -1,18 +1,13 @@
 -- A dry run: what submit.lua would decide for the same entries. Changes nothing.
 --
 -- In:  account; entries, as for submit.lua; and what earlier parts of the same run would have changed:
---      held = {a limit's record -> pages} and places = {destination -> the job that would have it, or FREED}.
+--      held, as Limits.pretend keeps it, and places = {destination -> the job that would have it, or FREED}.
 -- Out: decisions, one for each entry as lib/admission.lua describes them, and held and places as they would then stand.
--- Uses: Admission, Budgets, Conversions, Jobs, Records
+-- Uses: Admission, Conversions, Jobs, Limits
 
 local FREED = ''
-local held, places = args.held, args.places
-for name, pages in pairs(held) do Records.get(name).held = pages end
-
-local function move_hold(job, change)
-  change(job)
-  for name, limit in pairs(Budgets.of(job)) do held[name] = limit.pages and limit.held end
-end
+local places = args.places
+Limits.pretend(args.held)
 
 local function earlier_in_call(job)
   return places[job.place] ~= FREED and places[job.place] or nil
@@ -21,7 +16,7 @@ end
 local function decide(entry)
   local asked, holder = entry.job, Admission.holder_of(entry.job.place)
   if holder and (places[asked.place] or holder.id) ~= holder.id then
-    holder.status, holder.error, holder.held = 'cancelled', {code = 'superseded'}, nil
+    holder.status, holder.error, holder.may_pay = 'cancelled', {code = 'superseded'}, nil
   end
   if places[asked.place] == asked.id then return {verdict = 'collect'} end
   return Admission.decide(entry, earlier_in_call)
@@ -34,16 +29,18 @@ for index, entry in ipairs(args.entries) do
   local decision, job = decide(entry), Jobs.get(asked.id)
   local displaced = decision.displaced
   if displaced and Jobs.is_unlaunched(displaced) and Jobs.is_certain(displaced) then
-    move_hold(displaced, Budgets.release)
+    Limits.release(displaced)
     places[asked.place] = FREED
   end
   if decision.verdict == 'convert' then
-    local budget = decision.budget or (job and job.held and job.budget) or nil
-    move_hold(job or asked, Budgets.release)
-    move_hold({budget = budget, tenant_id = asked.tenant_id, pages = asked.pages}, Budgets.hold)
+    asked.budget, asked.batch = decision.budget or (job and job.may_pay and job.budget) or nil, (job or asked).batch
+    Limits.release(job or asked)
+    Limits.hold(asked)
   end
   if decision.verdict == 'convert' or decision.verdict == 'collect' then
-    decision.failed = decision.verdict == 'collect' and (Conversions.known(asked) or {}).error or nil
+    local known = Conversions.known(asked)
+    local is_outdated = entry.proof and Conversions.is_news(known, entry.proof)
+    decision.failed = decision.verdict == 'collect' and not is_outdated and known and known.error or nil
     -- An unfinished job that was told to overwrite still does, whatever its repeat says.
     decision.overwrite = asked.overwrite or (job and not Jobs.is_finished(job) and job.overwrite) or nil
     if not decision.failed then places[asked.place] = asked.id end
@@ -52,4 +49,4 @@ for index, entry in ipairs(args.entries) do
   decision.ended = decision.verdict == 'ended' and job.status or nil
   decisions[index] = decision
 end
-return {decisions = decisions, held = held, places = places}
+return {decisions = decisions, held = args.held, places = places}

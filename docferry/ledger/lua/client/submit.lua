@@ -2,12 +2,12 @@
 --
 -- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
 --      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
---      result lies, and `proof` what a receipt says; for a batch, batch = {id, offset, webhook, tenant_id, sealed,
+--      result lies, and `proof` shows a payment; for a batch, batch = {id, offset, webhook, tenant_id, sealed,
 --      request}, where `request` is a digest of what a batch with an idempotency key holds.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `forecast` too outside a batch.
 --      Nothing if the same part of a batch was recorded before, or if the batch is another request's.
--- Uses: Accounts, Admission, Batches, Brokers, Budgets, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Outbox,
--- Uses: Records, Slots
+-- Uses: Accounts, Admission, Batches, Brokers, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Limits, Outbox,
+-- Uses: Records, Slots, Tenants
 
 local account = Accounts.open(args.account)
 Epoch.current()
@@ -30,11 +30,11 @@ end
 
 local function apply_limits(job, again, decision)
   if decision.budget then
-    Budgets.release(job)
+    Limits.release(job)
     job.budget = decision.budget
   end
-  Budgets.hold(job)
-  job.may_pay, job.pay_again = true, job.pay_again or again.pay_again
+  Limits.hold(job)
+  job.pay_again = job.pay_again or again.pay_again
   if job.cancel and Admission.is_mendable(job.cancel) then
     job.cancel = nil
     call('ZREM', under(job.account, 'deadlines'), job.id)
@@ -50,16 +50,19 @@ end
 local function rejoin(job, entry, decision)
   local again = entry.job
   job.marker, job.overwrite = again.marker, job.overwrite or again.overwrite
+  if not job.pays then job.reporter = again.reporter or job.reporter end
   take_source(job, again)
   if decision.verdict == 'convert' then apply_limits(job, again, decision) end
   Lifecycle.hand_to(job, again.owner)
   if again.priority < job.priority or (entry.lowers_priority and again.priority > job.priority) then
     Lifecycle.move(job, function() job.priority, job.rank = again.priority, nil end)
   end
+  -- Another ledger may have delivered the task that the job waits for.
+  if job.status == 'running' and entry.proof then Lifecycle.adopt(job, entry.proof) end
 end
 
 local function restart(job, again)
-  for field in ('marker overwrite owner pay_again budget start_timeout priority parameters'):gmatch('%S+') do
+  for field in ('marker overwrite owner reporter pay_again budget start_timeout priority parameters'):gmatch('%S+') do
     job[field] = again[field]
   end
   if job.error and job.error.field == 'source' then Outbox.delete_source(job) end
@@ -88,7 +91,7 @@ local function carry_out(job, entry, decision)
     return false
   end
   -- The ledger may have forgotten the payment, and must know it when the file is sent to another folder.
-  if entry.found == 'there' then Lifecycle.adopt_payment(asked, entry.proof) end
+  if entry.found == 'there' then Lifecycle.adopt(asked, entry.proof) end
   if verdict == 'ended' or (verdict == 'already_there' and job and not job.error) then
     job.output = decision.output
     Outbox.announce_job(job, new_webhooks, asked.callbacks)
@@ -99,6 +102,7 @@ local function carry_out(job, entry, decision)
     asked.seq, asked.created = call('INCR', 'sequence'), now
     job = Records.put('job:' .. asked.id, asked)
     Indexes.add_job(job)
+    if job.tenant_id then Tenants.open(job.tenant_id, job.tenant) end
     if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
   elseif verdict == 'already_there' then
     Batches.job_began(job)
@@ -108,8 +112,7 @@ local function carry_out(job, entry, decision)
   if verdict == 'already_there' then
     finish_as_already_there(job, entry)
   else
-    job.may_pay = verdict == 'convert' or nil
-    Lifecycle.begin(job, entry.proof)
+    Lifecycle.begin(job, decision, entry.proof)
   end
   return true
 end

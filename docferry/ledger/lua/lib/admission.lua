@@ -7,7 +7,7 @@
 --   ended          the job failed or was cancelled earlier, and stays so
 --   refused        `error` says why
 -- `displaced` is a job that must stop for it: one with the same destination, or the same job if it is over budget.
--- Uses: Budgets, Conversions, Jobs, Tenants
+-- Uses: Conversions, Jobs, Limits
 
 local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded'})
 
@@ -49,21 +49,11 @@ local function claim_destination(job, decision, earlier_in_call)
   return decision
 end
 
--- The error with which a limit refuses the job's pages, if it does.
-local function excess(job, decision, name, limit)
-  local other = decision.displaced
-  local left = Budgets.left(limit) + (other and other.held and Budgets.of(other)[name] and other.pages or 0)
-  if job.pages <= left then return nil end
-  local budget = name:match('^budget:(.*)')
-  return problem('budget_exceeded', {name = job.name, pages = job.pages, budget = budget, left = math.max(left, 0)})
-end
-
 local function hold_pages(job, decision, budget)
   if decision.verdict ~= 'convert' then return decision end
-  if budget and not Budgets.get(budget) then return refuse(problem('unknown_budget', {budget = budget})) end
-  local tenant = not job.held and Tenants.get(job.tenant_id)
-  local error = budget and excess(job, decision, 'budget:' .. budget, Budgets.get(budget))
-    or tenant and excess(job, decision, 'tenant:' .. tenant.id, tenant)
+  if budget and not Limits.budget(budget) then return refuse(problem('unknown_budget', {budget = budget})) end
+  local error = budget and Limits.excess('budget:' .. budget, job, decision.displaced)
+    or job.tenant_id and not job.may_pay and Limits.excess('tenant:' .. job.tenant_id, job, decision.displaced)
   decision.budget = budget
   return error and refuse(error) or decision
 end
@@ -89,9 +79,14 @@ local function carry_on(job, entry)
   if entry.found == 'conflict' and not asked.overwrite and not job.overwrite then return refuse(entry.conflict) end
   local budget = asked.budget or job.budget
   local decision = {verdict = 'convert', paid_before = entry.proof ~= nil or paid_at ~= nil}
-  decision = hold_pages(job, decision, not (job.held and job.budget == budget) and budget or nil)
+  decision = hold_pages(job, decision, not (job.may_pay and job.budget == budget) and budget or nil)
   if decision.error and job.may_pay then decision.displaced = job end
   return decision
+end
+
+-- A folder in the store is named for its ledger. A job from before a change of that name stays where it is.
+local function is_settled(job, asked)
+  return job.key or job.place ~= asked.place
 end
 
 -- Whether a finished job is the answer to its repeat. Without a key, the answer must be true of the destination.
@@ -99,13 +94,16 @@ local function stands(job, entry)
   local asked = entry.job
   if not job.error then
     local replacing = entry.found == 'conflict' and asked.overwrite
-    return job.key or (entry.found ~= 'there' and job.output == entry.output and not replacing)
+    return is_settled(job, asked) or (entry.found ~= 'there' and job.output == entry.output and not replacing)
   end
+  local more_time = (asked.start_timeout or math.huge) > (job.start_timeout or math.huge)
+  if job.error.code == 'start_timeout' and more_time then return false end
   -- A request with a key may be sent any number of times, and pays again only once.
   if MENDABLE[job.error.code] or (asked.pay_again and not (job.key and job.pay_again)) then return false end
   if job.key then return true end
   local known = Conversions.known(job)
   local to_be_had = known and known.state == 'succeeded' and not Jobs.was_rejected(job)
+  if entry.proof and Conversions.is_news(known, entry.proof) then return false end
   return not (entry.found == 'there' or to_be_had or job.error.code == 'result_expired')
 end
 
@@ -122,16 +120,19 @@ end
 -- `earlier_in_call(job)` is the id of the job that this same call has already given its destination to.
 function Admission.decide(entry, earlier_in_call)
   local asked, job = entry.job, Jobs.get(entry.job.id)
-  if asked.budget and not Budgets.get(asked.budget) then
+  if asked.budget and not Limits.budget(asked.budget) then
     return refuse(problem('unknown_budget', {budget = asked.budget}))
   end
+  -- The store may still have a result that was erased, which proves nothing.
+  local proof, known = entry.proof, Conversions.of(asked)
+  if proof and not proof.output and known and known.generation > proof.generation then entry.proof = nil end
   if job and job.request ~= asked.request then return refuse(problem('idempotency_conflict', {job = job.id})) end
   local conflict = job and Jobs.metadata_conflict(job, asked)
   if conflict then return refuse(conflict) end
   if job and not Jobs.is_finished(job) then return carry_on(job, entry) end
   if job and stands(job, entry) then
     if job.error then return {verdict = 'ended'} end
-    if not job.key then return already_there(entry, earlier_in_call) end
+    if not is_settled(job, asked) then return already_there(entry, earlier_in_call) end
     return {verdict = 'already_there', output = entry.found == 'there' and entry.output or job.output}
   end
   if entry.found == 'there' then return already_there(entry, earlier_in_call) end

@@ -1,5 +1,5 @@
 -- What the service is paid for. One job leads a conversion up to its end, and jobs with the same bytes follow.
--- Uses: Indexes, Records
+-- Uses: Epoch, Indexes, Records
 
 local ANY = 'new created uploaded running succeeded failed gone'
 
@@ -12,7 +12,7 @@ local MOVES = {
   lose = {from = 'uploaded running', to = 'gone'},
   ask_again = {from = 'gone failed', to = 'uploaded running'},
   renew = {from = 'succeeded failed gone', to = 'new'},
-  -- The service's lists, a receipt or the store know more than the ledger does.
+  -- The service's lists, an output folder or the store know more than the ledger does.
   adopt = {from = ANY, to = 'created running succeeded failed'},
   -- An upload's records are dropped, so that the same bytes are a new order.
   forget = {from = ANY, to = 'new'},
@@ -53,6 +53,15 @@ function Conversions.replace_task(conversion, move, task)
   if LAUNCHED[task.state] then Conversions.mark_paid(conversion, task.paid_at or 0) end
 end
 
+-- Takes on a task that the job has learned of. Its payment is the job's own only if Redis may have lost that launch.
+-- Any other was made by another ledger, or before a wipe, and gets no record here.
+function Conversions.adopt(conversion, task, job)
+  local may_be_own = Conversions.in_doubt(conversion) and task.remote_id == conversion.remote_id
+    or not Epoch.has_all_of(job) and (task.paid_at or 0) >= (job.asked or math.huge)
+  Conversions.replace_task(conversion, 'adopt', task)
+  conversion.billed = conversion.billed or (LAUNCHED[task.state] and not may_be_own) or nil
+end
+
 function Conversions.renew(conversion, move)
   Conversions.replace_task(conversion, move or 'renew', {generation = conversion.generation + 1})
 end
@@ -82,7 +91,7 @@ function Conversions.open(job)
     local found = Conversions.known(job)
     conversion = {id = job.conversion, account = job.account, jobs = 0, generation = 1, state = 'new'}
     Records.put(Conversions.record_name(job.account, job.conversion), conversion)
-    if found then Conversions.replace_task(conversion, 'adopt', found) end
+    if found then Conversions.adopt(conversion, found, job) end
   end
   if job.tenant_id and not conversion.tenant_id then
     conversion.tenant_id = job.tenant_id
@@ -109,6 +118,16 @@ end
 function Conversions.can_be_asked_for(job)
   local known = Conversions.known(job)
   return known ~= nil and LAUNCHED[known.state] and known.state ~= 'failed'
+end
+
+-- Whether a proof of payment says more than the ledger knows. A task that may be running is never given up for another.
+function Conversions.is_news(conversion, proof)
+  if not conversion then return true end
+  if conversion.state == 'running' or Conversions.in_doubt(conversion) then
+    return proof.remote_id == conversion.remote_id and proof.state == 'succeeded'
+  end
+  if proof.generation ~= conversion.generation then return proof.generation > conversion.generation end
+  return conversion.state == 'gone' or not Conversions.is_launched(conversion)
 end
 
 function Conversions.followers(conversion)

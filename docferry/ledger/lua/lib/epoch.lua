@@ -20,3 +20,8 @@ function Epoch.current()
   end
   return current
 end
+
+-- Whether the job was recorded in this epoch, so that Redis has lost nothing that it did.
+function Epoch.has_all_of(job)
+  return Epoch.unbroken() ~= nil and (job.seq or math.huge) > Epoch.unbroken().first
+end

@@ -2,7 +2,7 @@
 --
 -- The service has no cancel, so a job that may have been launched leaves a stand-in without names. That keeps the slot
 -- until the task ends, records the payment, asks for a refund if one is due, and fetches nothing.
--- Uses: Accounts, Budgets, Conversions, Flow, Indexes, Jobs, Lifecycle, Queue, Records, Removal
+-- Uses: Accounts, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal
 
 local NOWHERE = '/dev/null'
 
@@ -28,9 +28,8 @@ end
 -- The stand-in takes the lead first, so that the job's end frees no token.
 local function hand_over(job, conversion, tenant_id)
   local stand_in, queued = stand_in_for(job, conversion, tenant_id), job.status == 'queued'
-  if job.held then Budgets.hold(stand_in) end
+  if job.may_pay then Limits.hold(stand_in) end
   if conversion and conversion.leader == job.id then conversion.leader = stand_in.id end
-  job.pays = nil
   if not Jobs.is_finished(job) then Flow.finish(job, 'cancelled', stand_in.cancel) end
   if queued then Queue.add(stand_in) else Flow.advance(stand_in) end
 end

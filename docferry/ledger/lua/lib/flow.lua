@@ -1,7 +1,7 @@
 -- Where a job goes next. Scripts record what happened to a conversion, and Flow.advance draws the consequence.
 --
 -- These functions call one another, because one job's end can hand the lead to another job, which then advances.
--- Uses: Accounts, Batches, Budgets, Conversions, Jobs, Leases, Outbox, Payments, Queue, Records, Shares, Stores,
+-- Uses: Accounts, Batches, Conversions, Jobs, Leases, Limits, Outbox, Payments, Queue, Records, Shares, Stores,
 -- Uses: Tenants, Tokens, Watch
 
 local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
@@ -70,7 +70,7 @@ function Flow.finish(job, status, error)
   job.error, job.ended, job.step, job.paused, job.store, job.rank = error, now, nil, nil, nil, nil
   call('ZREM', under(job.account, 'deadlines'), job.id)
   if call('HGET', 'places', job.place) == job.id then call('HDEL', 'places', job.place) end
-  Budgets.settle(job)
+  Limits.release(job)
   if status == 'succeeded' then
     job.overwrite = nil
     Outbox.delete_source(job)
@@ -152,7 +152,7 @@ local function fail(job, conversion)
     Payments.amend(conversion.payment, {failed = true, refund = conversion.refund})
     if conversion.refund == 'available' then Outbox.ask_refund(job, conversion) end
   end
-  job.pays, job.failed_earlier = nil, conversion.failed_earlier or conversion.ended < job.asked or nil
+  job.failed_earlier = conversion.failed_earlier or conversion.ended < job.asked or nil
   Flow.finish(job, 'failed', conversion.error)
 end
 

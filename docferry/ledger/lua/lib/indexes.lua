@@ -41,19 +41,25 @@ function Indexes.remove_job(job)
   for name in pairs(entries(job)) do call('ZREM', name, job.id) end
 end
 
--- Whether any job of that conversion passes the test. Unlike `conversion.jobs`, this counts queued and finished ones.
-function Indexes.any_job_of(account_id, conversion_id, test)
+-- The ids of a conversion's jobs, and very rarely of another's. Unlike `conversion.jobs`, with queued and finished ones.
+function Indexes.jobs_near(conversion_id)
   local bucket, score = by_conversion(conversion_id)
-  for _, id in ipairs(call('ZRANGE', bucket, score, score, 'BYSCORE')) do
+  return call('ZRANGE', bucket, score, score, 'BYSCORE')
+end
+
+-- Whether any job of that conversion passes the test.
+function Indexes.any_job_of(account_id, conversion_id, test)
+  for _, id in ipairs(Indexes.jobs_near(conversion_id)) do
     local job = Records.get('job:' .. id)
     if job.account == account_id and job.conversion == conversion_id and (not test or test(job)) then return true end
   end
   return false
 end
 
-function Indexes.add_payment(payment, number)
-  call('ZADD', 'payments', payment.at, number)
-  if payment.tenant_id then call('ZADD', Indexes.by_tenant(payment.tenant_id, 'payments'), payment.at, number) end
+-- Returns whether it wasn't listed yet.
+function Indexes.add_payment(payment)
+  if payment.tenant_id then call('ZADD', Indexes.by_tenant(payment.tenant_id, 'payments'), payment.at, payment.id) end
+  return call('ZADD', 'payments', payment.at, payment.id) == 1
 end
 
 -- A batch, conversion or delivery can outlive its jobs, and must still be found when its tenant is erased.

@@ -30,9 +30,7 @@ end
 
 -- The ledger can't have lost anything of a job that was recorded in this epoch and never left the queue.
 function Jobs.is_certain(job)
-  local epoch = Epoch.unbroken()
-  if job.status == 'queued' and epoch and job.seq > epoch.first then return true end
-  return Accounts.is_reconciled(Accounts.get(job.account))
+  return (job.status == 'queued' and Epoch.has_all_of(job)) or Accounts.is_reconciled(Accounts.get(job.account))
 end
 
 -- Whether it ended because its result failed the checks.

@@ -1,28 +1,20 @@
 -- What starts, moves and stops a job from outside its steps.
--- Uses: Accounts, Batches, Budgets, Conversions, Flow, Jobs, Queue, Records
+-- Uses: Accounts, Batches, Conversions, Flow, Jobs, Limits, Queue, Records
 
--- Takes in a payment that a receipt or the store proves, unless the ledger knows as much. Returns whether it was news.
-function Lifecycle.adopt_payment(job, proof)
+-- Takes in what files/paid.py has found, unless the ledger knows as much. Returns whether it was news.
+function Lifecycle.adopt(job, proof)
   local conversion = Conversions.open(job)
-  local newer = proof.generation > conversion.generation
-    or (proof.generation == conversion.generation and not Conversions.is_launched(conversion))
-  local news = newer and conversion.state ~= 'running' and not Conversions.in_doubt(conversion)
-  if news then
-    Conversions.replace_task(conversion, 'adopt', {
-      generation = proof.generation, state = 'succeeded', remote_id = proof.remote_id, paid_at = proof.paid_at,
-    })
-    -- A payment since the job began is its own, which Redis has lost.
-    conversion.billed = conversion.billed or (proof.paid_at or 0) < (job.asked or math.huge) or nil
-  end
-  conversion.output = proof.output or conversion.output
+  local news = Conversions.is_news(conversion, proof)
+  if news then Conversions.adopt(conversion, proof, job) end
+  conversion.output = not job.temporary_out and proof.output or conversion.output
   if proof.output and proof.remote_id == conversion.remote_id then conversion.delivered = true end
   if news then Flow.advance_all(conversion) end
   Conversions.count_jobs(conversion, 0)
   return news
 end
 
--- Starts a new job, or a finished one again. `proof` is what a receipt says of an earlier payment.
-function Lifecycle.begin(job, proof)
+-- Starts a new job, or a finished one again, as its admission has decided.
+function Lifecycle.begin(job, decision, proof)
   local conversion = Conversions.of(job)
   local same_result = conversion and conversion.state == 'succeeded' and conversion.remote_id == job.remote_id
   -- A result that failed its checks would fail them again, so paying for this job means paying for a new one.
@@ -32,10 +24,10 @@ function Lifecycle.begin(job, proof)
   job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
   job.warnings, job.retries, job.expiries, job.failed_earlier = nil, nil, nil, nil
   call('HSET', 'places', job.place, job.id)
-  if job.may_pay then Budgets.hold(job) end
+  if decision.verdict == 'convert' then Limits.hold(job) end
   if job.status then Records.keep('job:' .. job.id) end
   Batches.job_began(job)
-  if proof then Lifecycle.adopt_payment(job, proof) end
+  if proof then Lifecycle.adopt(job, proof) end
   if job.may_pay and not Conversions.can_be_asked_for(job) then return Queue.add(job) end
   if conversion and conversion.state == 'gone' then
     -- The task may only have been out of sight. It is read again, as a launch in doubt is.
@@ -68,24 +60,25 @@ function Lifecycle.hand_to(job, owner)
 end
 
 -- Stops a job that hasn't been launched. One whose launch is unanswered stops when that is cleared up.
--- A cancelled job whose delivery is stuck stops too, once its result can be had without it.
+-- A job that was cancelled while its delivery was stuck stops too, once its result can be had without it.
 function Lifecycle.stop(job)
   if job.status == 'queued' then
     Flow.finish(job, Jobs.stop_due(job))
   elseif Jobs.is_staged(job) then
     Flow.advance(job)
-  elseif job.status == 'downloading' and job.cancel and job.trouble then
+  elseif job.status == 'downloading' and job.cancel and job.cancel.code == 'abandoned' then
     local conversion = Conversions.of(job)
-    local is_safe = conversion.stores or conversion.delivered
-    if is_safe then Flow.finish(job, 'cancelled', problem('abandoned', {kept = true})) end
+    if conversion.stores or conversion.delivered then Flow.finish(job, 'cancelled', job.cancel) end
   end
 end
 
+-- For any other launched job, a cancel only keeps it from being launched again.
 function Lifecycle.cancel(job, error)
   local at_once = Jobs.is_certain(job) or job.status == 'downloading'
   -- Any other cancel waits for reconciling, so by then nothing can have been paid unnoticed.
   local unchecked = at_once and not Accounts.is_reconciled(Accounts.get(job.account))
   job.cancel = job.cancel or {code = error.code, facts = error.facts, cost = unchecked and 'unchecked' or 'nothing'}
+  if job.status == 'downloading' and job.trouble then job.cancel = problem('abandoned', {kept = true}) end
   if at_once then Lifecycle.stop(job) else call('ZADD', under(job.account, 'deadlines'), 0, job.id) end
 end
 

@@ -2,12 +2,12 @@
 --
 -- To add an index, name it in DERIVED and fill it in `index`. One that Queue.add or Flow.advance fills needs only the
 -- name. A pass may meet a key twice.
--- Uses: Batches, Budgets, Constants, Conversions, Flow, Indexes, Jobs, Outbox, Parts, Queue, Records
+-- Uses: Batches, Constants, Conversions, Flow, Indexes, Jobs, Limits, Outbox, Parts, Queue, Records
 
 local DERIVED = {
   'accounts', 'budgets', 'batches', 'idle_batches', 'places', 'temporary', 'payments', 'errands:.+', 'receivers:.+',
   'part_users', 'settled_parts', 'part:[^:]+:.+', 'metadata:.+', 'conversion_jobs:.+',
-  'tenant:[^:]+:.+',
+  'tenants', 'tenant:[^:]+:.+', 'holders:.+',
 }
 local DERIVED_FOR_ACCOUNT = {
   'jobs:.+', 'shares:.+', 'share:.+', 'capped', 'queue:.+', 'followers:.+', '%a+:pending',
@@ -38,7 +38,7 @@ end
 local clear = {}
 
 function clear.budget(budget)
-  budget.held = 0
+  budget.real, budget.rehearsed = nil, nil
 end
 
 clear.tenant = clear.budget
@@ -66,13 +66,17 @@ function index.budget(budget)
   if budget.pages then call('SADD', 'budgets', budget.name) end
 end
 
+function index.tenant(tenant)
+  call('SADD', 'tenants', tenant.id)
+end
+
 function index.payment(payment, name)
-  local number, conversion = tonumber(name:match('%d+$')), Conversions.get(payment.account, payment.conversion)
+  local conversion = Conversions.get(payment.account, payment.conversion)
   -- A script that was skipped at one restart and applied at the next has recorded a launch that is billed again.
   local same_task = conversion and payment.remote_id and payment.remote_id == conversion.remote_id
-  local billed_again = same_task and (not conversion.billed or (conversion.payment or number) ~= number)
+  local billed_again = same_task and (not conversion.billed or (conversion.payment or payment.id) ~= payment.id)
   if billed_again and payment.generation == conversion.generation then return Records.delete(name) end
-  Indexes.add_payment(payment, number)
+  if Indexes.add_payment(payment) then Limits.count(payment, 1) end
 end
 
 function index.conversion(conversion, name)
@@ -109,9 +113,9 @@ function index.job(job, name)
   -- A job that is about to stop may have been displaced.
   call(job.cancel and 'HSETNX' or 'HSET', 'places', job.place, job.id)
   if job.trouble then call('ZADD', under(job.account, 'troubled'), now, job.id) end
-  if job.held then
-    job.held = nil
-    Budgets.hold(job)
+  if job.may_pay then
+    job.may_pay = nil
+    Limits.hold(job)
   end
   if job.status == 'queued' then return Queue.add(job) end
   Conversions.count_jobs(Conversions.open(job), 1)

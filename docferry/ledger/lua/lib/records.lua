@@ -6,7 +6,7 @@
 --   mended                 the run of Redis in which the indexes are known to agree with the records
 --   mending                record: how far the rebuilding of the indexes has come, or when it ended
 --   room                   never exists: writing to it shows whether Redis is full
---   id                     a random name, which the ledger's uploads carry in the store
+--   id                     the ledger's name, which marks what is its own in a store or an output folder
 --   epoch                  record: the run of Redis in which no write has been lost
 --   sequence               counter: orders jobs, batches and payments
 --   job:ID                 record: what a caller asked for, and how far it has come
@@ -23,14 +23,15 @@
 --   settled_parts          set: parts with no open job, whose waiting batches have yet to be looked at
 --   idle_batches           zset of batches that are unsealed or added no job, by their last change
 --   budgets, budget:NAME   set of names; record
---   tenant:ID              record: a tenant's name and limits, and its pages this month
+--   tenants, tenant:ID     set of ids; record: a tenant's name and limits, and its pages this month
 --   tenant:ID:jobs         zset of job ids, by sequence
 --   tenant:ID:payments     zset of payments' numbers, by time
 --   tenant:ID:records      set: the names of its batches, conversions and deliveries that may outlive its jobs
+--   holders:SIDE:LIMIT     zset of the batches that hold pages in a budget or a tenant's month, by their pages
 --   metadata:DIGEST        zset of the ids of the jobs with one key and value, by sequence
 --   conversion_jobs:XXX    zset of job ids, for the conversions whose ids start so, by the next digits
 --   erasures               zset: the files of erased records, as JSON, by when no worker can still write them
---   payments, payment:N    zset of numbers, by time; record: one launch that the service accepted. Never dropped
+--   payments, payment:N    zset of ids, by time; record: one launch that the service accepted. Never dropped
 --   stores                 record: what each worker's store holds, and whether it can take more
 --   store_changes          counter: rises whenever a store is worth measuring again
 --   discarded              zset of results that every store is to delete, by time

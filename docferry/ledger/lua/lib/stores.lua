@@ -22,14 +22,13 @@ function Stores.stop_expecting(conversion)
 end
 
 -- Results expire as more tasks finish, so none is bought while many wait to be fetched, or while no store has room.
+-- Until a worker that has just started has measured its store, the last word on any store stands.
 function Stores.have_room(account)
   if call('SCARD', under(account.id, 'unsaved')) >= 2 * account.slots then return false end
   local room = true
   for id, store in pairs(Stores.all()) do
-    if Stores.serves(id, account.id) then
-      if not store.trouble then return true end
-      room = false
-    end
+    if Stores.serves(id, account.id) and not store.trouble then return true end
+    if store.trouble and set_of(store.accounts)[account.id] then room = false end
   end
   return room
 end

@@ -1,24 +1,13 @@
 -- An application's customers. A tenant's record is made by its first job, and is known by a digest of its name.
 -- Uses: Conversions, Jobs, Records
 
--- The UTC month, counted from March of the year 0.
-local function this_month()
-  local day = math.floor(now / 86400000) + 719468
-  local year = math.floor((400 * day + 591) / 146097)
-  local function first_day(of) return 365 * of + math.floor(of / 4) - math.floor(of / 100) + math.floor(of / 400) end
-  if first_day(year) > day then year = year - 1 end
-  return 12 * year + math.floor((5 * (day - first_day(year)) + 2) / 153)
-end
-
 function Tenants.get(id)
-  local tenant = id and Records.get('tenant:' .. id)
-  if tenant and tenant.month ~= this_month() then tenant.month, tenant.spent = this_month(), 0 end
-  return tenant
+  return id and Records.get('tenant:' .. id)
 end
 
 function Tenants.open(id, name)
-  local fresh = {id = id, name = name, month = this_month(), held = 0, spent = 0}
-  return Tenants.get(id) or Records.put('tenant:' .. id, fresh)
+  call('SADD', 'tenants', id)
+  return Tenants.get(id) or Records.put('tenant:' .. id, {id = id, name = name})
 end
 
 -- Nothing more of the tenant's is launched or announced, even if the erasure is interrupted. No caller can set this limit.

@@ -2,7 +2,7 @@
 --
 -- In:  id; leased, as it was taken; state (delivered, failed or pending); delay, if pending; attempt, for the log.
 -- Out: nothing.
--- Uses: Conversions, Jobs, Outbox, Payments, Records, WakeUps
+-- Uses: Jobs, Outbox, Payments, Records, WakeUps
 
 local LOG_LENGTH = 100
 
@@ -20,7 +20,7 @@ if args.state == 'pending' then return Outbox.schedule(item, now + args.delay) e
 Outbox.settle(item, args.state)
 if item.kind == 'refund' then
   local job, refund = Jobs.get(item.subject), args.state == 'delivered' and 'submitted' or 'refused'
-  Payments.amend(item.payment or (job and Conversions.of(job) or {}).payment, {refund = refund})
+  Payments.amend(item.payment, {refund = refund})
   if job then
     job.refund = refund
     Jobs.note(job, 'refund_' .. refund)

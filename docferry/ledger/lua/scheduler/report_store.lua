@@ -7,13 +7,13 @@
 local PRESENCE, FORGET_AFTER = 30000, 30 * 86400000
 
 local stores = Records.put('stores', Stores.all())
-local earlier = stores[args.id]
+local was_full = (stores[args.id] or {}).trouble
 args.store.ends = now + PRESENCE
 stores[args.id] = args.store
 for id, store in pairs(stores) do
-  -- Containers come and go under new names. Only what a message may need of them stays, and not for ever.
-  local remnant = store.ends > now - FORGET_AFTER and {host = store.host, ends = store.ends} or nil
-  if not lasts(store) then stores[id] = remnant end
+  -- Containers come and go under new names. Only a host's name and a lack of room stay, and not for ever.
+  if not lasts(store) and not store.trouble then stores[id] = {host = store.host, ends = store.ends} end
+  if store.ends < now - FORGET_AFTER then stores[id] = nil end
 end
-if earlier and earlier.trouble and not args.store.trouble then WakeUps.set('dispatcher', 'store', now) end
+if was_full and not args.store.trouble then WakeUps.set('dispatcher', 'store', now) end
 return tonumber(call('GET', 'store_changes') or 0)

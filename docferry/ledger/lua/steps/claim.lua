@@ -1,7 +1,9 @@
 -- Takes the lease for one step, and raises the fence so that any copy of the message does nothing.
 --
--- In:  job, fence and step from the message; key: the fingerprint of the worker's API key.
--- Out: the job, its conversion and whether requests are paced; or false if the message is stale or the step must wait.
+-- In:  job, fence and step from the message; key: the fingerprint of the worker's API key; fresh_id, for a ledger that
+--      has no id yet.
+-- Out: the job, its conversion, the ledger's id and whether requests are paced; or false if the message is stale or the
+--      step must wait.
 -- Uses: Accounts, Constants, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Progress, Slots
 
 local job = Jobs.get(args.job)
@@ -33,6 +35,7 @@ Leases.look_again(job, Constants.LEASE)
 
 local conversion = Conversions.of(job)
 local reply = {job = job, paced = account.pace ~= nil, conversion = cjson.decode(cjson.encode(conversion))}
+reply.ledger_id = call('SET', 'id', args.fresh_id, 'NX', 'GET') or args.fresh_id
 reply.conversion.in_doubt = Conversions.in_doubt(conversion)
 -- From here on a task may exist that the ledger doesn't know, so the next attempt looks for it first.
 if job.step == 'create' then conversion.creating = true end

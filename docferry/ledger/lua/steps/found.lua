@@ -1,9 +1,9 @@
--- Before it paid, a step has found proof of an earlier payment in the store or in the output folder.
+-- Before it paid, a step has found proof of an earlier payment, or a task that is to be launched in place of its own.
 --
--- In:  job, fence, proof = {generation, remote_id, paid_at, output}.
+-- In:  job, fence, proof; see conversion.py.
 -- Out: a step result; see lib/step.lua.
 -- Uses: Flow, Lifecycle, Step
 
 return Step.succeed(function(job)
-  if not Lifecycle.adopt_payment(job, args.proof) then Flow.advance(job) end
+  if not Lifecycle.adopt(job, args.proof) then Flow.advance(job) end
 end)

@@ -2,7 +2,7 @@
 --
 -- In:  job, fence, key, task = {remote_id, state, error, refund, try_again, inconclusive}.
 -- Out: a step result; see lib/step.lua.
--- Uses: Breaker, Conversions, Flow, Jobs, Payments, Step, Tokens
+-- Uses: Breaker, Conversions, Flow, Jobs, Limits, Payments, Step, Tokens
 
 local FREE_RETRIES = 3
 local task = args.task
@@ -27,10 +27,11 @@ return Step.succeed(function(job, conversion, account)
   if task.try_again and (job.retries or 0) < FREE_RETRIES then
     Jobs.note(job, task.error.code)
     Tokens.release(conversion)
-    Payments.amend(conversion.payment, {failed = true})
-    Conversions.renew(conversion)
     -- The failure cost nothing.
-    conversion.paid_at, job.retries, job.may_pay, job.pays = nil, (job.retries or 0) + 1, true, nil
+    Payments.amend(conversion.payment, {failed = true, refund = 'submitted'})
+    Conversions.renew(conversion)
+    conversion.paid_at, job.retries, job.pays = nil, (job.retries or 0) + 1, nil
+    Limits.hold(job)
     Flow.advance(job)
     if job.step then Flow.snooze(job, backoff(job.retries, 1000, 30000)) end
   else
