@@ -29,7 +29,8 @@ def download(step: Step) -> StepResult:
         return _deliver(step, partial(_from_service, step))
     folder = step.destination.folder
     paid = find_paid(step.order, folder=folder, outputs=step.lease.outputs())
-    if paid.copy:
+    # A copy under another name counts as already there, unless the job is to replace what has its own.
+    if paid.copy and (not paid.finding.copy or (paid.finding.conflict and step.job.overwrite)):
         return _deliver(step, partial(_from_copy, step, paid.copy))
     if step.conversion.delivered:
         # The last copy may lie in a folder that is away.

@@ -55,7 +55,7 @@ class Paid:
     kept: KeptResult | None
     # What is at the destination, and where else in its folder the result lies.
     finding: Finding
-    # An unedited copy in another output folder, if there is no nearer one.
+    # An unedited copy in this output folder or another, if the store has none.
     copy: Copy | None = None
     # A task that is about to be launched, if it isn't the caller's own.
     waiting: Launch | None = None
@@ -77,7 +77,7 @@ def find_paid(
     proofs = filter(None, [folder.proof(finding) if folder else None, *(each.proof for each in stored)])
     proof = max(proofs, key=lambda each: each.generation, default=None)
     paid = Paid(proof, kept, finding)
-    if outputs is not None and not kept and not finding.copy:
+    if outputs is not None and not kept:
         places = dict.fromkeys(filter(None, [proof.output if proof else None, *outputs]))
         paid = replace(paid, copy=next(filter(None, (_unedited_copy(place, wanted) for place in places)), None))
     if folder and service and (not proof or proof.generation < wanted.generation):

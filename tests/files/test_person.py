@@ -382,7 +382,11 @@ class Person:
                     hurried.add(self.stack.miss_for_minutes(job, prefix).record.conversion)
             return batch.reload().status.finished
 
-        until(has_ended)
+        try:
+            until(has_ended)
+        except AssertionError:
+            print("Still waiting:", [(job, job.trouble) for job in batch.jobs if not job.status.finished])
+            raise
         return batch
 
     def convert(self, how, sources, options):

@@ -11,6 +11,7 @@ from docferry.sandbox.samples import make_pdf
 from docferry.workers.housekeeping import tidy_results
 from tests.files.conftest import out  # noqa: F401
 from tests.files.deliveries import contents, write
+from tests.files.test_person import swap
 from tests.files.test_store import MB, kept
 from tests.support.s3 import bucket  # noqa: F401
 from tests.support.stack import delivered, failed, reaches
@@ -178,3 +179,19 @@ def test_a_cancel_of_a_stuck_delivery_says_that_it_waits_for_the_store(bench):
     bench.store.broken = False
     bench.run(35_000)
     assert (bench.job(job).error.code, len(bench.store.kept)) == ("abandoned", 1)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_two_sources_that_swap_names_do_not_wait_for_each_others_results(live, edited):
+    one, other = (delivered(live.submit(name)) for name in ("one.pdf", "other.pdf"))
+    for job in (one, other) if edited else ():
+        job.output.write_text(f"Edited {job.id}")
+    texts = [job.output.read_text() for job in (one, other)]
+    evict_and_expire(live)
+    swap(Path(one.source), Path(other.source))
+
+    batch = live.submit_many([one.source, other.source], overwrite=True).wait(60)
+
+    assert batch.summary.counts == ({"failed": 1, "already_there": 1} if edited else {"delivered": 2})
+    assert [job.output.read_text() for job in (one, other)] == (texts if edited else texts[::-1])
+    assert live.charges == 2

@@ -1,5 +1,6 @@
 """An output folder's receipts are found from above and below it, and looking for them stays linear."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,6 +29,15 @@ def test_a_folder_and_its_subfolder_know_each_others_results(out, live, order, r
 
     assert [(job.already_there, str(job.output)) for job in convert(order[1])] == [(True, each) for each in outputs]
     assert live.charges == 2
+
+
+def test_a_job_is_repeated_from_above_after_its_subfolder_has_gone(live):
+    (first,) = all_delivered(live.submit_many([live.document("2023/scan.pdf")], out=live.out / "2023")).jobs
+    shutil.rmtree(live.out / "2023")
+
+    (again,) = all_delivered(live.submit_many(["in"])).jobs
+
+    assert (again.id, again.output.exists(), live.charges) == (first.id, True, 1)
 
 
 def test_a_source_that_moves_to_a_neighbouring_folder_is_copied_from_the_first(live):

@@ -106,7 +106,7 @@ class Bookkeeping:
 
     def note_set_aside(self, receipt: Receipt, aside: str) -> None:
         """So that whoever asks for that result again is told where it lies."""
-        if (paid := self.payment(receipt, receipt.result)) and paid.result == receipt.result:
+        if (paid := self.payment(receipt, receipt.result)) and (paid.result == receipt.result or paid.is_set_aside):
             self._own.note_payment(replace(paid, result=aside))
 
     def index(self) -> None:

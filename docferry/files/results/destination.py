@@ -127,11 +127,14 @@ class Destination:
                 marks = fingerprints.of(file)[: fingerprints.KEPT]
             receipt = replace(receipt, size=result.stat().st_size, fingerprints=marks)
         earlier = books.at(name) if mode == "replace" and self.folder.is_as_delivered(name) else None
-        parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside)
+
+        def setting_aside(aside: str) -> None:
+            if earlier and earlier.key != receipt.key:
+                books.note_set_aside(earlier, aside)
+
         books.tell_folders_above(receipt)
+        parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside, setting_aside)
         self.folder.place.publish(parcel, mode, confirm_lease)
-        if earlier and earlier.key != receipt.key and (aside := self._set_aside()):
-            books.note_set_aside(earlier, aside[-1])
 
     def _set_aside(self) -> list[str]:
         place = self.folder.place

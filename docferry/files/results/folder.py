@@ -149,7 +149,9 @@ class OutputFolder:
                     return replace(finding, state="there", copy=place)
                 if copy:
                     others.add(place)
-        return replace(finding, copy=min(others, default=None))
+            # Another job may have set it aside meanwhile, and says so before it does.
+            last = last if others else self.books.payment(wanted, name) or last
+        return replace(finding, receipt=last, copy=min(others, default=None))
 
     def is_as_delivered(self, name: str) -> bool:
         """Whether what lies there is the result that was put there, edited or not."""

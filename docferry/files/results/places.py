@@ -34,6 +34,8 @@ class Parcel:
     receipt_names: Sequence[str]
     # Whatever it replaces is moved to a folder of its own in this one.
     aside: str
+    # Is told the new place of that, just before it is moved.
+    setting_aside: Callable[[str], None]
 
 
 class Place(Protocol):
@@ -219,6 +221,7 @@ class Disk:
         )
         confirm_lease()
         if aside:
+            parcel.setting_aside(aside.relative_to(self._out).as_posix())
             target.rename(aside)
             locations.sync(*aside.parents[:4])
         elif mode != "mend" and self.exists(parcel.name):
@@ -351,6 +354,7 @@ class ObjectStore:
         for part in parts.difference(self.files(aside)):
             confirm_lease()
             self._filesystem.cp_file(self._key(parcel.name, part), self._key(aside, part))
+        parcel.setting_aside(aside)
 
     def _write_receipts(self, parcel: Parcel) -> None:
         for name in parcel.receipt_names:

@@ -28,6 +28,12 @@ local function take_source(job, again)
   job.source, job.stored, job.name, job.device = again.source, again.stored, again.name, again.device
 end
 
+-- The same destination may be reached from a folder further up or down, and the first one may have gone.
+local function take_folder(job, again)
+  if job.temporary_out or again.temporary_out or job.out == again.out then return end
+  Lifecycle.move(job, function() job.out, job.out_id, job.target = again.out, again.out_id, again.target end)
+end
+
 local function apply_limits(job, again, decision)
   if decision.budget then
     Limits.release(job)
@@ -85,7 +91,10 @@ local function carry_out(job, entry, decision)
   local new_webhooks = job and subscribe(job, asked)
   -- Work that is under way stays in the trace that it began in.
   if job and (Jobs.is_finished(job) or not job.trace) then job.trace = asked.trace end
-  if job then Jobs.add_metadata(job, asked) end
+  if job then
+    Jobs.add_metadata(job, asked)
+    take_folder(job, asked)
+  end
   if job and not Jobs.is_finished(job) then
     rejoin(job, entry, decision)
     return false

@@ -22,6 +22,10 @@ local function wait(job, code, facts)
   Flow.snooze(job, backoff(Jobs.count_failure(job, problem(code, facts)), 1000, 30000))
 end
 
+local function waits_for_copy(job)
+  return job.trouble ~= nil and job.trouble.code == 'copy_reserved'
+end
+
 -- Forgets the caller's store. Returns another that has the result, and whether a worker of that one is alive.
 local function other_store(conversion)
   local others, alive = {}, nil
@@ -63,7 +67,8 @@ return Step.finish(function(job, conversion)
       if not (holder and holder.overwrite and holder.conversion ~= job.conversion) then
         return Lifecycle.succeed(job, args.output, true)
       end
-      return wait(job, 'copy_reserved', {job = holder.id})
+      -- Each of two jobs may be about to replace the other's copy, so one must give up.
+      if not (waits_for_copy(job) and waits_for_copy(holder)) then return wait(job, 'copy_reserved', {job = holder.id}) end
     end
   end
 
