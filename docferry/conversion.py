@@ -29,8 +29,9 @@ class Conversion:
     # An earlier launch may have been accepted.
     in_doubt: bool = False
     paid_at: int | None = None
-    # The stores that have saved the result, and the service's warnings about it.
+    # The stores that have saved the result.
     stores: Sequence[str] = ()
+    # The service's warnings about the result.
     warnings: Sequence[ErrorShape] = ()
     # Some job has received the result.
     delivered: bool = False

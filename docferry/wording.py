@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from string import Template
 from typing import Any, ClassVar, Literal, Protocol
 
-Remedy = Literal["retry", "retry_paying", "abandon", "cancel_batch", "show", "set_budget", "resume_account"]
+Remedy = Literal[
+    "retry",
+    "retry_paying",
+    "abandon",
+    "cancel_batch",
+    "show",
+    "set_budget",
+    "resume_job",
+    "resume_batch",
+    "resume_account",
+]
 
 
 class Statement(Protocol):
@@ -27,6 +37,8 @@ class Wording:
         "cancel_batch": "docferry cancel $batch",
         "show": "docferry show $job",
         "set_budget": "docferry budget set NAME PAGES",
+        "resume_job": "docferry resume $job",
+        "resume_batch": "docferry resume $batch",
         "resume_account": "docferry resume$account_options",
     }
 

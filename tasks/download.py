@@ -57,7 +57,7 @@ def _deliver(step: Step, fetch: Fetch) -> StepResult:
 def _save(step: Step, fetch: Fetch) -> tuple[KeptResult, Sequence[ErrorShape]]:
     conversion, warnings = step.conversion, step.conversion.warnings
     trouble = step.job.trouble
-    if step.job.stalls and step.job.troubles % 2 and trouble and trouble.facts.get("path") == step.store.location:
+    if trouble and trouble.facts.get("hung") and trouble.facts["path"] == step.store.location and step.job.tries % 2:
         # A store that hangs never gets to say that it is unavailable, so every other attempt goes without it.
         raise StoreUnavailable(trouble.template, facts=trouble.facts)
     if not (kept := find_paid(step.order, store=step.store).kept):

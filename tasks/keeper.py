@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from docferry import progress
 from docferry.conversion import Trouble
 from docferry.files import locations
 from docferry.ledger.work import Lease
+from docferry.model.job import JobRecord
 from docferry.tasks.step import Interrupted
 
 log = logging.getLogger("docferry.steps")
@@ -20,8 +22,6 @@ log = logging.getLogger("docferry.steps")
 INTERRUPT = signal.SIGUSR2
 RENEW_EVERY = 1.0
 
-# A step that waits for a dead mount uses no processor time. One that waits for an object store wakes each second.
-_IDLE_SECONDS = {"local": 0.00005, "remote": 0.001}
 # A request's own timeout is as long as the stall, and must strike first.
 _MARGIN = 2 * RENEW_EVERY
 _MOST_DOUBLINGS = 5
@@ -34,7 +34,7 @@ class LeaseKeeper:
         self._stall_seconds = stall_seconds
         self._leases: dict[int, Lease] = {}
         self._pool_parent: int | None = None
-        self._progress_at = self._busy = 0.0
+        self._looked_at = 0.0
 
     def enter_pool_process(self) -> None:
         signal.signal(INTERRUPT, self._interrupt)
@@ -43,7 +43,7 @@ class LeaseKeeper:
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:
         try:
-            self._progress_at = time.monotonic()
+            progress.report()
             self._leases[threading.get_ident()] = lease
             yield
         finally:
@@ -54,36 +54,32 @@ class LeaseKeeper:
         if self._pool_parent not in (None, os.getppid()):
             # Only Linux ends a pool process with its parent.
             os._exit(1)
-        location = next(reversed(locations.in_use[:]), None)
-        progressed = self._has_worked(remote=location is not None and not locations.is_local(location))
+        location, reported_at = next(reversed(locations.in_use[:]), None), progress.reported_at
+        progressed, self._looked_at = reported_at > self._looked_at, time.monotonic()
         for thread, lease in list(self._leases.items()):
-            held = lease.renew(progressed)
-            if not self._pool_parent or lease.ending.is_set() or self._leases.get(thread) is not lease:
-                continue
-            if location and self._has_stalled(lease):
+            # Before Redis is asked, so that a hang is noticed even while that fails.
+            if location and self._watches(thread, lease) and self._looked_at - reported_at > self._patience(lease.job):
                 self._give_up(lease, location)
-            if not held:
+            if not lease.renew(progressed) and self._watches(thread, lease):
                 signal.pthread_kill(thread, INTERRUPT)
 
-    def _has_worked(self, remote: bool) -> bool:
-        """Judged by the other threads' processor time, which needs no help from the libraries that they are in."""
-        before, self._busy = self._busy, time.process_time() - time.thread_time()
-        if worked := self._busy - before > _IDLE_SECONDS["remote" if remote else "local"]:
-            self._progress_at = time.monotonic()
-        return worked
+    def _watches(self, thread: int, lease: Lease) -> bool:
+        return bool(self._pool_parent) and not lease.ending.is_set() and self._leases.get(thread) is lease
 
-    def _has_stalled(self, lease: Lease) -> bool:
-        # A disk may only be slow to sync a big file, so each stall doubles the job's patience.
-        patience = self._stall_seconds * 2.0 ** min(lease.job.stalls, _MOST_DOUBLINGS)
-        return time.monotonic() - self._progress_at > patience + _MARGIN
+    def _patience(self, job: JobRecord) -> float:
+        # A disk may only be slow to sync a big file, so each stall doubles it.
+        stalls = job.tries if job.trouble and job.trouble.facts.get("hung") else 0
+        return self._stall_seconds * 2.0 ** min(stalls, _MOST_DOUBLINGS) + _MARGIN
 
     def _give_up(self, lease: Lease, location: str) -> None:
         """No signal ends a wait for a dead mount, so the process goes. Celery starts another."""
-        error = locations.unavailable(location, "it doesn't answer")
-        log.warning("%s: %s: %s", lease.job.step, error.code, error, extra={"job": lease.job.id})
-        lease.record_failure(Trouble(error, "hang"))
-        # Any other status would be counted as a crash too.
-        os._exit(0)
+        error = locations.hanging(location)
+        try:
+            log.warning("%s: %s: %s", lease.job.step, error.code, error, extra={"job": lease.job.id})
+            lease.record_failure(Trouble(error, "hang"))
+        finally:
+            # Any other status would be counted as a crash too.
+            os._exit(0)
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         if self._leases.pop(threading.get_ident(), None):

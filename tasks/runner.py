@@ -6,10 +6,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
-from docferry import providers
+from docferry import progress, providers
 from docferry.conversion import TaskGone, Trouble
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.paid import Order
@@ -55,12 +54,11 @@ class Runner:
         return self._providers[account.id]
 
     def connect(self, account: Account) -> Provider:
-        return providers.connect(
-            account,
-            self._stall_seconds,
-            lambda status: self._answers.update([f"answers:{account.id}:{status}"]),
-            self._paces[account.id],
-        )
+        def on_answer(status: str) -> None:
+            progress.report()
+            self._answers[f"answers:{account.id}:{status}"] += 1
+
+        return providers.connect(account, self._stall_seconds, on_answer, self._paces[account.id])
 
     def enter_pool_process(self) -> None:
         self._keeper.enter_pool_process()
@@ -96,11 +94,15 @@ class Runner:
     def _keep_leases(self) -> None:
         while True:
             time.sleep(RENEW_EVERY)
-            with suppress(DocferryError):
+            try:
                 self._keeper.look()
                 if self._answers:
                     answers, self._answers = self._answers, Counter()
                     self.ledger.work.count(answers)
+            except Exception as error:
+                # Without this thread, the process would lose every lease and notice no hang.
+                if not isinstance(error, LedgerUnavailable):
+                    log.exception("The thread that renews leases met an error, and carries on.")
 
 
 def run_and_record(name: str, lease: Lease, attempt: Callable[[], StepResult]) -> StepResult:

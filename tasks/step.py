@@ -67,7 +67,7 @@ class Step:
 
     def _take_over(self, launch: Launch) -> StepResult | None:
         """The announced task is the only one that is safe to launch, since its ledger may yet do so too."""
-        tries = self.job.troubles_alike if self.job.trouble and self.job.trouble.code == _LEFT_TO_ANOTHER else 0
+        tries = self.job.tries if self.job.trouble and self.job.trouble.code == _LEFT_TO_ANOTHER else 0
         if launch.ledger != self.lease.signature and tries < _PATIENCE:
             raise _left_to_another()
         if not launch.remote_id:
@@ -85,7 +85,7 @@ class Step:
                 raise _left_to_another()
 
     def _launch_of(self, remote_id: str) -> Launch:
-        return Launch(self.lease.signature, remote_id, self.job.claimed or 0)
+        return Launch(self.lease.signature, remote_id, self.job.turn_at)
 
     @contextmanager
     def _launches(self) -> Iterator[Launches]:

@@ -164,7 +164,7 @@ def _work(statuses: list[AccountStatus]) -> Iterator[Check]:
     for each in statuses:
         for cause in each.causes:
             message = f"Account {each.id}: {cause.message}"
-            yield Check("work", "failed" if each.stalled else "warning", message, cause.action)
+            yield Check("work", "failed" if each.held_up_by else "warning", message, cause.action)
 
 
 def _keys(settings: Settings, replies: list[Reply]) -> Iterator[Check]:

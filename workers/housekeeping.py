@@ -17,8 +17,8 @@ log = logging.getLogger("docferry.worker")
 
 # A store that nothing has changed is still measured this often, since others use its disk too.
 MEASURE_ANYWAY = 60
-# Measuring reads the whole listing, so it takes at most one part in this many of the time.
-PAUSE_FACTOR = 50
+# Measuring reads the whole listing, so it rests for this many times as long. But it also deletes erased results.
+PAUSE_FACTOR, LONGEST_PAUSE = 50, 30
 SWEEP_EVERY = 3600
 # A submitter records its job within seconds of storing the file.
 ORPHAN_AFTER = 86400
@@ -59,7 +59,7 @@ class Housekeeping(Loop):
             delete_erased_files(self.ledger, self._store)
             self._report = tidy_results(self._store, self.ledger)
             self._changes, self._measured_at = changes, time.monotonic()
-            self._paused_until = self._measured_at + PAUSE_FACTOR * (self._measured_at - now)
+            self._paused_until = self._measured_at + min(PAUSE_FACTOR * (self._measured_at - now), LONGEST_PAUSE)
             if self._report.trouble and not (earlier and earlier.trouble):
                 log.warning("The store can take no more: %s", self._report.trouble)
             self._tell_ledger(self._report)

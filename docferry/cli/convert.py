@@ -179,7 +179,7 @@ def _run_watch(client: Client, request: dict[str, Any], settle: float, may_ask: 
     watch = Watch(client, request, settle, may_ask)
     try:
         with own_worker(client) as supervisor:
-            watch.run(ConvertRun(client, supervisor, note))
+            watch.run(ConvertRun(client, supervisor, note, unattended=True))
     finally:
         note(f"Stopped watching. {cost.charged(watch.pages_charged())}")
 

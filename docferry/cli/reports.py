@@ -39,7 +39,7 @@ def status(
             _say_status(status)
         for store in stores:
             say(f"{store} {store.trouble or ''}".rstrip())
-    raise Exit(1 if check and any(status.stalled or status.deliveries_stuck for status in statuses) else 0)
+    raise Exit(1 if check and any(status.held_up_by or status.deliveries_stuck for status in statuses) else 0)
 
 
 def _say_status(status: AccountStatus) -> None:
@@ -99,7 +99,7 @@ def jobs(
 
 def _cells(row: Row[Job]) -> list[object]:
     problem = row.error or (row.job and row.job.trouble)
-    state = row.job and ("paused" if row.job.record.paused and row.job.status == "queued" else row.job.status)
+    state = row.job and ("paused" if row.job.paused and row.job.status == "queued" else row.job.status)
     result = problem.code if problem else row.output and short(row.output)
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
 

@@ -1,7 +1,7 @@
 """A handle on a batch."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from itertools import batched
 from typing import Self
 
 from docferry.client import retries
@@ -9,8 +9,9 @@ from docferry.client.job import Job
 from docferry.client.waiting import Waitable
 from docferry.errors import DocferryError, NotFound
 from docferry.ledger import Ledger
-from docferry.ledger.jobs import Action
+from docferry.ledger.jobs import CHUNK, Action
 from docferry.model.batch import BatchView, Row, Summary
+from docferry.model.job import JobRecord
 from docferry.model.records import BatchRecord
 
 
@@ -37,8 +38,11 @@ class Batch(BatchView, Waitable):
         super().__init__(record)
         self._ledger, self._account_id = ledger, record.account
 
-    def rows(self) -> Iterator[Row[Job]]:
-        return self._ledger.reports.batch_rows(self.record, partial(Job, self._ledger))
+    def rows(self, span: tuple[int, int | None] = (0, None), only_missing: bool = False) -> Iterator[Row[Job]]:
+        reports = self._ledger.reports
+        for rows in batched(reports.batch_rows(self.record, self._view, span, only_missing), CHUNK, strict=False):
+            reports.with_outlooks(row.job for row in rows if row.job)
+            yield from rows
 
     @property
     def jobs(self) -> list[Job]:
@@ -46,7 +50,8 @@ class Batch(BatchView, Waitable):
 
     @property
     def summary(self) -> Summary:
-        return Summary(self.rows(), self.record.passed_over, self.record.created)
+        rows = self._ledger.reports.batch_rows(self.record, self._view)
+        return Summary(rows, self.record.passed_over, self.record.created)
 
     def reload(self) -> Self:
         super().__init__(find_batch(self._ledger, self.id))
@@ -57,14 +62,19 @@ class Batch(BatchView, Waitable):
 
     def cancel(self, *, abandon: bool = False) -> list[Job]:
         """As `Job.cancel`, for each job. Returns the jobs that were unfinished, as they now stand."""
+        self._ledger.jobs.hold_batch("cancel", self.id)
         return self._control("abandon" if abandon else "cancel")
 
     def pause(self) -> Self:
-        self._control("pause")
+        """Also holds the jobs that its submit has yet to record."""
+        self._ledger.jobs.hold_batch("pause", self.id)
+        # That doesn't reach the jobs that it only repeats, or those that were resumed by themselves.
+        self._control("pause", lambda job: job.batch != self.id or job.paused is False)
         return self
 
     def resume(self) -> Self:
-        self._control("resume")
+        self._ledger.jobs.hold_batch("resume", self.id)
+        self._control("resume", lambda job: job.batch != self.id or bool(job.paused or job.owner))
         return self
 
     def retry(self, *, pay: bool = False) -> list[tuple[Job, DocferryError | None]]:
@@ -74,9 +84,12 @@ class Batch(BatchView, Waitable):
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]
 
-    def _control(self, action: Action) -> list[Job]:
+    def _view(self, record: JobRecord, repeated: bool) -> Job:
+        return Job(self._ledger, record, repeated)
+
+    def _control(self, action: Action, wanted: Callable[[JobRecord], bool] = bool) -> list[Job]:
         # Last first, so that a job that makes room doesn't start one that is about to be stopped.
-        unfinished = self._ledger.reports.each_job(self._ledger.reports.batch_members(self.id, "open"))
+        unfinished = filter(wanted, self._ledger.reports.each_job(self._ledger.reports.batch_members(self.id, "open")))
         ids = [job_id for _, job_id in sorted(((job.seq, job.id) for job in unfinished), reverse=action != "resume")]
         outcomes = list(self._ledger.jobs.control(action, ids))
         self.reload()

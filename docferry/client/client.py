@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched, islice
 from typing import Any, Self, Unpack
 
 from docferry import notify
 from docferry.client import in_process
 from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.erasure import erase
-from docferry.client.job import Job, add_forecasts, find_job
+from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
 from docferry.client.submit import candidates, recording
 from docferry.client.submit.candidates import BatchSource, Content
@@ -153,19 +153,16 @@ class Client:
         return self._submitted(recording.record_job(submission, candidate), options)
 
     def get(self, job_id: str) -> Job:
-        return add_forecasts(self.ledger, [Job(self.ledger, find_job(self.ledger, job_id))])[0]
+        return self.ledger.reports.with_outlooks([Job(self.ledger, find_job(self.ledger, job_id))], forecast=True)[0]
 
     def jobs(self, *, limit: int | None = 100, after: str | None = None, **filters: Unpack[Filters]) -> list[Job]:
         """Those that match every filter, newest first. `after` is the id of the last job of the page before."""
-        jobs = islice(self.iter_jobs(after=after, page=min(limit or 500, 500), **filters), limit)
-        return add_forecasts(self.ledger, list(jobs))
+        jobs = islice(self._matching(after, min(limit or 500, 500), filters), limit)
+        return self.ledger.reports.with_outlooks(jobs, forecast=True)
 
     def iter_jobs(self, *, after: str | None = None, page: int = 500, **filters: Unpack[Filters]) -> Iterator[Job]:
-        wanted = JobFilter.parse(**filters)
-        if wanted.batch is not None:
-            find_batch(self.ledger, wanted.batch)
-        records = self.ledger.reports.matching_jobs(wanted, self._seq(after), page)
-        return (Job(self.ledger, record) for record in records)
+        pages = batched(self._matching(after, page, filters), page, strict=False)
+        return (job for jobs in pages for job in self.ledger.reports.with_outlooks(jobs))
 
     def search(
         self, text: str, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
@@ -177,11 +174,11 @@ class Client:
         reports, wanted, found = self.ledger.reports, JobFilter.parse(**filters), list[Job]()
         ids = reports.matching_ids(wanted, self._seq(after))
         if after is None and (exact := reports.jobs([text.strip()])[0]) and wanted.matches(exact):
-            return [Job(self.ledger, exact)], None
+            return reports.with_outlooks([Job(self.ledger, exact)]), None
         for _ in range(_SEARCHED_PER_CALL // 500):
             chunk = list(islice(ids, 500))
             records = filter(wanted.matches, reports.search(chunk, text.strip()))
-            found += [Job(self.ledger, record) for record in records]
+            found += reports.with_outlooks(Job(self.ledger, record) for record in records)
             if len(found) > limit:
                 return found[:limit], found[limit - 1].id
             if len(chunk) < 500:
@@ -332,6 +329,14 @@ class Client:
         if notify.stays_in_process(on_done := options.get("on_done")):
             in_process.call_back(self.settings, on_done, [job])
         return job
+
+    def _matching(self, after: str | None, page: int, filters: Filters) -> Iterator[Job]:
+        wanted = JobFilter.parse(**filters)
+        if wanted.batch is not None:
+            find_batch(self.ledger, wanted.batch)
+        return (
+            Job(self.ledger, record) for record in self.ledger.reports.matching_jobs(wanted, self._seq(after), page)
+        )
 
     def _seq(self, job_id: str | None) -> int | None:
         return find_job(self.ledger, job_id).seq if job_id else None

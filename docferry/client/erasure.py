@@ -28,6 +28,7 @@ def delete_erased_files(ledger: Ledger, store: Store) -> tuple[int, float]:
     """Returns how many entries this host can't delete, and in how many seconds others must be deleted again."""
     left = unreached = settles_in = 0
     while entries := ledger.erasures.files(start=left):
+        ledger.erasures.recall_messages(entries)
         done, ledger_id = [], ledger.stores.ledger_id()
         for files in entries:
             deleted = False

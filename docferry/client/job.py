@@ -12,7 +12,6 @@ from docferry.ledger import Ledger
 from docferry.ledger.jobs import Action, Outcome
 from docferry.model.job import JobRecord, Status
 from docferry.model.job_view import JobView
-from docferry.model.records import Forecast
 
 
 def find_job(ledger: Ledger, job_id: str) -> JobRecord:
@@ -30,7 +29,7 @@ class Job(JobView, Waitable):
 
     def reload(self) -> Self:
         self.record = find_job(self._ledger, self.id)
-        add_forecasts(self._ledger, [self])
+        self._ledger.reports.with_outlooks([self], forecast=True)
         return self
 
     def _look(self) -> str | None:
@@ -77,16 +76,7 @@ class Job(JobView, Waitable):
 
     def _take(self, outcome: Outcome) -> Self:
         self.record = outcome.job or find_job(self._ledger, self.id)
-        add_forecasts(self._ledger, [self])
+        self._ledger.reports.with_outlooks([self], forecast=True)
         if outcome.error:
             raise outcome.error
         return self
-
-
-def add_forecasts(ledger: Ledger, jobs: list[Job]) -> list[Job]:
-    """Gives the jobs their `position` and `eta`, and returns them."""
-    unfinished = [job.id for job in jobs if not job.status.finished]
-    forecasts = dict(zip(unfinished, ledger.reports.forecasts(unfinished), strict=True))
-    for job in jobs:
-        job.forecast = forecasts.get(job.id, Forecast())
-    return jobs

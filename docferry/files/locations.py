@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from socket import gethostname
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
+from docferry import progress
 from docferry.errors import ConfigurationError, StorageUnavailable
 from docferry.model.paths import locate as locate
 
@@ -102,6 +103,7 @@ def sync(*paths: str | os.PathLike[str]) -> None:
 def reaching(location: str, kind: type[StorageUnavailable] = StorageUnavailable) -> Iterator[None]:
     """Report storage trouble with the host that met it, since another host may see other disks."""
     in_use.append(location)
+    progress.report()
     try:
         yield
     except Exception as error:
@@ -112,8 +114,15 @@ def reaching(location: str, kind: type[StorageUnavailable] = StorageUnavailable)
         raise unavailable(location, str(cause), kind) from None
     finally:
         in_use.remove(location)
+        progress.report()
 
 
-def unavailable(location: str, cause: str, kind: type[StorageUnavailable] = StorageUnavailable) -> StorageUnavailable:
-    facts = {"host": gethostname(), "path": location, "cause": cause.rstrip(".")}
+def hanging(location: str) -> StorageUnavailable:
+    return unavailable(location, "it doesn't answer", hung=True)
+
+
+def unavailable(
+    location: str, cause: str, kind: type[StorageUnavailable] = StorageUnavailable, **more: Any
+) -> StorageUnavailable:
+    facts = {"host": gethostname(), "path": location, "cause": cause.rstrip("."), **more}
     return kind("Host $host can't use $path: $cause.", facts=facts)

@@ -15,7 +15,8 @@ from docferry.files.intake import folder_books
 from docferry.files.results.folder import host_marker
 from docferry.model.job import JobRecord
 
-_CHUNK = 2**20
+# Small enough that even a slow upload reports progress every few seconds.
+_CHUNK = 2**18
 
 
 def put_in_store(store: str, ledger_id: str, file: BinaryIO) -> str:
@@ -48,9 +49,11 @@ def delete(location: str) -> None:
 
 def read_verified(job: JobRecord) -> Iterator[bytes]:
     """Holds back the last chunk unless the bytes are the submitted ones, so that no other file is uploaded whole."""
-    with locations.reaching(job.source), _open(job) as file:
+    with locations.reaching(job.source):
+        file = _open(job)
+    with file:
         digest, size, held = hashlib.sha256(), 0, b""
-        while size <= job.size and (chunk := file.read(_CHUNK)):
+        while size <= job.size and (chunk := _read(file, job.source)):
             digest.update(chunk)
             size += len(chunk)
             if held and size <= job.size:
@@ -59,6 +62,12 @@ def read_verified(job: JobRecord) -> Iterator[bytes]:
     if digest.hexdigest() != job.sha256:
         raise _refusal(job, "source_changed", "has changed since it was submitted")
     yield held
+
+
+def _read(file: BinaryIO, location: str) -> bytes:
+    """Only the read itself counts as waiting for the source, so that a slow upload isn't taken for a dead mount."""
+    with locations.reaching(location):
+        return file.read(_CHUNK)
 
 
 def _open(job: JobRecord) -> BinaryIO:

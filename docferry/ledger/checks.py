@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from docferry.model.causes import MAKE_ROOM
+from docferry.model.blockers import MAKE_ROOM
 from docferry.model.check import Check
 
 NO_CLUSTER = Check("redis", "failed", "Celery has no transport for Redis Cluster.", "Use a single Redis, or Sentinel.")

@@ -17,8 +17,8 @@ from docferry.ledger.address import RedisAddress
 from docferry.ledger.checks import NO_CLUSTER, judge
 from docferry.ledger.migration import migrate
 from docferry.ledger.runs import ScriptSender
-from docferry.ledger.scripts import LUA, script_source
-from docferry.model.causes import MAKE_ROOM
+from docferry.ledger.scripts import LUA, locate, script_source
+from docferry.model.blockers import MAKE_ROOM
 
 log = logging.getLogger("docferry.ledger")
 
@@ -47,16 +47,24 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-class _OlderFormat(LedgerUnavailable):
-    """No script runs until the ledger has been migrated."""
+class _NotReady(LedgerUnavailable):
+    """No script runs until the ledger has been migrated and mended."""
 
 
-class _Unmended(LedgerUnavailable):
-    """After a restart of Redis, no script runs until the indexes have been rebuilt."""
+class _ScriptFailed(LedgerUnavailable):
+    """If it had begun to write, the ledger now counts as damaged."""
 
 
-class _ScriptBroke(LedgerUnavailable):
-    """A script met nil, as it does when an index names a record that isn't there or isn't in that state."""
+def _from_script(script: str, error: redis.ResponseError) -> Exception:
+    """Any error that isn't the script's own is returned as it is."""
+    if str(error).startswith("NEWER_FORMAT"):
+        return ConfigurationError("The ledger was written by a newer docferry. Upgrade this one.")
+    if str(error).startswith(("OLDER_FORMAT", "DAMAGED")):
+        return _NotReady("The ledger must be migrated or mended first.")
+    if type(error) is not redis.ResponseError or "user_script:" not in str(error):
+        return error
+    message = re.sub(r"@?user_script:(\d+)", lambda line: locate(script, int(line[1])), str(error))
+    return _ScriptFailed(f"The ledger's script {script} failed: {message.partition(' script: ')[0]}")
 
 
 class Connection:
@@ -76,26 +84,32 @@ class Connection:
     def run(self, script: str, **arguments: Any) -> Any:
         try:
             return self._evaluate(script, arguments)
-        except _OlderFormat, _Unmended:
+        except _NotReady:
             self._migrate_and_mend()
-        except _ScriptBroke as error:
-            log.warning("%s failed, so the ledger's indexes are checked. %s", script, error)
-            self._migrate_and_mend(broken=True)
+        except _ScriptFailed as error:
+            log.warning("%s", error)
+            self._migrate_and_mend()
         return self._evaluate(script, arguments)
 
-    def make_ready(self) -> int:
-        """Migrates and mends the ledger if need be, and returns its time. Call it before reading an index directly."""
-        return int(self.run("client/ready"))
+    def make_ready(self) -> tuple[int, str | None]:
+        """Migrates and mends the ledger if need be, so call it before reading an index. Returns its time and epoch."""
+        reply = self.run("client/ready")
+        return reply["now"], reply.get("epoch")
 
-    def _migrate_and_mend(self, broken: bool = False) -> None:
+    def _migrate_and_mend(self) -> None:
         migrate(self.redis, self.prefix, lambda part: self._evaluate("scheduler/migrate", {"migrating": True, **part}))
-        while self._evaluate("scheduler/mend", {"mending": True, "broken": broken}):
+        if self._evaluate("scheduler/mend", {"mending": True}):
+            log.warning("The ledger's indexes are being rebuilt from its records.")
+        while self._evaluate("scheduler/mend", {"mending": True}):
             pass
 
     def _evaluate(self, script: str, arguments: dict[str, Any]) -> Any:
         encoded = json.dumps(_without_nulls(arguments), ensure_ascii=False, separators=(",", ":"))
         with self.redis():
-            return json.loads(self._scripts.send(self.source_of(script), self.prefix, encoded))
+            try:
+                return json.loads(self._scripts.send(self.source_of(script), self.prefix, encoded))
+            except redis.ResponseError as error:
+                raise _from_script(script, error) from None
 
     def source_of(self, script: str) -> str:
         return script_source(script)
@@ -137,14 +151,6 @@ class Connection:
         self._redis.close()
 
     def _translate(self, error: Exception) -> DocferryError:
-        if str(error).startswith("NEWER_FORMAT"):
-            return ConfigurationError("The ledger was written by a newer docferry. Upgrade this one.")
-        if str(error).startswith("OLDER_FORMAT"):
-            return _OlderFormat("The ledger must be migrated first.")
-        if str(error).startswith("UNMENDED"):
-            return _Unmended("The ledger must be mended first.")
-        if re.search(r"user_script:\d+: .*\b(nil|boolean)\b", str(error)):
-            return _ScriptBroke(f"A script of the ledger failed: {error}")
         if isinstance(error, redis.exceptions.OutOfMemoryError):
             return LedgerUnavailable(f"Redis is full, so it takes no new work. {MAKE_ROOM}", code="ledger_full")
         if isinstance(error, redis.AuthenticationError):

@@ -1,5 +1,6 @@
 """Erases records, and keeps the list of the files that must follow them."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from docferry.errors import LedgerUnavailable
 from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
 from docferry.model.erasure import ErasedFiles, Erasure
+
+_JOB_ID = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 class Erasures:
@@ -29,6 +32,20 @@ class Erasures:
     def files(self, start: int = 0) -> list[ErasedFiles]:
         """One page of them."""
         return [decode(ErasedFiles, each) for each in self._connection.run("client/erased_files", start=start)]
+
+    def recall_messages(self, erased: Sequence[ErasedFiles]) -> None:
+        """A step's message shows the file's name, and waits for as long as no worker runs."""
+        sent, prefix = [files for files in erased if files.queue is not None], self._connection.prefix
+        ids, queues = {files.job for files in sent}, {files.queue for files in sent}
+        with self._connection.redis() as client:
+            for account in {files.account for files in sent}:
+                queues.update(client.hkeys(f"{prefix}account:{account}:passed"))
+            for key in (f"{prefix}broker:{queue}" for queue in queues):
+                # Messages are added at the start of a queue and taken from its end, so none slips past this.
+                start = 0
+                while messages := client.lrange(key, start, start + CHUNK - 1):
+                    named = (each for each in messages if not ids.isdisjoint(_JOB_ID.findall(each)))
+                    start += len(messages) - sum(client.lrem(key, 1, message) for message in named)
 
     def done(self, deleted: Sequence[ErasedFiles]) -> None:
         if deleted:

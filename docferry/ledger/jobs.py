@@ -11,7 +11,7 @@ from docferry.ledger.connection import Connection, decode
 from docferry.model.account import Account, is_rehearsal
 from docferry.model.job import ANYONE, JobRecord, Status
 from docferry.model.problems import StoredError
-from docferry.model.records import Forecast
+from docferry.model.records import Outlook
 from docferry.model.tenants import tenant_id
 
 Action = Literal["cancel", "abandon", "pause", "resume", "adopt", "retry"]
@@ -30,29 +30,20 @@ class Outcome:
     repeated: bool = False
     # The file in the store that the job reads, which is an earlier submit's if this one was a repeat.
     stored_source: str | None = None
-    forecast: Forecast = field(default_factory=Forecast)
+    outlook: Outlook = field(default_factory=Outlook)
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """What a submit would do with one source and output. lua/lib/admission.lua has the verdicts."""
+    """What a submit or a retry would do with one job. lua/lib/admission.lua has the verdicts."""
 
     verdict: Literal["convert", "collect", "already_there", "ended", "refused"]
     error: StoredError | None = None
-    output: str | None = None
-    ended: Status | None = None
+    output: str | None = None  # Where the result already lies.
+    ended: Status | None = None  # How the same job ended earlier.
     failed: StoredError | None = None  # How the task that it would collect has failed.
-    paid_before: bool = False
-    overwrite: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Quote:
-    """What a retry would do with a finished job: pay for its pages, fetch its result for free, or be refused."""
-
-    job: JobRecord
-    pays: bool
-    error: StoredError | None = None
+    paid_before: bool = False  # The same content was paid for earlier.
+    overwrite: bool = False  # The job would move aside what else is at its destination.
 
 
 def _stored(proofs: Proofs, ids: Iterable[str]) -> dict[str, Any]:
@@ -95,14 +86,15 @@ class Jobs:
         for chunk in batched(proofs, _CONTROL_CHUNK, strict=False):
             yield from self.control("retry", chunk, proofs=_stored(proofs, chunk), **details)
 
-    def quote_retry(self, proofs: Proofs, *, pay: bool = False) -> Iterator[Quote]:
-        """Earlier jobs use up a budget before later ones. `pay` buys anew even what could be asked for."""
+    def plan_retry(self, proofs: Proofs, *, pay: bool = False) -> Iterator[tuple[JobRecord, Decision]]:
+        """As if each finished job paid only where it must, or with `pay` even for what could be asked for."""
         held: dict[str, Any] = {}
         for chunk in batched(proofs, CHUNK, strict=False):
             found = _stored(proofs, chunk)
-            reply = self._connection.run("client/quote_retry", jobs=chunk, proofs=found, pay=pay, held=held)
-            held = reply["held"]
-            yield from (decode(Quote, quote) for quote in reply["quotes"])
+            entries = [{"retry": job_id, "proof": found.get(job_id), "pay": pay} for job_id in chunk]
+            reply = self._connection.run("client/plan", entries=entries, held=held, places={})
+            held, finished = reply["held"], (each for each in reply["decisions"] if "job" in each)
+            yield from ((decode(JobRecord, each["job"]), decode(Decision, each)) for each in finished)
 
     def report_charges(self, jobs: Iterable[JobRecord]) -> int:
         """The pages that were charged for these jobs, which a command asked for and none has reported."""
@@ -112,7 +104,11 @@ class Jobs:
         return sum(run("client/report_charges", jobs=chunk, reporter=reporter) for chunk in chunks)
 
     def pause_account(self, account: Account, paused: bool) -> None:
-        self._connection.run("client/pause_account", account=account.to_stored(), paused=paused)
+        self._connection.run("client/hold", action="pause" if paused else "resume", account=account.to_stored())
+
+    def hold_batch(self, action: Literal["pause", "resume", "cancel"], batch_id: str) -> None:
+        """Acts on the batch itself. What that doesn't reach is left to `control`."""
+        self._connection.run("client/hold", action=action, batch=batch_id)
 
     def prompt_poll(self, account_id: str, event_id: str, remote_id: str) -> bool:
         return bool(self._connection.run("client/prompt_poll", account=account_id, event=event_id, remote_id=remote_id))

@@ -3,21 +3,23 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
-from typing import Any, Literal
+from itertools import batched, islice
+from typing import Literal
 
 from docferry.ledger.connection import Connection, decode
+from docferry.ledger.jobs import CHUNK
+from docferry.ledger.listing import Listing
+from docferry.ledger.overview import read_overview
 from docferry.model.batch import Row, job_row, refused_row
 from docferry.model.filters import JobFilter
-from docferry.model.job import JobRecord, Status
+from docferry.model.job import UNFINISHED, JobRecord, Status
 from docferry.model.job_view import JobView
 from docferry.model.records import (
     AccountRecord,
     BatchRecord,
-    Forecast,
-    Overview,
+    Outlook,
     RefusedSource,
+    StoreRecord,
 )
 from docferry.model.status import AccountStatus
 from docferry.model.store import StoreReport
@@ -36,10 +38,20 @@ class Reports:
     def jobs(self, ids: Sequence[str]) -> list[JobRecord | None]:
         return self._connection.records(JobRecord, "job", ids)
 
-    def forecasts(self, ids: Sequence[str]) -> Iterator[Forecast]:
-        for start in range(0, len(ids), _FORECASTS_PER_SCRIPT):
-            replies = self._connection.run("client/forecast", jobs=ids[start : start + _FORECASTS_PER_SCRIPT])
-            yield from (decode(Forecast, reply) for reply in replies)
+    def outlooks(self, ids: Sequence[str], forecast: bool = False) -> Iterator[Outlook]:
+        """Only a `forecast` has a position and an eta."""
+        for chunk in batched(ids, _FORECASTS_PER_SCRIPT if forecast else CHUNK, strict=False):
+            replies = self._connection.run("client/outlooks", jobs=chunk, forecast=forecast)
+            yield from (decode(Outlook, reply) for reply in replies)
+
+    def with_outlooks[AnyJob: JobView](self, jobs: Iterable[AnyJob], forecast: bool = False) -> list[AnyJob]:
+        """Tells the jobs why they wait, and returns them."""
+        jobs = list(jobs)
+        unfinished = [job.id for job in jobs if not job.status.finished]
+        outlooks = dict(zip(unfinished, self.outlooks(unfinished, forecast), strict=True))
+        for job in jobs:
+            job.outlook = outlooks.get(job.id, Outlook())
+        return jobs
 
     def job_ids(self, statuses: Iterable[Status], accounts: Iterable[str]) -> Iterator[str]:
         """Newest first."""
@@ -70,12 +82,19 @@ class Reports:
         )
 
     def batches(self, ids: Sequence[str]) -> list[BatchRecord]:
-        found = (batch for each in ids for batch in self._connection.run("client/batch_progress", ids=[each]))
-        return [decode(BatchRecord, batch) for batch in found]
+        found = (self._connection.run("client/batch_progress", id=each) for each in ids)
+        return [decode(BatchRecord, batch) for batch in found if batch]
 
     def batch_ids(self, before: int | None = None) -> Iterator[str]:
         self._connection.make_ready()
-        return (batch_id for _, batch_id in self._descending("batches", before, _PAGE))
+        top = "+inf" if before is None else f"({before}"
+        while True:
+            with self._connection.redis() as client:
+                found = client.zrevrangebyscore(f"{self._prefix}batches", top, 0, 0, _PAGE, True, int)
+            yield from (batch_id for batch_id, _ in found)
+            if len(found) < _PAGE:
+                return
+            top = f"({found[-1][1]}"
 
     def batch_rows[AnyJob: JobView](
         self,
@@ -85,7 +104,7 @@ class Reports:
         only_missing: bool = False,
     ) -> Iterator[Row[AnyJob]]:
         """In the order of submission. `view` is told whether the job had ended before the batch repeated it."""
-        wanted: Iterator[str] = (entry for page in self._entries(batch.id) for entry in page)
+        wanted = self._entries(batch.id)
         if only_missing:
             missing = set(self.batch_members(batch.id, "missing"))
             wanted = (entry for entry in wanted if entry[0] == "{" or entry.lstrip("=") in missing)
@@ -100,30 +119,30 @@ class Reports:
                     yield job_row(view(job, repeated and job.ended is not None and job.ended <= batch.created))
 
     def batch_members(self, batch_id: str, which: Literal["open", "missing"]) -> list[str]:
-        ids: set[str] = set()
-        start = 1
-        while start:
-            reply = self._connection.run("client/batch_members", id=batch_id, set=which, start=start)
-            ids.update(reply["ids"])
-            start = reply.get("next")
-        return sorted(ids)
+        parts, tail = self._parts(batch_id)
+        with self._connection.redis() as client:
+            chunks = batched((f"{self._prefix}part:{part}:{which}" for part in parts), CHUNK, strict=False)
+            ids = {job_id for keys in chunks for job_id in client.sunion(keys)}
+        statuses = UNFINISHED if which == "open" else (Status.FAILED, Status.CANCELLED)
+        last = self.each_job(entry.lstrip("=") for entry in tail if entry[0] != "{")
+        return sorted(ids | {job.id for job in last if job.status in statuses})
 
     def batch_ended(self, batch_id: str, start: int) -> list[str]:
-        return self._range(f"batch:{batch_id}:ended", start, -1)
+        with self._connection.redis() as client:
+            return list(client.lrange(f"{self._prefix}batch:{batch_id}:ended", start, -1))
 
     def status(self, history: bool = False) -> dict[str, AccountStatus]:
         """By the account's id."""
-        overview = self._overview(history)
-        accounts = sorted(overview.accounts, key=lambda account: account.record.id)
-        if self._connection.is_full():
-            # Workers note it too, but there may be none.
-            full = {"ends": overview.now + 1}
-            accounts = [replace(account, record=replace(account.record, redis_full=full)) for account in accounts]
-        return {account.record.id: AccountStatus(account, overview.now, overview.stores) for account in accounts}
+        overviews = (read_overview(self._connection, each, self.outlooks, history) for each in self.accounts())
+        return {overview.record.id: AccountStatus(overview) for overview in overviews}
 
     def stores(self) -> list[StoreReport]:
         """What the live workers say of theirs."""
-        return sorted(self._overview().stores, key=lambda store: (store.host, store.location))
+        now, _ = self._connection.make_ready()
+        with self._connection.redis() as client:
+            stored = json.loads(client.get(f"{self._prefix}stores") or "{}")
+        live = (decode(StoreRecord, store) for store in stored.values() if store["ends"] > now)
+        return sorted(live, key=lambda store: (store.host, store.location))
 
     def counters(self) -> dict[str, int]:
         with self._connection.redis() as client:
@@ -135,39 +154,23 @@ class Reports:
         return int(seconds * 1000 + microseconds // 1000)
 
     def _find(self, wanted: JobFilter, accounts: list[str], before: int | None, page: int) -> Iterator[str]:
-        stretch: dict[str, Any] = {"before": before, "since": wanted.since, "until": wanted.until}
-        for batch in self.batches([wanted.batch]) if wanted.batch else ():
-            stretch |= {"above": batch.seq, "before": min(before or batch.last_seq + 1, batch.last_seq + 1)}
-        conditions = {"statuses": wanted.statuses, "tenant_id": wanted.tenant_id, "metadata": dict(wanted.metadata)}
-        while True:
-            stretch = self._connection.run("client/find_jobs", accounts=accounts, page=page, **conditions, **stretch)
-            yield from stretch.pop("ids")
-            if "before" not in stretch:
-                return
-
-    def _overview(self, history: bool = False) -> Overview:
-        return decode(Overview, self._connection.run("client/overview", history=history))
-
-    def _entries(self, batch_id: str) -> Iterator[list[str]]:
-        """In pages. lua/lib/parts.lua describes them."""
-        stored = self._connection.records(dict, "batch", [batch_id])[0] or {}
-        ids = re.findall(".{16}", stored.get("parts", ""))
-        for start in range(0, len(ids), _PARTS_PER_PAGE):
-            parts = self._connection.records(dict, "part", ids[start : start + _PARTS_PER_PAGE])
-            yield [entry for part in parts if part for entry in part["entries"]]
-        yield stored.get("tail", [])
-
-    def _range(self, key: str, start: int, end: int) -> list[str]:
+        self._connection.make_ready()
         with self._connection.redis() as client:
-            return list(client.lrange(self._prefix + key, start, end))
+            span = range(1, before or int(client.get(f"{self._prefix}sequence") or 0) + 1)
+        for batch in self.batches([wanted.batch]) if wanted.batch else ():
+            span = range(batch.seq + 1, min(span.stop, batch.last_seq + 1))
+        return Listing(self._connection, wanted, accounts).ids(span, page)
 
-    def _descending(self, key: str, before: int | None, page: int) -> Iterator[tuple[int, str]]:
-        while True:
-            with self._connection.redis() as client:
-                top = "+inf" if before is None else f"({before}"
-                found = client.zrevrangebyscore(self._prefix + key, top, "-inf", 0, page, withscores=True)
-            for name, seq in found:
-                before = int(seq)
-                yield before, name
-            if len(found) < page:
-                return
+    def _parts(self, batch_id: str) -> tuple[list[str], list[str]]:
+        """The ids of a batch's parts, and its entries that make no part yet. lua/lib/parts.lua describes them."""
+        self._connection.make_ready()
+        stored = self._connection.records(dict, "batch", [batch_id])[0] or {}
+        return re.findall(".{16}", stored.get("parts", "")), stored.get("tail", [])
+
+    def _entries(self, batch_id: str) -> Iterator[str]:
+        parts, tail = self._parts(batch_id)
+        for ids in batched(parts, _PARTS_PER_PAGE, strict=False):
+            yield from (
+                entry for part in self._connection.records(dict, "part", ids) if part for entry in part["entries"]
+            )
+        yield from tail

@@ -37,35 +37,46 @@ def uses(text: str) -> list[str]:
 
 @cache
 def script_source(name: str) -> str:
-    modules = {"Constants": f"local Constants = {_literal(_CONSTANTS)}\n"}
+    return "".join(_pieces(name).values())
+
+
+def locate(name: str, line: int) -> str:
+    """The file and the line that a line of a whole script came from."""
+    for file, text in _pieces(name).items():
+        if line <= text.count("\n"):
+            return f"{file}:{line}"
+        line -= text.count("\n")
+    return name
+
+
+@cache
+def _pieces(name: str) -> dict[str, str]:
+    """By the name of the file that each came from, or of what it is for."""
+    script = (LUA / f"{name}.lua").read_text()
+    # A script may declare its flags in its first line, as Redis reads them. Any other works on a full Redis too.
+    flags = script.partition("\n")[0] if script.startswith("#!") else "#!lua flags=allow-oom"
+    pieces = {
+        "flags": f"{flags}\n",
+        "prelude.lua": (LUA / "prelude.lua").read_text(),
+        "Constants": f"local Constants = {_literal(_CONSTANTS)}\n",
+    }
 
     def include(module: str) -> None:
-        if module not in modules:
-            text = (LUA / "lib" / f"{re.sub(r'(?<=.)(?=[A-Z])', '_', module).lower()}.lua").read_text()
+        file = f"lib/{re.sub(r'(?<=.)(?=[A-Z])', '_', module).lower()}.lua"
+        if module != "Constants" and file not in pieces:
+            text = (LUA / file).read_text()
             for used in uses(text):
                 include(used)
             # In a block of its own, so that no other file sees its locals.
-            modules[module] = f"local {module} = {{}}\ndo\n{text}end\n"
+            pieces[file] = f"local {module} = {{}} do {text}end\n"
 
-    script = (LUA / f"{name}.lua").read_text()
     for module in ("Records", "WakeUps", *uses(script)):
         include(module)
-    flags = _flags(name, script)
     # A reader may change its copies of records, as a dry run does.
-    save = "" if flags == "no-writes" else "Records.save()\n"
-    return (
-        f"#!lua flags={flags}\n"
-        f"{(LUA / 'prelude.lua').read_text()}{''.join(modules.values())}local reply = (function()\n{script}end)()\n"
-        f"{save}WakeUps.publish()\nreturn cjson.encode(reply or false)"
-    )
-
-
-def _flags(name: str, script: str) -> str:
-    # A reader runs even while Redis takes no writes, for want of replicas or of room for its log.
-    if "Changes nothing." in script:
-        return "no-writes"
-    # When Redis is full it refuses new jobs, and nothing else: all other scripts lead to the end of jobs that it has.
-    return "" if name == "client/submit" else "allow-oom"
+    save = "" if "no-writes" in flags else "Records.save() "
+    pieces[f"{name}.lua"] = f"local reply = (function() {script.removeprefix(flags)}end)()\n"
+    pieces["the script's end"] = f"{save}WakeUps.publish() return cjson.encode(reply or false)\n"
+    return pieces
 
 
 def _literal(value: Any) -> str:

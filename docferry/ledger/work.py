@@ -23,26 +23,27 @@ class ConversionRecord(Conversion):
     account: str = ""
     state: Literal["new", "created", "uploaded", "running", "succeeded", "failed", "gone"] = "new"
     tenant_id: str | None = None
-    jobs: int = 0  # How many have joined it, and
-    leader: str | None = None  # the one that runs its steps.
+    jobs: int = 0  # How many jobs have joined it.
+    leader: str | None = None  # The job that runs its steps.
     uploads_only: bool = False  # No file has asked for it, so it is forgotten with its jobs.
     key: str | None = None  # The fingerprint of the API key that can see its task.
     expires: int | None = None  # When the service drops its task, if that is still unlaunched.
     start_timeout: int | Literal[False] | None = None  # What every launch of this generation is sent with.
-    unanswered: Mapping[str, bool] | None = None  # See Conversions.in_doubt.
-    doubt_ends: int | None = None
-    seen_waiting: int | None = None
+    unanswered: Mapping[str, bool] | None = None  # The fences of the launches whose senders have not reported back.
+    doubt_ends: int | None = None  # Until when a launch that got no answer may still arrive.
+    seen_waiting: int | None = None  # When its task was last read and found unlaunched, while a launch was in doubt.
     launched: int | None = None
+    early_polls: int = 0  # How often its task was polled and found still running, which slows the next poll.
     ended: int | None = None
     missing: Mapping[str, int] | None = None  # `since` when the service has answered 404, and the `last` time.
     error: ErrorShape | None = None
-    inconclusive: bool = False
-    failed_earlier: bool = False
-    paid_generation: int | None = None
-    billed: bool = False
-    payment: int | None = None
-    refund: str | None = None
-    refund_asked: bool = False
+    inconclusive: bool = False  # It counts as failed only because an answer made no sense.
+    failed_earlier: bool = False  # Its task had already failed when the ledger learned of it.
+    paid_generation: int | None = None  # The last generation that was paid for.
+    billed: bool = False  # This generation has its payment record, or is to get none.
+    payment: int | None = None  # The id of this generation's payment record.
+    refund: str | None = None  # What the service said of a refund when the task failed.
+    refund_asked: bool = False  # A job has taken note of the failure, and asked for any refund.
     output: str | None = None  # Where its result last lay.
 
 
@@ -70,7 +71,7 @@ class Watch:
 @dataclass(frozen=True, slots=True)
 class Round:
     messages: Many[StepMessage]
-    sleep: float  # In seconds.
+    sleep: float  # The seconds until the next round.
     watch: Watch | None = None
 
 

@@ -11,7 +11,7 @@ from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.store import Store
 from docferry.local.following import Following
 from docferry.model.account import SANDBOX, Account
-from docferry.model.causes import Cause
+from docferry.model.blockers import Cause
 from docferry.model.job import JobRecord
 from docferry.model.status import AccountStatus
 from docferry.model.text import counted
@@ -56,7 +56,11 @@ def own_worker(client: Client) -> Iterator[Supervisor | None]:
 
 
 class ConvertRun:
-    def __init__(self, client: Client, supervisor: Supervisor | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, client: Client, supervisor: Supervisor | None, note: Callable[[str], None], unattended: bool = False
+    ) -> None:
+        """An `unattended` run waits for a top-up, as workers do."""
+        self._stops = [code for code in _STOPS if not (unattended and code == "no_credit")]
         self._ledger, self._owner = client.ledger, client.owner
         self._store = Store(client.settings)
         self._supervisor, self._note = supervisor, note
@@ -108,7 +112,7 @@ class ConvertRun:
         if self._supervisor and not any(worker.owner == self._owner for worker in status.workers):
             return
         for cause in status.causes:
-            if cause.code in _STOPS:
+            if cause.code in self._stops:
                 self._stop(cause, status)
             if cause.code not in ("abandoned", "credit_unproved"):
                 self._tell(cause.code, cause)

@@ -1,43 +1,24 @@
-"""What holds an account's work up, and what to do about it."""
+"""What holds an account's work up: its blockers, its jobs' trouble, and standstills that nothing explains."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 from docferry.errors import DocferryError
-from docferry.model.account import DEFAULT_ACCOUNT, SANDBOX
+from docferry.model.account import is_rehearsal
+from docferry.model.blockers import MEND_STORAGE, Blocker, Cause, explain
 from docferry.model.job import UNFINISHED, JobRecord
-from docferry.model.records import AccountOverview, StoreRecord, Worker
-from docferry.model.steps import POOL_OF
+from docferry.model.records import AccountOverview, Worker
+from docferry.model.steps import POOL_OF, POOLS
 from docferry.model.text import counted, duration
-from docferry.wording import COMMAND_LINE, Remedy, Wording
 
 # Work that has stood still for this many seconds is reported, whatever the cause.
 STANDSTILL = 45
-# These can hold while other work goes on. The harmless ones are never a stall by themselves.
+# These are never a stall by themselves.
 HARMLESS = ("some_keys_refused", "reconciling")
-PARTIAL = (*HARMLESS, "jobs_in_trouble")
 # Reconciling that is over within this many seconds isn't worth a word.
 BRIEF_SURVEY = 2
 FOLDERS_NAMED = 10
-MEND_STORAGE = "Mount that place, make room in it, or give the workers' user access to it. Workers keep trying."
-MAKE_ROOM = "Raise Redis's maxmemory, or lower DOCFERRY_RETENTION_DAYS."
-
-
-class Cause:
-    """`message` and `action` are given as templates, as an error's message is."""
-
-    def __init__(self, code: str, message: str, action: str, remedy: Remedy | None = None, **facts: Any) -> None:
-        self.code, self.template, self._action, self.remedy = code, message, action, remedy
-        self.facts: Mapping[str, Any] = facts
-        self.message, self.action = COMMAND_LINE.say(self), COMMAND_LINE.say(self, action)
-
-    def __str__(self) -> str:
-        return f"{self.message} {self.action}"
-
-    def to_dict(self, wording: Wording = COMMAND_LINE) -> dict[str, str]:
-        return {"code": self.code, "message": wording.say(self), "action": wording.say(self, self._action)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,44 +32,79 @@ class Slot:
     overdue: bool = False
 
 
+def is_partial(cause: Cause) -> bool:
+    """Whether other work can go on beside it."""
+    return cause.code in (*HARMLESS, "jobs_in_trouble") or cause.facts.get("kind") in ("job", "batch", "tenant")
+
+
 class Diagnosis:
-    def __init__(
-        self,
-        overview: AccountOverview,
-        now: int,
-        stores: Sequence[StoreRecord],
-        workers: Sequence[Worker],
-        holders: Sequence[Slot],
-    ) -> None:
-        self._overview, self._record, self._now = overview, overview.record, now
-        self._stores, self._workers, self._holders = stores, workers, holders
+    def __init__(self, overview: AccountOverview, workers: Sequence[Worker], holders: Sequence[Slot]) -> None:
+        self._overview, self._record, self._now = overview, overview.record, overview.now
+        self._workers, self._holders = workers, holders
         self._unfinished = sum(overview.counts[status] for status in UNFINISHED)
-        self._flag = " --sandbox" if overview.record.service == SANDBOX else ""
 
     def causes(self) -> list[Cause]:
-        causes = list(self._known_causes()) if self._unfinished or self._record.paused else []
-        if (full := self._record.redis_full) and full["ends"] > self._now:
-            message = "Redis is full, so submits are refused and nothing is launched. Paid results are still collected."
-            causes.insert(0, Cause("redis_full", message, MAKE_ROOM))
-        if self._unfinished and all(cause.code in PARTIAL for cause in causes):
-            causes += islice(self._standstill_causes(explained=bool(self._overview.troubled)), 1)
+        lasting = (each for each in self._overview.blockers if each.lasts(self._now))
+        causes = [self._explain(each) for each in lasting if each.code in ("redis_full", "paused")]
+        if not self._unfinished:
+            return causes
+        causes += self._queue_causes()
+        if not self._workers:
+            return [*causes, self._explain(Blocker("no_worker"))]
+        causes += filter(None, map(self._service_cause, self._overview.blockers))
+        causes += (*self._survey_causes(), *self._slot_causes(), *self._trouble_causes())
+        if all(map(is_partial, causes)):
+            causes += islice(self._standstill_causes(), 1)
         return causes
 
-    def _known_causes(self) -> Iterator[Cause]:
-        if self._record.paused:
-            yield Cause("paused", "The account was paused by hand.", "Run `$remedy`.", **self._resuming())
-        yield from self._queue_causes()
-        if not self._workers and self._unfinished:
-            yield Cause("no_worker", "No worker is alive for this account.", f"Run `docferry worker{self._flag}`.")
-            return
-        yield from self._service_causes()
-        if (survey := self._overview.survey) and self._now - survey.since >= BRIEF_SURVEY * 1000:
+    def _explain(self, blocker: Blocker, code: str | None = None) -> Cause:
+        return explain(blocker, self._record.id, self._now, code)
+
+    def _queue_causes(self) -> Iterator[Cause]:
+        """The blockers that a few jobs show, and that speak for the rest."""
+        counts, met = self._overview.counts, {each.code: each for _, each in self._overview.unlaunched[::-1] if each}
+        if not self._workers or counts["queued"] == self._unfinished:
+            yield from (self._explain(met[code]) for code in ("jobs_paused", "abandoned") if code in met)
+        if "results_unsaved" in met and self._overview.troubled:
+            yield self._explain(met["results_unsaved"])
+        if "store_full" in met:
+            yield self._explain(met["store_full"])
+
+    def _service_cause(self, blocker: Blocker) -> Cause | None:
+        counts = self._overview.counts
+        match blocker.code:
+            case "key_refused" if hosts := [each.host for each in self._workers if blocker.scope == f"key:{each.key}"]:
+                refused = {each.scope for each in self._overview.blockers if each.code == "key_refused"}
+                is_total = all(f"key:{each.key}" in refused for each in self._workers)
+                blocker = replace(blocker, facts={"host": hosts[0]})
+                return self._explain(blocker, None if is_total else "some_keys_refused")
+            case "no_credit":
+                return self._explain(blocker, None if blocker.lasts(self._now) else "credit_unproved")
+            case "rate_limited" if blocker.lasts(self._now):
+                return self._explain(blocker)
+            case "service_unreachable" if blocker.error and blocker.tries >= 3:
+                never_seen = not self._record.trusted and blocker.error.code in ("http_404", "unexpected_answer")
+                blocker = replace(blocker, facts={"service": self._record.service})
+                return self._explain(blocker, "wrong_base_url" if never_seen and blocker.tries >= 5 else None)
+            case "tasks_failing" if blocker.tries and counts["ready"] + counts["queued"]:
+                return self._explain(blocker)
+        return None
+
+    def _survey_causes(self) -> Iterator[Cause]:
+        survey = self._record.survey
+        if survey and survey.epoch == self._overview.epoch and self._now - survey.since >= BRIEF_SURVEY * 1000:
+            cause = self._explain(Blocker("reconciling"))
             read = f"{counted(survey.listed, 'task')} read in {duration((self._now - survey.since) / 1000)}"
-            message = f"Reconciling the ledger with the service's lists, so that nothing is paid for twice: {read}."
-            yield Cause("reconciling", message, "Launches begin when it ends.")
-        yield from self._store_causes()
-        yield from self._slot_causes()
-        yield from self._trouble_causes()
+            yield Cause(cause.code, f"{cause.message.rstrip('.')}: {read}.", cause.action)
+
+    def _slot_causes(self) -> Iterator[Cause]:
+        strangers = [slot for slot in self._holders if slot.job is None]
+        if self._overview.counts["ready"] and len(strangers) == len(self._holders) >= self._record.slots:
+            tasks = ", ".join(f"{slot.remote_id} for {duration(slot.seconds)}" for slot in strangers[:5])
+            yield Cause("slots_foreign", f"Someone else's tasks hold every slot: {tasks}.", "Wait for them to end.")
+        for slot in [slot for slot in self._holders if slot.overdue][:5]:
+            message = f"Task {slot.remote_id} ({slot.name}) has held a slot for {duration(slot.seconds)}."
+            yield Cause("slot_overdue", message, "The service has no cancel: ask its support about the task.")
 
     def _trouble_causes(self) -> Iterator[Cause]:
         """One for each output folder whose jobs wait for storage, and one for all other trouble."""
@@ -99,105 +115,37 @@ class Diagnosis:
                 groups.setdefault(folder, []).append((job, job.trouble))
         at_least = "At least " * (self._overview.troubled_count > len(self._overview.troubled))
         for folder, jobs in islice(groups.items(), FOLDERS_NAMED):
-            job, trouble = jobs[0]
-            waiting = f"{at_least}{counted(len(jobs), 'job')} waiting to try again. $name"
+            job, error = jobs[0]
+            message = f"{at_least}{counted(len(jobs), 'job')} waiting to try again. $name: $error ($error_code)."
             way_out = f"If the folder has moved for good, run `docferry cancel {job.batch or job.id}`."
             action = f"{MEND_STORAGE} {way_out}" if folder else "See `$remedy`. Workers keep trying."
-            yield _caused("jobs_in_trouble", waiting, trouble, action, remedy="show", name=job.name, **_about(job))
+            facts = {"job": job.id, "batch": job.batch, "name": job.name, "error": error, "error_code": error.code}
+            yield Cause("jobs_in_trouble", message, action, "show", **facts)
 
-    def _service_causes(self) -> Iterator[Cause]:
-        record = self._record
-        setting = "PDFCRAFT_" if record.name == DEFAULT_ACCOUNT else f"DOCFERRY_ACCOUNTS__{record.name.upper()}__"
-        refused = [worker for worker in self._workers if worker.key in record.refused]
-        for worker in refused:
-            code = "key_refused" if refused == self._workers else "some_keys_refused"
-            message = f"The service refuses the API key of a worker on host {worker.host}"
-            yield _caused(code, message, record.refused[worker.key].error, f"Mend {setting}API_KEY. No job has failed.")
-        if credit := record.no_credit:
-            code = "no_credit" if credit.ends > self._now else "credit_unproved"
-            yield _caused(code, "The account is out of credit", credit.error, "Top it up; work then resumes.")
-        if (limit := record.held) and limit.ends > self._now:
-            wait = duration((limit.ends - self._now) / 1000)
-            yield _caused("rate_limited", "The service asked for a pause", limit.error, f"It ends in {wait}.")
-        if (error := record.duty_trouble) and record.duty_failures >= 3:
-            never_seen = not record.trusted and error.code in ("http_404", "unexpected_answer")
-            code = "wrong_base_url" if never_seen and record.duty_failures >= 5 else "service_unreachable"
-            message = f"The service's lists can't be read at {self._record.service}"
-            yield _caused(code, message, error, f"Check {setting}BASE_URL and the network.")
-        if (
-            (failing := record.failing)
-            and failing.ends
-            and self._overview.counts["ready"] + self._overview.counts["queued"]
-        ):
-            wait = duration(max(failing.ends - self._now, 0) / 1000)
-            action = (
-                f"One is tried in {wait}, and a success resumes the rest. If the documents were at fault: `$remedy`."
-            )
-            message = f"Launches are held back, because {failing.count:,} tasks in a row have failed"
-            yield _caused("tasks_failing", message, failing.error, action, **self._resuming())
-
-    def _resuming(self) -> dict[str, Any]:
-        name = self._record.name
-        options = f" --account {name}" * (name != DEFAULT_ACCOUNT) + self._flag
-        return {"remedy": "resume_account", "account": name, "account_options": options}
-
-    def _standstill_causes(self, explained: bool) -> Iterator[Cause]:
+    def _standstill_causes(self) -> Iterator[Cause]:
         """Read from the lack of progress alone. The most telling comes first."""
-        if (slowest := self._overview.slowest) and (seconds := (self._now - slowest.since) / 1000) >= STANDSTILL:
-            job, wait = slowest.job, duration(seconds)
+        job = min(self._overview.stepping, key=self._still_since, default=None)
+        if job and (seconds := (self._now - self._still_since(job)) / 1000) >= STANDSTILL:
+            wait, pool = duration(seconds), POOL_OF[str(job.step)]
             if job.turn == "sent":
-                pool = POOL_OF[str(job.step)]
                 message = f"No worker has taken a {job.step} step for {wait}: none serves {pool}, or all are busy."
-                yield Cause("queue_unserved", message, f"Run `docferry worker --only {pool}{self._flag}`.")
+                sandbox = " --sandbox" * is_rehearsal(self._record.id)
+                yield Cause("queue_unserved", message, f"Run `docferry worker --only {pool}{sandbox}`.")
             message = f"The {job.step} step of $name has not moved for {wait}."
-            yield Cause(
-                "job_stuck", message, "See `$remedy`, and the workers' logs.", "show", job=job.id, name=job.name
-            )
+            action = "See `$remedy`, and the workers' logs."
+            yield Cause("job_stuck", message, action, "show", job=job.id, name=job.name)
         quiet = (self._now - (self._record.quiet_since or self._now)) / 1000
-        if quiet >= STANDSTILL and not explained:
+        is_explained = self._overview.troubled or any(blocker for _, blocker in self._overview.unlaunched)
+        if quiet >= STANDSTILL and not is_explained:
             message = f"There is work to do, and none of it has moved for {duration(quiet)}."
             yield Cause("no_progress", message, "Run `docferry doctor`, and see the workers' logs.")
 
-    def _store_causes(self) -> Iterator[Cause]:
-        if self._overview.unsaved >= 2 * self._record.slots and self._overview.troubled:
-            message = f"Launches have stopped until {counted(self._overview.unsaved, 'paid result')} can be saved."
-            yield Cause("results_unsaved", message, "See `docferry jobs --status downloading`.")
-        if self._stores and all(store.trouble for store in self._stores):
-            action = "Make room in DOCFERRY_STORE, or let the results that wait there be delivered."
-            yield Cause("store_full", f"Launches have stopped. {self._stores[0].trouble}", action)
-
-    def _queue_causes(self) -> Iterator[Cause]:
-        """Why the queue stands still although the account could work. Its oldest job speaks for the rest."""
-        job = self._overview.oldest_queued
-        if job is None or (self._workers and self._overview.counts["queued"] < self._unfinished):
-            return
-        name = job.batch or job.id
-        if job.paused:
-            yield Cause("jobs_paused", "The queued jobs are paused.", f"Run `docferry resume {name}`.", **_about(job))
-        elif job.owner and job.owner not in [worker.owner for worker in self._workers]:
-            yield Cause(
-                "abandoned",
-                f"The `convert` of batch {name} has gone, so nothing more is spent on it.",
-                f"Run it again, hand it to the workers with `docferry resume {name}`, or `docferry cancel {name}`.",
-                **_about(job),
-            )
-
-    def _slot_causes(self) -> Iterator[Cause]:
-        stuck = [slot for slot in self._holders if slot.job is None or slot.overdue]
-        if self._overview.counts["ready"] and stuck and len(stuck) == len(self._holders) >= self._record.slots:
-            tasks = ", ".join(f"{slot.remote_id} for {duration(slot.seconds)}" for slot in stuck[:5])
-            if all(slot.job is None for slot in stuck):
-                yield Cause("slots_foreign", f"Someone else's tasks hold every slot: {tasks}.", "Wait for them to end.")
-                return
-        for slot in stuck[:5]:
-            if slot.overdue:
-                message = f"Task {slot.remote_id} ({slot.name}) has held a slot for {duration(slot.seconds)}."
-                yield Cause("slot_overdue", message, "The service has no cancel: ask its support about the task.")
-
-
-def _about(job: JobRecord) -> dict[str, Any]:
-    return {"job": job.id, "batch": job.batch}
-
-
-def _caused(code: str, message: str, error: DocferryError, action: str, **facts: Any) -> Cause:
-    return Cause(code, f"{message}: $error ($error_code).", action, error=error, error_code=error.code, **facts)
+    def _still_since(self, job: JobRecord) -> int:
+        """A message doesn't stand still while the pool of processes that it waits for gets on with others."""
+        times = [job.moved or self._now, min(worker.since for worker in self._workers)]
+        if job.turn == "sent":
+            pool, overview = POOL_OF[str(job.step)], self._overview
+            times += (at for queue, at in overview.passed.items() if queue.rpartition(".")[2] in POOLS[pool])
+            leased = (each for each in overview.stepping if each.turn == "leased" and POOL_OF[str(each.step)] == pool)
+            times += (each.moved or 0 for each in leased)
+        return max(times)

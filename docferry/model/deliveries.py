@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from docferry.model.causes import STANDSTILL, Cause
+from docferry.model.blockers import Cause
+from docferry.model.causes import STANDSTILL
 from docferry.model.records import Backlog
 from docferry.model.text import counted, duration
 

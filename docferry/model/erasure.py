@@ -21,14 +21,15 @@ class Erasure:
 class ErasedFiles:
     """An erased job's files, or with `generation` an erased conversion's kept results up to that one."""
 
-    entry: str  # As the ledger lists it.
+    entry: str  # The text under which the ledger lists these files.
     settles_in: int  # For so many milliseconds a worker may still write, so the files must be deleted again then.
     account: str
     conversion: str
     generation: int | None = None
     job: str | None = None
     source: str | None = None
-    folder: str | None = None  # The job's temporary output folder, and
-    target: str | None = None  # its result, under that folder's parent.
-    folder_in_use: bool = False
-    result_in_use: bool = False
+    queue: str | None = None  # The queue of the job's last message, or empty. None if the job never had a message.
+    folder: str | None = None  # The job's temporary output folder.
+    target: str | None = None  # The job's result, under the parent of its temporary folder.
+    folder_in_use: bool = False  # Another job shares the temporary folder.
+    result_in_use: bool = False  # Another job has asked for the same result since.

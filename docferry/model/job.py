@@ -44,46 +44,46 @@ class JobRecord:
 
     # What was asked for.
     id: str
-    seq: int
+    seq: int  # Its number among all jobs, batches and payments, which rises with time.
     account: str
     status: Status
     created: int
-    name: str
-    source: str
+    name: str  # The source's file name, or the name that was given with its bytes.
+    source: str  # Where a worker reads the source.
     format: InputFormat | Literal["json"]
-    sha256: str
-    conversion: str
-    size: int
+    sha256: str  # The hash of the source's content.
+    conversion: str  # The id of the conversion that it shares with jobs of the same content and parameters.
+    size: int  # The source's size in bytes.
     pages: int
     parameters: Parameters
-    out: str
-    target: str  # The result goes to out/target.
-    marker: str  # Stands for the submitter's host, which leaves a file of this name in the output folder.
-    priority: int
-    out_id: str = ""  # A digest of the output folder's real location, and
-    place: str = ""  # one of the destination's, which the job reserves.
-    device: int | None = None  # The source's filesystem.
-    upload: bool = False  # The source came as bytes, and
-    stored: bool = False  # is still in the store.
+    out: str  # The output folder.
+    target: str  # The result's path inside the output folder.
+    marker: str  # The name of the file that the submitter's host has left in the output folder.
+    priority: int  # An index into PRIORITIES.
+    out_id: str = ""  # A digest of the output folder's real location.
+    place: str = ""  # A digest of the result's real location, which the job reserves while it is unfinished.
+    device: int | None = None  # The filesystem that the source was on, which tells a deleted file from a lost drive.
+    upload: bool = False  # The source came as bytes or from a URL.
+    stored: bool = False  # The source is a file in the store, which is deleted when the job no longer needs it.
     task: Mapping[str, str] | None = None  # In place of a document: a task's `path`, and its `input` as JSON text.
-    temporary_out: str | None = None  # The folder that goes when the records of its jobs do, and
-    temporary_receipt: str | None = None  # this job's receipt beside it.
-    zip: bool = False
-    overwrite: bool = False
-    key: str | None = None  # The idempotency key, and
-    request: str | None = None  # a digest of what it was first used for.
-    submission: str = ""  # Tells a script that runs twice from a caller who submits twice.
-    batch: str | None = None
+    temporary_out: str | None = None  # A folder in the store that holds the result, and goes with its last job.
+    temporary_receipt: str | None = None  # The receipt that is deleted with a job whose output folder is temporary.
+    zip: bool = False  # A Markdown result stays in its ZIP.
+    overwrite: bool = False  # It may move aside what else is at its destination.
+    key: str | None = None  # The caller's idempotency key.
+    request: str | None = None  # A digest of the request that its idempotency key was first used for.
+    submission: str = ""  # A random name for the submit, which tells a script that runs twice from a repeat.
+    batch: str | None = None  # The batch that first recorded it.
     tenant: str | None = None
-    tenant_id: str | None = None  # Keys and other records hold only this digest of the name.
+    tenant_id: str | None = None  # A digest of the tenant's name, which is all that keys and other records hold.
     metadata: Mapping[str, str] = field(default_factory=dict)
-    later_batches: Sequence[str] = ()  # The last few that repeated it.
-    parts: Sequence[str] = ()  # The parts of batches that count it as open or missing, or did.
+    later_batches: Sequence[str] = ()  # The last few batches that repeated it.
+    parts: Sequence[str] = ()  # The parts of batches that count it as open or missing, or once did.
     erased: bool = False  # It stands in for an erased job, until that one's task has ended.
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
-    webhooks: Sequence[str] = ()
-    callbacks: Sequence[str] = ()
-    brokers: Sequence[str] = ()  # Those of its callbacks, whose credentials it keeps in the ledger.
+    webhooks: Sequence[str] = ()  # The URLs that hear of its end.
+    callbacks: Sequence[str] = ()  # The Celery signatures that are sent at its end, as JSON.
+    brokers: Sequence[str] = ()  # The brokers whose credentials the ledger keeps for its callbacks.
     trace: Mapping[str, str] | None = None  # The headers of its submitter's trace, if one was active.
 
     # What it may spend.
@@ -93,51 +93,39 @@ class JobRecord:
     pays: bool = False  # A launch was billed to it since it last began.
     charged: int = 0  # The pages of all its payments.
     reporter: str | None = None  # The command that has reported its charge, or ANYONE while one is to do so.
-    asked: int = 0  # When it last began.
-    start_timeout: int | None = None
-    deadline: int | None = None
-    paused: bool = False
-    cancel: StoredError | None = None  # What it ends with, unless it proves to be launched.
+    asked: int = 0  # When it was submitted, or last started again.
+    start_timeout: int | None = None  # How long it may wait for its launch.
+    deadline: int | None = None  # When its start timeout runs out.
+    paused: bool | None = None  # True if it was paused by itself, and False if it was resumed in a paused batch.
+    cancel: StoredError | None = None  # The error that it ends with, unless it proves to be launched.
 
     # Its present step.
     joined: bool = False  # It leads or follows its conversion.
     rank: float | None = None  # Its place in the order of launches; see lua/lib/shares.lua.
-    share: str | None = None  # The share that lists it as staged.
-    lifted: int | None = None  # The best priority among its followers.
+    lifted: int | None = None  # The best priority among the jobs that follow it.
     step: str | None = None
-    fence: int = 0
-    turn: Literal["sent", "leased"] | None = None  # How far the step's message has come.
-    queue: str | None = None
-    sent: int | None = None
-    moved: int | None = None  # When the step became due, or last got further.
-    claimed: int | None = None
-    claimed_with: int | None = None  # The fence of the message that took the lease, and
-    crashed_with: int | None = None  # of the last one whose crash was counted.
-    watched: bool = False  # The watcher may bring its poll forward.
+    fence: int = 0  # A number that only rises. A message or a lease with an older one is void.
+    turn: Literal["watched", "in_line", "sent", "leased"] | None = None  # See lua/lib/leases.lua.
+    turn_at: int = 0  # When the step's message was last sent, or its lease was taken.
+    queue: str | None = None  # The Celery queue that the step's message went to.
+    message_fence: int | None = None  # The fence of the message that took the lease.
+    moved: int | None = None  # When the step became due, or last reported progress.
     store: str | None = None  # The only store that still has its result.
-    remote_id: str | None = None
-
-    # Why it waits, and how often in a row each thing has gone wrong.
-    trouble: StoredError | None = None
-    troubles: int = 0
-    troubles_alike: int = 0
-    crashes: int = 0
-    stalls: int = 0  # Its step was given up for want of progress.
-    lapses: int = 0  # Its lease expired.
-    expiries: int = 0  # Its task expired before the launch.
-    early_polls: int = 0
-    retries: int = 0  # Its task failed at no cost.
+    remote_id: str | None = None  # The id of its task at the service.
+    trouble: StoredError | None = None  # The error that its step last met. It waits, and tries again.
+    tries: int = 0  # How many attempts in a row have met that same kind of error.
+    retries: int = 0  # How often its task has failed at no cost, and was launched again.
 
     # How it ended.
     ended: int | None = None
-    output: str | None = None
-    already_there: bool = False
+    output: str | None = None  # Where its result was delivered.
+    already_there: bool = False  # An earlier job had delivered the result.
     warnings: Sequence[StoredError] = ()
     error: StoredError | None = None
-    failed_earlier: bool = False  # The error is that of a task from before this job.
-    refund: str | None = None
-    deliveries: Sequence[str] = ()
-    timeline: Sequence[tuple[int, str]] = ()
+    failed_earlier: bool = False  # Its error is that of a task that failed before this job began.
+    refund: str | None = None  # How far the refund of its failed task has come.
+    deliveries: Sequence[str] = ()  # The ids of its webhooks and callbacks in the outbox.
+    timeline: Sequence[tuple[int, str]] = ()  # Its latest statuses and troubles, each with its time.
 
     @property
     def is_folder(self) -> bool:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from docferry.errors import DocferryError
+from docferry.model.blockers import trouble_of
 from docferry.model.job import MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
-from docferry.model.records import Forecast
+from docferry.model.records import Outlook
 from docferry.model.reports import JobReport
 from docferry.model.text import moment, timestamp
 
@@ -15,7 +16,7 @@ class JobView:
     """How a job stood when it was last read."""
 
     def __init__(self, record: JobRecord, repeated: bool = False) -> None:
-        self.record, self.forecast = record, Forecast()
+        self.record, self.outlook = record, Outlook()
         #: The submit that gave this handle found the job already recorded.
         self.repeated = repeated
         self._ended_earlier = repeated and record.status.finished
@@ -72,12 +73,12 @@ class JobView:
     @property
     def position(self) -> int | None:
         """Its place in line for a slot, where 1 is next. Far back in a backlog it is an estimate."""
-        return self.forecast.position
+        return self.outlook.position
 
     @property
     def eta(self) -> float | None:
         """The seconds until its conversion is expected to end, if no other job arrives."""
-        return None if self.forecast.eta is None else round(self.forecast.eta / 1000, 1)
+        return None if self.outlook.eta is None else round(self.outlook.eta / 1000, 1)
 
     @property
     def output(self) -> Path | str | None:
@@ -103,8 +104,13 @@ class JobView:
 
     @property
     def trouble(self) -> DocferryError | None:
-        """Why an unfinished job is waiting to try again, if it is."""
-        return self.record.trouble
+        """Why an unfinished job waits, unless it only waits for its turn."""
+        return trouble_of(self.record, self.outlook.blocker, self.outlook.at)
+
+    @property
+    def paused(self) -> bool:
+        """Whether it or its batch is paused."""
+        return self.outlook.paused
 
     @property
     def warnings(self) -> list[DocferryError]:

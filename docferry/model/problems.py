@@ -52,7 +52,9 @@ _PROBLEMS = {
         "The service does not find the task. It is asked again for a few minutes.", retryable=True
     ),
     "copy_reserved": _Problem("Job $job is about to replace the last copy of the result.", retryable=True),
-    "worker_lost": _Problem("Workers keep being killed during $step. Are they out of memory?", retryable=True),
+    "worker_lost": _Problem(
+        "A worker was lost during $step. If that keeps happening, it may be out of memory.", retryable=True
+    ),
 }
 # What a job that was stopped before its launch is known to have cost.
 _COSTS = {

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from docferry.model.blockers import Blocker
 from docferry.model.job import JobRecord
 from docferry.model.problems import StoredError
 from docferry.model.store import StoreReport
@@ -22,24 +23,24 @@ class BatchRecord:
     seq: int
     account: str
     created: int
-    total: int
-    open: int
-    missing: int
-    refused: int
-    last_seq: int = 0  # Of the last job that it recorded.
+    total: int  # How many entries it has: one for each source and output.
+    open: int  # How many of its jobs are unfinished.
+    missing: int  # How many of its entries were refused, failed or were cancelled.
+    refused: int  # How many of its entries were refused, and have no job.
+    last_seq: int = 0  # The sequence number of the last job that it recorded.
     tenant_id: str | None = None
     sealed: bool = False  # Its submitter has recorded all of it.
-    paused: bool = False  # Its unfinished jobs are.
-    has_new_jobs: bool = False
-    request: str | None = None  # A digest of what its idempotency key was first used for.
-    passed_over: Mapping[str, int] = field(default_factory=dict)
+    cancelled: bool = False  # It was cancelled before it was sealed, so each further job is cancelled as it comes.
+    paused: bool = False  # It has a blocker that a person has set.
+    has_new_jobs: bool = False  # It did more than repeat earlier jobs, so it is kept for the whole retention time.
+    request: str | None = None  # A digest of the request that its idempotency key was first used for.
+    passed_over: Mapping[str, int] = field(default_factory=dict)  # How many files of each kind it left out.
     ended: int | None = None
     webhook: str | None = None
-    trace: Mapping[str, str] | None = None
-    deliveries: Sequence[str] = ()
-    # Its entries, which reports leave out: the ids of its parts, and those that make no part yet.
-    parts: str = ""
-    tail: Sequence[str] = ()
+    trace: Mapping[str, str] | None = None  # The headers of its submitter's trace, if one was active.
+    deliveries: Sequence[str] = ()  # The ids of its webhooks in the outbox.
+    parts: str = ""  # The ids of the parts that hold its entries, joined. A report leaves this out.
+    tail: Sequence[str] = ()  # Its last entries, which make no part yet. A report leaves them out.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,29 +56,11 @@ class Worker:
     id: str
     host: str
     pid: int
-    owner: str
+    owner: str  # The `convert` command whose jobs alone it launches, or ANYONE.
     key: str  # The fingerprint of its API key.
     slots: int
-    ends: int  # When it counts as gone.
-
-
-@dataclass(frozen=True, slots=True)
-class Restriction:
-    """What went wrong, and until when docferry heeds that."""
-
-    error: StoredError
-    ends: int
-
-
-@dataclass(frozen=True, slots=True)
-class FailingTasks:
-    """The tasks that have failed since one succeeded."""
-
-    error: StoredError
-    count: int
-    documents: Sequence[str]
-    probes: int = 0
-    ends: int | None = None  # When the next probe may be launched. Until there is one, launches go on as usual.
+    ends: int  # When it counts as gone, unless it checks in again.
+    since: int = 0  # When it first checked in.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +68,10 @@ class Survey:
     """How far reconciling has read the service's lists."""
 
     epoch: str
-    key: str  # The fingerprint of the API key that reads them.
+    key: str  # The fingerprint of the API key that reads the lists.
     since: int
-    pages: int
-    listed: int  # The tasks on those pages.
+    pages: int  # How many pages have been read.
+    listed: int  # How many tasks have been read.
     furthest: int  # The most pages that any try has read.
     cursor: str | None = None  # None before the first page and after the last.
 
@@ -100,36 +83,19 @@ class AccountRecord:
     service: str
     slots: int
     workers: Mapping[str, Worker]
-    refused: Mapping[str, Restriction]  # By the fingerprint of the API key.
-    foreign: Mapping[str, Mapping[str, Any]]  # Other programs' tasks, each with its `name` and `since` when.
-    paused: int | None = None
-    no_credit: Restriction | None = None
-    held: Restriction | None = None  # A rate limit.
-    pace: Mapping[str, float] | None = None  # See lua/lib/pace.lua.
-    full: Mapping[str, int] | None = None  # A launch was refused for want of a slot.
-    redis_full: Mapping[str, int] | None = None  # Nothing is launched until it `ends`.
-    setbacks: int = 0  # Jobs that the service has failed in a row, and
-    stage_after: int | None = None  # when the next may join them.
-    failing: FailingTasks | None = None
-    hangs: Mapping[str, Restriction] | None = None  # By what doesn't answer.
-    quiet_since: int | None = None  # See lua/lib/progress.lua.
-    served: Mapping[str, int] | None = None  # When each pool of processes was last at work.
-    clocks: Sequence[float] = ()  # For each priority; see lua/lib/shares.lua.
+    foreign: Mapping[str, Mapping[str, Any]]  # Other programs' running tasks, each with its `name` and `since` when.
+    pace: Mapping[str, float] | None = None  # The `gap` between requests after a rate limit, and the next one's `turn`.
+    quiet_since: int | None = None  # Since when something should have moved, and nothing has.
+    clocks: Sequence[float] = ()  # The pages that a fair share has had, for each priority; see lua/lib/shares.lua.
     upload_life: int | None = None  # How long the service last said that it keeps an unlaunched task.
     trusted: str | None = None  # The epoch in which it was last reconciled.
     survey: Survey | None = None
-    sampled: int | None = None
-
-    # The watcher's lease and failures, and its plan.
-    duty: Mapping[str, Any] | None = None
-    last_duty: str | None = None
-    duty_trouble: StoredError | None = None
-    duty_failures: int = 0
-    duty_after: int | None = None
-    watched_at: int = 0
-    watch_at: int | None = None
-    awaited: bool = False
-    replan: bool = False
+    duty: Mapping[str, Any] | None = None  # The watcher's lease: its `worker`, its start `at`, and when it `ends`.
+    last_duty: str | None = None  # The kind of the last watch, so that watches and reconciling take turns.
+    watched_at: int = 0  # When the running list was last read.
+    watch_at: int | None = None  # When the running list is next to be read.
+    awaited: bool = False  # A job was waiting for a slot when the next watch was planned.
+    replan: bool = False  # A task has begun or ended since the next watch was planned.
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,11 +105,14 @@ class StoreRecord(StoreReport):
 
 
 @dataclass(frozen=True, slots=True)
-class Forecast:
-    """See lua/lib/forecast.lua."""
+class Outlook:
+    """What the ledger says of an unfinished job beside its record."""
 
-    position: int | None = None
-    eta: float | None = None
+    at: int = 0
+    blocker: Blocker | None = None  # What holds it back, unless that is only its turn or its own trouble.
+    paused: bool = False  # It or its batch is paused.
+    position: int | None = None  # Its place in line for a slot, where 1 is next.
+    eta: float | None = None  # The milliseconds until its conversion is expected to end.
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,39 +127,34 @@ class DeliverySince:
     subject: str
     attempts: int
     since: int
-    detail: str = ""  # Of its last attempt.
+    detail: str = ""  # What its last attempt met.
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
     """What an account still owes of one kind: webhooks, callbacks, refunds, deletions or erasures."""
 
-    owed: int
-    given_up: int  # In the last hour.
+    owed: int = 0
+    given_up: int = 0  # How many were given up in the last hour.
     oldest: DeliverySince | None = None
     last_given_up: DeliverySince | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class AccountOverview:
-    record: AccountRecord
-    reconciled: bool
-    counts: Mapping[str, int]
-    holders: Many[JobSince]
-    troubled: Many[JobRecord]
-    troubled_count: int
-    unsaved: int
-    waiting_since: int
-    samples: Many[float]
-    history: Many[list[int]]
-    backlogs: Mapping[str, Backlog]
-    oldest_queued: JobRecord | None = None
-    slowest: JobSince | None = None
-    survey: Survey | None = None  # While reconciling is under way.
+    """A bounded sample of all that the ledger has of an account."""
 
-
-@dataclass(frozen=True, slots=True)
-class Overview:
     now: int
-    accounts: Many[AccountOverview]
-    stores: Many[StoreRecord]  # Those of live workers.
+    record: AccountRecord
+    epoch: str | None  # The epoch of the ledger, unless it has ended.
+    counts: Mapping[str, int]  # How many jobs have each status.
+    blockers: Sequence[Blocker]  # The stored ones, as far as they don't hold just one batch on purpose.
+    holders: Sequence[JobSince]  # The jobs that hold a slot.
+    unlaunched: Sequence[tuple[JobRecord, Blocker | None]]  # The oldest and the newest of each status.
+    stepping: Sequence[JobRecord]  # Some of the jobs that have a step to run.
+    troubled: Sequence[JobRecord]  # Some of the jobs that wait to try again.
+    troubled_count: int
+    passed: Mapping[str, int]  # For each queue, when its most recently claimed message was sent.
+    samples: Sequence[float]  # The milliseconds a page of recent conversions.
+    history: Sequence[list[int]]
+    backlogs: Mapping[str, Backlog]

@@ -75,12 +75,12 @@ class JobReport(Report):
     output: Location | None
     already_there: bool
     error: Error | None
-    trouble: Error | None = Field(description="Why an unfinished job is waiting to try again.")
+    trouble: Error | None = Field(description="Why an unfinished job waits, unless it only waits for its turn.")
     warnings: list[Error]
     position: int | None = Field(description="Its place in line for a slot, where 1 is next.")
     eta: float | None = Field(description="The seconds until its conversion is expected to end.")
     refund: str | None = read_at("record", "refund")
-    paused: bool = read_at("record", "paused")
+    paused: bool
     cancel_requested: Annotated[bool, BeforeValidator(bool)] = read_at("record", "cancel")
     created_at: Time = read_at("record", "created")
     ended_at: Time | None = read_at("record", "ended")

@@ -24,6 +24,8 @@ class RemoteWording(Wording):
         "cancel_batch": "POST /v1/batches/$batch/cancel",
         "show": "GET /v1/jobs/$job",
         "set_budget": "PUT /v1/budgets/NAME",
+        "resume_job": "POST /v1/jobs/$job/resume",
+        "resume_batch": "POST /v1/batches/$batch/resume",
         "resume_account": "POST /v1/accounts/$account/resume",
     }
 

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import httpx
 
+from docferry import progress
 from docferry.conversion import Trouble
 from docferry.errors import DocferryError
 from docferry.providers.http import network_trouble, retry_after, unexpected_answer
@@ -42,6 +43,7 @@ def get(client: httpx.Client, url: str, file: BinaryIO) -> None:
         _check(response)
         for chunk in response.iter_bytes():
             file.write(chunk)
+            progress.report()
     if resumed and part and part[2] not in ("*", str(file.tell())):
         raise failure("sent only a part of the result")
 

@@ -30,8 +30,8 @@ def test_jobs_wait_for_a_drive_before_and_after_paying_and_never_make_it_anew(st
     assert not drive.exists()
     # A worker on another host, or an empty mount point: the path is there, but it is not the submitter's folder.
     (drive / "out").mkdir(parents=True)
-    tries = job.reload().record.troubles_alike
-    until(lambda: job.reload().record.troubles_alike > tries)
+    tries = job.reload().record.tries
+    until(lambda: job.reload().record.tries > tries)
     assert stack.sandbox.tasks() == []
     (drive / "out").rmdir()
 
@@ -56,7 +56,7 @@ def test_a_lasting_fault_is_found_before_paying_and_does_not_churn_through_the_b
 
     assert "shelf is not a folder" in stack.wait_for_cause("jobs_in_trouble").message
     delivered(stack.submit("elsewhere.pdf", out=stack.folder / "elsewhere"))
-    until(lambda: any(job.troubles_alike >= 3 for job in stack.status.troubled))
+    until(lambda: any(job.tries >= 3 for job in stack.status.troubled))
 
     assert stack.status.counts["queued"] >= 6
     assert len(stack.sandbox.tasks()) == 1
@@ -71,7 +71,7 @@ def test_a_result_that_fits_nowhere_stops_launches_and_is_not_lost(stack):
     full = stack.spawn(sys.executable, "-c", f"{limited}os.execv(sys.argv[1], sys.argv[1:])", *DOCFERRY, "worker")
     batch = stack.submit_many(4)
 
-    until(lambda: sum(job.troubles_alike >= 3 for job in stack.status.troubled) == 2)
+    until(lambda: sum(job.tries >= 3 for job in stack.status.troubled) == 2)
     assert "File too large" in stack.wait_for_cause("jobs_in_trouble").message
     assert stack.wait_for_cause("results_unsaved")
     assert (stack.status.stalled, stack.charges) == (True, 2)

@@ -76,8 +76,8 @@ def test_launches_stop_while_undelivered_results_alone_pass_the_limit(stack):
     assert "DOCFERRY_KEEP_GB allows 500 kB" in stack.wait_for_cause("store_full").message
 
     second = reaches(stack.submit("second.pdf", out=stack.folder / "other"), "ready")
-    tries = first.reload().record.troubles_alike
-    until(lambda: first.reload().record.troubles_alike > tries)
+    tries = first.reload().record.tries
+    until(lambda: first.reload().record.tries > tries)
     assert (second.reload().status, stack.charges, stack.run("status", "--check").returncode) == ("ready", 1, 1)
 
     (stack.folder / "away").rename(stack.out)

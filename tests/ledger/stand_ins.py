@@ -161,7 +161,7 @@ def proof_of(conversion, output=None):
 
 
 class Store:
-    id = "store"
+    id, location = "store", "/store"
 
     def __init__(self):
         self.kept, self.broken = {}, False

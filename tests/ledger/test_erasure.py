@@ -148,9 +148,13 @@ def test_a_step_message_that_no_worker_has_taken_is_recalled(bench, redis_server
     bench.cancel(job)
     (queue,) = bench.clockwork.redis.keys(f"docferry:broker:{message.route}.*")
     assert "secret.pdf" in bench.clockwork.redis.lindex(queue, 0)
+    bench.clockwork.redis.lpush(queue, *map(str, range(1000)))
+    bench.clockwork.redis.rpush(queue, *map(str, range(1000)))
 
     forget(bench)
+    bench.clockwork.ledger.erasures.recall_messages(bench.clockwork.ledger.erasures.files())
 
+    assert bench.clockwork.redis.llen(queue) == 2000
     assert "secret" not in json.dumps(dump(bench.clockwork.redis))
 
 
@@ -215,8 +219,7 @@ def outlive_a_job(bench):
 def test_mending_finds_what_has_outlived_a_tenants_jobs(bench):
     """As after a power cut in an erasure, when the index has been emptied and the records are not yet changed."""
     bench.clockwork.redis.delete(outlive_a_job(bench))
-    bench.clockwork.run += 1
-    bench.clockwork.advance(1)
+    bench.clockwork.tear_log()
 
     forget(bench)
 

@@ -126,7 +126,7 @@ def test_jobs_can_be_looked_up_while_redis_takes_no_writes(bench):
     clockwork.redis.config_set("min-replicas-to-write", 1)
     try:
         assert list(reports.matching_ids(JobFilter(tenant_id=tenant_id("acme")))) == jobs[::-1]
-        assert next(reports.forecasts(jobs[-1:])).eta
+        assert next(reports.outlooks(jobs[-1:], forecast=True)).eta
         acme = clockwork.ledger.spending.tenant("acme")
         assert (acme.held, acme.spent) == (8, 0)
         assert clockwork.ledger.erasures.files() == []

@@ -1,4 +1,4 @@
-"""The indexes are rebuilt from the records: after a power cut has torn Redis's log, and when a script trips on one."""
+"""The indexes are rebuilt from the records when a script was applied in part or trips on one, and at no other time."""
 
 import os
 import random
@@ -11,6 +11,7 @@ import pytest
 
 from docferry.client.batch import Batch, find_batch
 from docferry.errors import LedgerUnavailable
+from docferry.ledger.scripts import LUA
 from docferry.model.job import Status
 from tests.ledger.bench import Bench
 from tests.ledger.stand_ins import Task
@@ -119,10 +120,36 @@ def test_a_script_that_trips_on_an_index_has_it_mended(bench, index, caplog):
     redis, key = bench.clockwork.redis, bench.clockwork.key(index)
     redis.sadd(key, "nobody") if index == "tokens" else redis.zadd(key, {"nobody": 0})
 
-    bench.clockwork.ledger.reports.status()
+    work(bench, 6)
 
     check_that_all_ends_well(bench, "batch")
-    assert "the ledger's indexes are checked" in caplog.text
+    assert "indexes are being rebuilt" in caplog.text
+
+
+def test_a_restart_that_tore_no_script_rebuilds_nothing(tmp_path, caplog):
+    server = RedisServer(tmp_path / "redis", "--appendfsync", "always")
+    try:
+        with closing(Bench(Clockwork(server))) as bench:
+            submit(bench, "batch")
+            work(bench, 1)
+            server.kill()
+            restart(bench, server, bench.clockwork.now)
+
+            check_that_all_ends_well(bench, "batch")
+            assert (server.client.exists("docferry:mending"), caplog.text) == (0, "")
+    finally:
+        server.teardown()
+
+
+def test_a_script_that_fails_before_it_writes_names_its_line_and_rebuilds_nothing(bench):
+    submit(bench, "batch")
+    lines = (LUA / "client/set_budget.lua").read_text().splitlines()
+    line = next(number for number, text in enumerate(lines, 1) if ".. args.name" in text)
+
+    with pytest.raises(LedgerUnavailable, match=rf"client/set_budget\.lua:{line}: .* nil value"):
+        bench.clockwork.ledger.connection.run("client/set_budget")
+
+    assert not bench.clockwork.redis.exists("docferry:mending")
 
 
 def test_a_failure_that_mending_does_not_cure_does_not_keep_the_ledger_busy(bench):
@@ -130,15 +157,19 @@ def test_a_failure_that_mending_does_not_cure_does_not_keep_the_ledger_busy(benc
     ledger, redis = bench.clockwork.ledger, bench.clockwork.redis
 
     def mendings():
-        with pytest.raises(LedgerUnavailable, match="A script of the ledger failed"):
-            ledger.connection.run("client/set_budget")
+        # It has listed the tenant by the time that it misses its limits.
+        with pytest.raises(LedgerUnavailable, match=r"client/set_tenant\.lua"):
+            ledger.connection.run("client/set_tenant", id="nobody", name="nobody")
+        ledger.connection.make_ready()
         return redis.get("docferry:mending")
 
     first = mendings()
     bench.clockwork.advance(1000)
-    assert mendings() == first
+    assert mendings() == first is not None
     bench.clockwork.advance(60_000)
-    assert mendings() != first
+    ledger.connection.make_ready()
+    assert redis.get("docferry:mending") != first
+    assert redis.smembers("docferry:tenants") == set()
 
 
 def test_mending_takes_many_short_scripts_and_survives_a_restart_half_way(bench):
@@ -152,8 +183,7 @@ def test_mending_takes_many_short_scripts_and_survives_a_restart_half_way(bench)
         return clockwork.redis.info("stats")["total_commands_processed"]
 
     for parts in (18, 1000):
-        clockwork.run += 1
-        clockwork.advance(1)
+        clockwork.tear_log()
         for _ in range(parts):
             before, more = commands(), connection.run("scheduler/mend", mending=True)
             assert commands() - before < 5000

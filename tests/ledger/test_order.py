@@ -30,7 +30,9 @@ class Shelf:
         self.jobs.submit(self.bench.account, entries, {"id": name, "offset": 0, "sealed": True})
 
     def forecasts(self):
-        return dict(zip(self.ids, self.bench.clockwork.ledger.reports.forecasts([*self.ids.values()]), strict=True))
+        return dict(
+            zip(self.ids, self.bench.clockwork.ledger.reports.outlooks([*self.ids.values()], True), strict=True)
+        )
 
     @property
     def launched(self):
@@ -227,4 +229,4 @@ def test_a_job_whose_launch_is_in_doubt_can_change_its_priority_while_it_waits_f
     bench.run(6000)
 
     assert bench.job(job).status == "running"
-    assert "indexes are checked" not in caplog.text
+    assert "The ledger's script" not in caplog.text

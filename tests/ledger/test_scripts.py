@@ -12,6 +12,7 @@ from docferry.errors import LedgerUnavailable
 from docferry.ledger.outbox import OutboxItem
 from docferry.ledger.scripts import LUA, script_source, uses
 from docferry.ledger.work import ConversionRecord
+from docferry.model.blockers import Blocker
 from docferry.model.job import JobRecord
 from docferry.model.problems import revive
 from docferry.model.records import AccountRecord, BatchRecord, Worker
@@ -49,6 +50,7 @@ def test_each_script_states_its_inputs_and_outcomes_and_compiles(bench):
         ("conversion", ConversionRecord),
         ("account", AccountRecord),
         ("batch", BatchRecord),
+        ("blocker|refusal|hang|pause", Blocker),
         ("item", OutboxItem),
         ("budget|limit", Budget),
         ("payment", Payment),

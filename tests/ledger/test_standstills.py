@@ -3,7 +3,7 @@
 import pytest
 
 from docferry.conversion import Trouble
-from docferry.files.locations import unavailable
+from docferry.files.locations import hanging
 from docferry.model.steps import FAILURES_IN_A_ROW
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -120,12 +120,13 @@ def test_one_bad_document_holds_nothing_back_and_a_resume_ends_the_probing(bench
     fail_everything(bench, 8000)
     assert (bench.causes, bench.tokens) == (["tasks_failing"], 0)
     bench.clockwork.ledger.jobs.pause_account(bench.account, False)
+    bench.run()
     assert bench.tokens == bench.account.slots
 
 
 def test_one_step_at_a_time_tries_a_folder_that_hangs(bench):
     hung = submit_many(bench, 3, out="/dead", out_id="dead")
-    bench.lease_for("create").record_failure(Trouble(unavailable("/dead", "it doesn't answer"), "hang"))
+    bench.lease_for("create").record_failure(Trouble(hanging("/dead"), "hang"))
     bench.clockwork.advance(1000)
     probe = bench.lease_for("create")
     others = submit_many(bench, 3, "other")

@@ -17,21 +17,29 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from docferry.conversion import Trouble
+from docferry.files.locations import hanging
 from docferry.ledger.outbox import Attempt
+from docferry.model.blockers import ASKED_FOR
 from docferry.model.filters import JobFilter
 from docferry.model.job import FINISHED
 from docferry.model.steps import STEPS
-from docferry.model.tenants import tenant_id
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
 from tests.support.clockwork import Clockwork
 
-SLOTS, BUDGET, MAX_JOBS = 2, 1000, 8
+SLOTS, BUDGET, MAX_JOBS = 2, 1000, 10
+# With fewer than in earnest, a handful of jobs can be held back for failing.
+FAILURES_IN_A_ROW = 2
+BATCHES = (None, None, "first", "second")
+UNLAUNCHED = ("queued", "staging", "ready")
 TENANTS = ("capped", "free")
 PAGES = {"a": 1, "b": 3, None: 2}
 anyone = st.integers(0, 20)
-fates = st.sampled_from(["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job"])
+fates = st.sampled_from(
+    ["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job", "credit", "hang"]
+)
 waits = st.sampled_from([1, 600, 3100, 5100, 61000])
 endings = st.sampled_from(["succeeded", "failed"])
 faults = st.builds(
@@ -46,7 +54,7 @@ faults = st.builds(
 )
 documents = st.fixed_dictionaries(
     {
-        "content": st.sampled_from(["a", "a", "b", None]),
+        "content": st.sampled_from(["a", "a", "b", None, None]),
         "priority": st.integers(0, 2),
         "tenant": st.sampled_from([None, None, *TENANTS]),
         "start_timeout": st.sampled_from([None, None, None, 500, 7000]),
@@ -61,6 +69,18 @@ def pick(items, index):
     return items[index % len(items)]
 
 
+class WatchedSimulation(Simulation):
+    def advance(self, worker, fault=None):
+        """No job sends a first launch while it is said to have a blocker."""
+        lease = worker.lease
+        may_launch = lease and lease.job.step == "launch" and not worker.provider.launching
+        outlook = next(self.clockwork.ledger.reports.outlooks([lease.job.id])) if may_launch else None
+        super().advance(worker, fault)
+        if outlook and outlook.blocker and worker.provider.launching and not lease.conversion.in_doubt:
+            # That blocker keeps steps from beginning, and this one had begun.
+            assert outlook.blocker.code == "location_hangs", "a job was launched in spite of its blocker"
+
+
 class Machine(RuleBasedStateMachine):
     def __init__(self, clockwork):
         super().__init__()
@@ -68,7 +88,7 @@ class Machine(RuleBasedStateMachine):
         clockwork.wipe()
         self.ledger.jobs.set_budget("pages", BUDGET)
         self.ledger.jobs.set_tenant("capped", {"max_running": 1})
-        self.simulation = Simulation(clockwork)
+        self.simulation = WatchedSimulation(clockwork)
         self.vendor = self.simulation.vendor
         self.entries, self.snapshot = {}, None
         self.redis_lost_writes, self.frozen = False, set()
@@ -82,16 +102,22 @@ class Machine(RuleBasedStateMachine):
         ids = sorted(key.rpartition(":")[2] for key in self.redis.keys("docferry:job:*")) if self.erased else []
         return [job for job in self.ledger.connection.records(dict, "job", ids or list(self.entries)) if job]
 
+    def waiting(self):
+        """Each unfinished job, with its blocker."""
+        ids = [job["id"] for job in self.jobs() if job["status"] not in FINISHED]
+        blockers = [outlook.blocker for outlook in self.ledger.reports.outlooks(ids)]
+        return list(zip(self.ledger.reports.jobs(ids), blockers, strict=True))
+
     def conversion(self, job):
         return json.loads(self.redis.get(self.clockwork.key(f"conversion:{job['conversion']}")))
 
-    def send(self, entries):
+    def send(self, entries, batch_id=None):
         """An entry that the ledger still has is a repeat, and asks for nothing."""
         known = {job["id"] for job in self.jobs()}
         for job in (entry["job"] for entry in entries):
             self.consents[job["conversion"]] += job["pay_again"] and job["id"] not in known
             self.entries[job["id"]] = {"job": job, "found": "free"}
-        self.ledger.jobs.submit(self.clockwork.account, entries)
+        self.ledger.jobs.submit(self.clockwork.account, entries, batch_id and {"id": batch_id})
 
     def control(self, action, job_id, pay=False):
         self.clockwork.advance(1)
@@ -143,25 +169,33 @@ class Machine(RuleBasedStateMachine):
             self.simulation.advance(worker, Interrupted())
         elif fate in ("on", "interrupted") or not worker.party:
             self.simulation.advance(worker)
+        elif fate == "hang" and worker.lease:
+            self.simulation.advance(worker, Trouble(hanging(worker.lease.job.out), "hang"))
         else:
             at_vendor = isinstance(worker.party, Provider)
             self.simulation.advance(worker, trouble(fate) if at_vendor else worker.party.failure())
 
     # Hypothesis leaves many rules out of each example. So that none is idle, each begins with jobs and a fault.
-    @initialize(batch=st.lists(documents, min_size=2, max_size=4), fault=faults)
-    def begin(self, batch, fault):
-        self.submit(batch)
+    @initialize(batch=st.lists(documents, min_size=2, max_size=6), batch_id=st.sampled_from(BATCHES), fault=faults)
+    def begin(self, batch, batch_id, fault):
+        self.submit(batch, batch_id)
         self.disturb_step(fault)
 
     @precondition(lambda self: len(self.entries) < MAX_JOBS)
-    @rule(batch=st.lists(documents, min_size=1, max_size=3))
-    def submit(self, batch):
+    @rule(batch=st.lists(documents, min_size=1, max_size=4), batch_id=st.sampled_from(BATCHES))
+    def submit(self, batch, batch_id):
+        """No batch is sealed, so more of it may always come."""
         self.clockwork.advance(1)
         numbered = enumerate(batch, len(self.entries))
-        self.send([self.entry(f"doc-{number}", each) for number, each in numbered])
+        self.send([self.entry(f"doc-{number}", each | {"batch": batch_id}) for number, each in numbered], batch_id)
 
     def entry(self, name, document):
-        return self.clockwork.entry(name, budget="pages", pages=PAGES[document["content"]], **document)
+        fields = {"budget": "pages", "pages": PAGES[document["content"]], "out_id": document["out"]}
+        return self.clockwork.entry(name, **fields, **document)
+
+    @rule(action=st.sampled_from(["pause", "pause", "resume"]), batch_id=st.sampled_from(BATCHES[2:]))
+    def hold_batch(self, action, batch_id):
+        self.ledger.jobs.hold_batch(action, batch_id)
 
     @rule(action=st.sampled_from(["cancel", "pause", "resume", "erase"]), index=anyone)
     def control_job(self, action, index):
@@ -214,9 +248,7 @@ class Machine(RuleBasedStateMachine):
             return
         status, waiting = self.ledger.reports.status()[self.clockwork.account.id], set(before.values()) - set(FINISHED)
         running = len(self.vendor.living("running"))
-        unpaused = {
-            job["status"] for job in self.jobs() if not job.get("paused") and job.get("tenant") != "capped"
-        } & waiting
+        unpaused = {job.status for job, blocker in self.waiting() if not blocker or blocker.code not in ASKED_FOR}
         only_for_the_service = (
             running and "downloading" not in waiting and (running == SLOTS or unpaused <= {"running"})
         )
@@ -326,15 +358,15 @@ class Machine(RuleBasedStateMachine):
         reads = self.redis.pipeline(transaction=False)
         reads.smembers(key("tokens")).zrange(key("due"), 0, -1).zrange(key("ready"), 0, -1)
         reads.zrange(key("window"), 0, -1).smembers(key("unsaved")).hkeys(key("running"))
-        for priority in range(3):
-            for tenant in ("", *map(tenant_id, TENANTS)):
-                for out in ("out", ""):
-                    reads.zrange(key(f"queue:*:{priority}:{tenant}::{out}"), 0, -1)
-        tokens, due, ready, window, unsaved, watched, *lanes = reads.execute()
+        reads.zrange(key("copies"), 0, -1)
+        for lane in self.redis.keys(key("queue:*")):
+            if not lane.endswith((":batch", ":longest", ":snoozed")):
+                reads.zrange(lane, 0, -1)
+        tokens, due, ready, window, unsaved, watched, copies, *lanes = reads.execute()
         queued = {member[10:] for lane in lanes for member in lane}
         unfinished = {job["id"]: job for job in jobs if job["status"] not in FINISHED}
         assert len(tokens) <= SLOTS
-        assert set().union(due, ready, window, watched, queued) <= unfinished.keys()
+        assert set().union(due, ready, window, watched, copies, queued) <= unfinished.keys()
         assert unsaved <= {job["conversion"] for job in jobs if job["status"] == "downloading"}
 
         leading = set()
@@ -344,32 +376,60 @@ class Machine(RuleBasedStateMachine):
                 continue
             leader = self.conversion(job).get("leader")
             if leader == job["id"] or job["status"] == "downloading":
-                assert job["id"] in (*due, *ready), job
+                assert job["id"] in (*due, *ready, *copies), job
                 leading.add(leader and job["conversion"])
             else:
                 assert leader in unfinished, job
                 assert self.redis.sismember(key(f"followers:{job['conversion']}"), job["id"])
         assert tokens <= leading
-        assert {job["id"] for job in jobs if "share" in job} == set(window)
+        shares = self.redis.mget([name for name in self.redis.keys(key("share:*")) if ":lanes" not in name] or "none")
+        assert {each["id"] for share in filter(None, shares) for each in json.loads(share)["staged"]} == set(window)
 
-    def teardown(self):
-        """Once the faults stop, every job ends and every token comes back."""
-        self.pause_account(False)
-        self.disturb_files(broken=False, away=False, lose=())
-        list(self.ledger.jobs.control("resume", list(self.entries)))
+    def work_until_still(self):
+        """Runs all that is due at this moment, and checks who has moved and who hasn't."""
         self.simulation.run_all()
-        for rounds in range(300):
-            if all(job["status"] in FINISHED for job in self.jobs()):
-                break
+        for _ in range(3):
+            while (due := self.simulation.dispatch()).messages or due.watch or not due.sleep:
+                self.simulation.run_all()
+        waiting, status = self.waiting(), self.ledger.reports.status()[self.clockwork.account.id]
+        leaders = {job.conversion: job for job, _ in waiting if job.step and job.status != "downloading"}
+        for job, blocker in waiting:
+            job = leaders.get(job.conversion, job) if job.joined else job
+            if blocker:
+                assert blocker.scope in self.scopes_of(job), "a blocker holds a job outside its scope"
+            elif job.status in UNLAUNCHED and len(status.holders) < SLOTS:
+                # Its own step is to be tried again, or it must stop as soon as its doubtful launch is cleared up.
+                assert job.trouble or (job.step and job.moved), "a slot is free, and nothing blocks the job"
+        return waiting
+
+    def scopes_of(self, job):
+        own = {"job": job.id, "batch": job.batch, "tenant": job.tenant_id or "", "location": job.out_id}
+        return {"account", f"key:{self.clockwork.account.key_fingerprint}", *(f"{kind}:{own[kind]}" for kind in own)}
+
+    def settle(self, may_stay):
+        """Works without faults until every job has ended, or has a blocker that `may_stay`."""
+        for rounds in range(400):
             self.clockwork.advance(600 if rounds % 3 else 7000)
-            self.simulation.dispatch()
-            self.simulation.run_all()
+            if all(blocker and blocker.code in may_stay for _, blocker in self.work_until_still()):
+                return
             for task in self.vendor.living("running").values():
                 task.state = "succeeded"
             if rounds == 100:
                 # Only its upload deadline can end the watch on a launch that a dead worker never reported.
                 for task in self.vendor.living("created").values():
                     task.expired = True
+        raise AssertionError(f"these neither end nor wait for a person: {self.waiting()}")
+
+    def teardown(self):
+        """Once the faults stop, only pauses hold jobs. When those are lifted, all end and every token comes back."""
+        self.disturb_files(broken=False, away=False, lose=())
+        self.simulation.run_all()
+        self.settle(may_stay=("paused", "jobs_paused"))
+        self.pause_account(False)
+        for batch_id in BATCHES[2:]:
+            self.hold_batch("resume", batch_id)
+        list(self.ledger.jobs.control("resume", [job.id for job, _ in self.waiting() if job.paused]))
+        self.settle(may_stay=())
         jobs = self.jobs()
         assert [job for job in jobs if job["status"] not in FINISHED] == []
         self.nothing_is_paid_twice()
@@ -412,7 +472,7 @@ class Machine(RuleBasedStateMachine):
 # Each of its many round trips to Redis waits its turn on a busy machine.
 @pytest.mark.timeout(900)
 def test_the_ledger_keeps_its_invariants(redis_server):
-    clockwork = Clockwork(redis_server, SLOTS)
+    clockwork = Clockwork(redis_server, SLOTS, FAILURES_IN_A_ROW)
     run_state_machine_as_test(
         seed(int(os.environ.get("LEDGER_SEED", 1)))(lambda: Machine(clockwork)),
         settings=settings(

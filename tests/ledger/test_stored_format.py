@@ -166,8 +166,7 @@ def test_what_a_budget_spent_before_payments_were_recorded_stays_spent(bench):
     stored = json.loads(bench.clockwork.redis.get("docferry:budget:pages"))
     bench.clockwork.redis.set("docferry:budget:pages", json.dumps(stored | {"spent": stored["spent"] + 50}))
     run_to_the_end(bench)
-    bench.clockwork.run += 1
-    bench.clockwork.advance(1)
+    bench.clockwork.tear_log()
 
     recorded = sum(each.pages - each.refunded_pages for each in ledger.spending.payments() if each.budget)
     assert ledger.spending.budgets()[0].spent == 50 + recorded
@@ -311,7 +310,7 @@ def migrated(bench):
         for key, (kind, value) in dump(bench.clockwork.redis).items()
     }
     # Places in line follow the scan too.
-    for key in [key for key in keys if re.search(r":(mend\w+|epoch|sequence|ready|lanes:.*)$", key)]:
+    for key in [key for key in keys if re.search(r":(mending|begun|ended|epoch|sequence|ready|lanes:.*)$", key)]:
         keys[key] = None
     for record in keys.values():
         if isinstance(record, dict):

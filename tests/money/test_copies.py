@@ -140,8 +140,8 @@ def test_a_restarted_worker_launches_nothing_into_a_store_that_was_full(stack):
     worker.start()
 
     assert until(stack.client.ledger.reports.stores)[0].undelivered > MB
-    tries = first.reload().record.troubles
-    until(lambda: first.reload().record.troubles > tries)
+    tries = first.reload().record.tries
+    until(lambda: first.reload().record.tries > tries)
     assert (second.reload().status, stack.charges) == ("ready", 1)
 
 

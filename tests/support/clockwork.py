@@ -3,6 +3,7 @@
 from docferry.ledger import Ledger
 from docferry.ledger.scripts import script_source
 from docferry.model.account import Account
+from docferry.model.steps import FAILURES_IN_A_ROW
 from docferry.model.tenants import tenant_id
 from docferry.model.text import digest
 from docferry.settings import Settings
@@ -15,19 +16,20 @@ _SWAPS = {
 
 
 class Clockwork:
-    def __init__(self, server, slots=3):
+    def __init__(self, server, slots=3, failures_in_a_row=FAILURES_IN_A_ROW):
         self.redis, self.now, self.run = server.client, START, 1
         self.account = Account("default", "https://vendor.invalid", slots, api_key="key")
         self.ledger = Ledger(Settings(_env_file=None, redis_url=server.url))
         self.ledger.connection.source_of = self.source_of
         self._sources = {}
+        self._swaps = _SWAPS | {f"IN_A_ROW = {FAILURES_IN_A_ROW}": f"IN_A_ROW = {failures_in_a_row}"}
         self.wipe()
 
     def source_of(self, script):
         if script not in self._sources:
             source = script_source(script)
             assert source.count("'TIME'") == 1
-            for real, settable in _SWAPS.items():
+            for real, settable in self._swaps.items():
                 source = source.replace(real, settable)
             self._sources[script] = source
         return self._sources[script]
@@ -36,6 +38,12 @@ class Clockwork:
         self.now += milliseconds
         seconds, rest = divmod(self.now, 1000)
         self.redis.hset("clockwork", mapping={"seconds": seconds, "microseconds": rest * 1000, "run": self.run})
+
+    def tear_log(self):
+        """As if Redis had restarted, and applied the first write of a script and no more."""
+        self.redis.incr("docferry:begun")
+        self.run += 1
+        self.advance(1)
 
     def wipe(self):
         self.redis.flushall()

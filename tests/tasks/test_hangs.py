@@ -65,7 +65,7 @@ def test_a_frozen_object_store_holds_up_only_its_own_sources_and_results(stack, 
         all_delivered(stack.submit_many(4))
         stack.expire_results()
         # Three crashes would fail a job.
-        assert not any(job.reload().record.crashes for job in (paid, unpaid))
+        assert not any("worker_crashed" in str(job.reload().timeline()) for job in (paid, unpaid))
     finally:
         server().thaw()
 

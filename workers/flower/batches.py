@@ -2,14 +2,13 @@
 
 import posixpath
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 from docferry.client.batch import Batch
 from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.model.batch import Row
-from docferry.model.causes import Cause
+from docferry.model.blockers import Cause
 from docferry.model.job import Status
 from docferry.model.status import AccountStatus
 from docferry.model.tenants import tenant_id
@@ -32,7 +31,7 @@ class BatchCard:
     @classmethod
     def of(cls, client: Client, batch: Batch, account: AccountStatus | None) -> Self:
         """Its first rows speak for it."""
-        first = rows(client, batch, 0, count=_FIRST_ROWS)
+        first = rows(batch, 0, count=_FIRST_ROWS)
         job = next((row.job for row in first if row.job), None)
         folder = _folder_of(job) if job else posixpath.dirname(first[0].source) if first else ""
         out, tenant = (job.record.out, job.record.tenant) if job else (None, None)
@@ -64,9 +63,8 @@ def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:
     return BatchCard.of(client, batch, account), causes
 
 
-def rows(client: Client, batch: Batch, start: int, only_missing: bool = False, count: int = PAGE) -> list[Row[Job]]:
-    view = partial(Job, client.ledger)
-    return list(client.ledger.reports.batch_rows(batch.record, view, (start, start + count), only_missing))
+def rows(batch: Batch, start: int, only_missing: bool = False, count: int = PAGE) -> list[Row[Job]]:
+    return list(batch.rows((start, start + count), only_missing))
 
 
 def _folder_of(job: Job) -> str:
@@ -80,7 +78,7 @@ def _pace(client: Client, batch: Batch, account: AccountStatus | None) -> str:
         return f"took {duration((batch.record.ended - batch.record.created) / 1000)}"
     if batch.record.paused:
         return "paused"
-    if account and account.stalled:
+    if account and account.held_up_by:
         return "paused with its account" if account.paused else "held up"
     reports = client.ledger.reports
     now, recent = reports.now(), list(reports.each_job(reports.batch_ended(batch.id, -_PACE_JOBS)))

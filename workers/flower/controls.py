@@ -38,7 +38,8 @@ def question(client: Client, kind: str, subject: str, action: str) -> Question:
         return Question(f"Nothing to {action}", [f"The {kind} has ended."], None)
     waiting = [job for job in jobs if job.status in UNLAUNCHED]
     if action == "resume" and kind == "account":
-        waiting = [job for job in waiting if not job.paused]
+        outlooks = client.ledger.reports.outlooks([job.id for job in waiting])
+        waiting = [job for job, outlook in zip(waiting, outlooks, strict=True) if not outlook.paused]
     count, pages = counted(len(waiting), "waiting job"), pages_of(job for job in waiting if job.may_pay)
     price = counted(pages, "page")
     lines = {

@@ -6,7 +6,7 @@ from typing import Any
 from docferry.client.client import Client
 from docferry.client.job import Job
 from docferry.files import locations
-from docferry.model.causes import Cause
+from docferry.model.blockers import Cause
 from docferry.model.filters import Filters
 from docferry.model.job import MAIN_FILE, Status
 from docferry.model.status import AccountStatus
@@ -65,29 +65,19 @@ def details(client: Client, job_id: str) -> Details:
 
 
 def _bears_on(cause: Cause, job: Job) -> bool:
-    if job.status.finished:
-        return False
-    if cause.code == "jobs_in_trouble" and job.trouble:
-        # The page has the job's own trouble.
-        return False
-    if "job" in cause.facts:
-        return cause.facts["job"] == job.id or cause.facts.get("batch") == (job.record.batch or job.id)
-    return job.status in UNLAUNCHED or cause.code != "paused"
+    """A blocker or its own error is in the job's trouble already, so this leaves what is inferred from a standstill."""
+    is_inferred = "kind" not in cause.facts and cause.code != "jobs_in_trouble"
+    return is_inferred and not job.status.finished and cause.facts.get("job", job.id) == job.id
 
 
 def _why_it_waits(job: Job, account: AccountStatus) -> str:
-    record, unlaunched = job.record, job.status in UNLAUNCHED
-    if job.status.finished:
-        return ""
-    if unlaunched and record.cancel:
+    """Unless its trouble says so."""
+    record = job.record
+    if job.status in UNLAUNCHED and record.cancel:
         return "It will be cancelled as soon as a worker has made sure that it wasn't launched."
-    if unlaunched and (record.paused or account.paused):
-        return f"It waits because {'it' if record.paused else 'its account'} is paused."
-    if job.trouble:
-        return f"It waits to try its {record.step or 'next'} step again."
-    if not account.workers:
-        return "It waits for a worker."
-    if record.joined and not record.step and job.status != Status.QUEUED:
+    if job.status.finished or job.trouble:
+        return ""
+    if record.joined and not record.step:
         return "It waits for another job with the same content. The two share one conversion, paid for once."
     in_use = f"{len(account.holders)} of {account.slots} slots are in use"
     return {

@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from docferry.errors import DocferryError
-from docferry.model.causes import MEND_STORAGE, Cause
+from docferry.model.blockers import MEND_STORAGE, Cause
 from docferry.model.text import printable
-from docferry.wording import Remedy, Wording
+from docferry.wording import Remedy, Statement, Wording
 from docferry.workers.flower.links import Links
 
-# Each remedy's label, and its action on the job.
-_BUTTONS: Mapping[Remedy | None, tuple[str, str]] = {
-    "retry": ("Retry…", "retry"),
-    "retry_paying": ("Convert again…", "pay"),
-    "abandon": ("Give up…", "abandon"),
+# Each remedy's label, what it acts on, and its action.
+_BUTTONS: Mapping[Remedy | None, tuple[str, str, str]] = {
+    "retry": ("Retry…", "job", "retry"),
+    "retry_paying": ("Convert again…", "job", "pay"),
+    "abandon": ("Give up…", "job", "abandon"),
+    "resume_job": ("Resume the job…", "job", "resume"),
+    "resume_batch": ("Resume the batch…", "batch", "resume"),
+    "resume_account": ("Resume the account…", "account", "resume"),
 }
 
 
@@ -34,42 +37,37 @@ class Advice:
 
 
 def for_error(link: Links, error: DocferryError, job_id: str | None = None) -> Advice:
-    buttons = {}
-    if error.remedy in _BUTTONS and (job_id := job_id or error.facts.get("job")):
-        label, action = _BUTTONS[error.remedy]
-        buttons[label] = link("job", job_id, action)
-    elif error.code == "budget_exceeded":
-        buttons["See the limits"] = link("spending")
     waits_for_storage = job_id and error.code == "storage_unavailable"
-    return Advice(printable(_PageWording().say(error)), MEND_STORAGE if waits_for_storage else "", buttons)
+    return Advice(
+        printable(_PageWording().say(error)), MEND_STORAGE * bool(waits_for_storage), _buttons(link, error, job_id)
+    )
 
 
-def for_cause(link: Links, cause: Cause, account_id: str) -> Advice:
+def for_cause(link: Links, cause: Cause) -> Advice:
     job, batch = cause.facts.get("job", ""), cause.facts.get("batch")
-    kind, subject = ("batch", batch) if batch else ("job", job)
-    resume, cancel = ({f"{verb.title()} the {kind}…": link(kind, subject, verb)} for verb in ("resume", "cancel"))
-    resume_account = {"Resume the account…": link("account", account_id, "resume")}
-    action, buttons = cause.action, {"Open the job": link("job", job)} if job else {}
-    match cause.code:
-        case "paused":
-            action, buttons = "", resume_account
-        case "tasks_failing":
-            action, buttons = action.partition("`")[0], resume_account
-        case "jobs_paused":
-            action, buttons = "", resume
-        case "abandoned":
-            action, buttons = "Run it again, or hand it to the workers by resuming it.", resume | cancel
-        case "jobs_in_trouble" if cause.facts["error_code"] == "storage_unavailable":
-            action, buttons = f"{MEND_STORAGE} If it has moved for good, cancel.", buttons | cancel
-        case "jobs_in_trouble":
-            action = "Workers keep trying. If it doesn't pass, mend what the error names, or cancel the job."
-            buttons |= {"Cancel the job…": link("job", job, "cancel")}
-        case "job_stuck":
-            action = "See the workers' logs, and restart the worker that has the step."
-        case "results_unsaved":
-            action, buttons = "Each job says what keeps it.", {"See the jobs": link(status="downloading") + "#jobs"}
-        case "store_full":
-            buttons = {"See the store": link("spending") + "#stores"}
-    if error := cause.facts.get("error"):
-        buttons |= for_error(link, error, job).buttons
+    action = _PageWording().say(cause, cause.action_template)
+    buttons = ({"Open the job": link("job", job)} if job else {}) | _buttons(link, cause, job)
+    is_storage = cause.facts.get("error_code") == "storage_unavailable"
+    if cause.code in ("abandoned", "jobs_in_trouble"):
+        kind, subject = ("batch", batch) if batch and (is_storage or not job) else ("job", job)
+        buttons[f"Cancel the {kind}…"] = link(kind, subject, "cancel")
+    if cause.code == "jobs_in_trouble":
+        other = "Workers keep trying. If it doesn't pass, mend what the error names, or cancel the job."
+        action = f"{MEND_STORAGE} If it has moved for good, cancel." if is_storage else other
+        buttons |= _buttons(link, cause.facts["error"], job)
+    elif cause.code == "job_stuck":
+        action = "See the workers' logs, and restart the worker that has the step."
     return Advice(printable(_PageWording().say(cause)), printable(action), buttons)
+
+
+def _buttons(link: Links, statement: Statement, job_id: str | None) -> dict[str, str]:
+    if statement.remedy in _BUTTONS:
+        label, kind, action = _BUTTONS[statement.remedy]
+        subjects = {"job": job_id, "account": statement.facts.get("account_id")}
+        subject = subjects.get(kind) or statement.facts.get(kind)
+        return {label: link(kind, subject, action)} if subject else {}
+    return {
+        "budget_exceeded": {"See the limits": link("spending")},
+        "results_unsaved": {"See the jobs": link(status="downloading") + "#jobs"},
+        "store_full": {"See the store": link("spending") + "#stores"},
+    }.get(statement.code, {})

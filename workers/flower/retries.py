@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from docferry.client import retries
 from docferry.client.client import Client
-from docferry.ledger.jobs import Proofs, Quote
+from docferry.ledger.jobs import Decision, Proofs
+from docferry.model.job import JobRecord
 from docferry.model.text import counted
 from docferry.workers.flower.controls import Question, handle, pages_of
 
@@ -25,16 +26,16 @@ class Agreement:
 def question(client: Client, kind: str, subject: str, anew: bool) -> Question:
     """`anew` buys a new conversion even where the old one could be asked for."""
     seen = client.ledger.reports.now()
-    quotes = list(client.ledger.jobs.quote_retry(_ended(client, kind, subject, seen), pay=anew))
+    quotes = list(client.ledger.jobs.plan_retry(_ended(client, kind, subject, seen), pay=anew))
     if not quotes:
         state = f"The job is {client.get(subject).status}." if kind == "job" else "No job has failed or was cancelled."
         return Question("Nothing to retry", [state], None)
-    paying, pages = [quote for quote in quotes if quote.pays], _pages(quotes)
-    refusals = [quote.error for quote in quotes if quote.error]
+    paying, refusals = _paying(quotes), [decision.error for _, decision in quotes if decision.error]
+    pages = pages_of(paying)
     price, free = counted(pages, "page"), len(quotes) - len(paying) - len(refusals)
     lines = []
     if paying:
-        account = paying[0].job.account
+        account = paying[0].account
         lines.append(f"This buys a new conversion for {counted(len(paying), 'job')}, charged to the account {account}.")
     if free:
         lines.append(f"It asks for the paid result of {counted(free, 'job')} again, for free.")
@@ -51,17 +52,17 @@ def carry_out(client: Client, kind: str, subject: str, anew: bool, agreed: Agree
     seen = agreed.seen if agreed else client.ledger.reports.now()
     with _one_at_a_time:
         proofs = _ended(client, kind, subject, seen)
-        quotes = list(client.ledger.jobs.quote_retry(proofs, pay=anew))
-        costs_more = _pages(quotes) > agreed.pages if agreed else any(quote.pays for quote in quotes)
+        quotes = list(client.ledger.jobs.plan_retry(proofs, pay=anew))
+        costs_more = pages_of(_paying(quotes)) > agreed.pages if agreed else bool(_paying(quotes))
         if costs_more:
             return False
-        allowed = [quote for quote in quotes if not quote.error]
+        allowed = {job.id: decision.verdict == "convert" for job, decision in quotes if not decision.error}
         if not allowed:
             # Either it is under way already, or the person is to see why it is refused.
             return not quotes or not handle(client, kind, subject).status.finished
         errors = []
         for pay in (False, True):
-            chosen = {quote.job.id: proofs[quote.job.id] for quote in allowed if quote.pays == pay}
+            chosen = {job_id: proofs[job_id] for job_id, pays in allowed.items() if pays == pay}
             errors += [each.error for each in retries.retry(client.ledger, chosen, pay)]
         # What was refused in the moment since the quote is asked about again.
         return not any(errors)
@@ -74,5 +75,5 @@ def _ended(client: Client, kind: str, subject: str, seen: int) -> Proofs:
     return retries.look_for_payments(client.ledger, jobs)
 
 
-def _pages(quotes: list[Quote]) -> int:
-    return pages_of(quote.job for quote in quotes if quote.pays)
+def _paying(quotes: list[tuple[JobRecord, Decision]]) -> list[JobRecord]:
+    return [job for job, decision in quotes if decision.verdict == "convert"]

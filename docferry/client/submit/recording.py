@@ -26,7 +26,7 @@ def record_job(submission: Submission, candidate: Candidate) -> Job:
         raise outcome.error
     assert outcome.job
     job = Job(submission.ledger, outcome.job, outcome.repeated)
-    job.forecast = outcome.forecast
+    job.outlook = outcome.outlook
     return job
 
 

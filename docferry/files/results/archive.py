@@ -56,7 +56,7 @@ def lasting_fault(file: Path, job: JobRecord, unpack_to: Path | None = None) -> 
     except UnsafeResult as error:
         return error
     except UnreadableResult as error:
-        earlier = job.troubles_alike if (job.trouble and job.trouble.code) == error.code else 0
+        earlier = job.tries if (job.trouble and job.trouble.code) == error.code else 0
         if earlier + 1 < UNREADABLE_DOWNLOADS_TO_FAIL or not _comes_from_the_service(file):
             raise
         return error

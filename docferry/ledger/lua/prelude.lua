@@ -8,10 +8,6 @@ local run_id = ARGV[3]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
-local function call(command, name, ...)
-  return redis.call(command, prefix .. name, ...)
-end
-
 -- The name of one of an account's keys.
 local function under(account_id, name)
   return 'account:' .. account_id .. ':' .. name
@@ -22,9 +18,9 @@ local function problem(code, facts)
   return {code = code, facts = facts}
 end
 
--- Whether something that ends by itself, such as a worker's presence or a rate limit, is still in force.
+-- Whether a worker's presence, a lease or a blocker is still in force. One with no end lasts until it is lifted.
 local function lasts(condition)
-  return condition ~= nil and condition.ends > now
+  return condition ~= nil and (condition.ends or math.huge) > now
 end
 
 -- Doubles from `first` up to `most`. The clock's microseconds supply the jitter.
@@ -43,4 +39,16 @@ local function with(list, item)
   list = list or {}
   if not set_of(list)[item] then table.insert(list, item) end
   return list
+end
+
+local READS = set_of({
+  'GET', 'MGET', 'EXISTS', 'KEYS', 'PUBLISH', 'HGET', 'HGETALL', 'HEXISTS', 'LINDEX', 'LLEN', 'LRANGE', 'SCARD',
+  'SISMEMBER', 'SMEMBERS', 'SRANDMEMBER', 'ZCARD', 'ZCOUNT', 'ZMSCORE', 'ZRANGE', 'ZRANK', 'ZSCORE',
+})
+local writing = {}
+
+-- A script counts itself before its first write, so that one that stops half-way is noticed; see lib/records.lua.
+local function call(command, name, ...)
+  if not READS[command] and not writing.number then writing.number = redis.call('INCR', prefix .. 'begun') end
+  return redis.call(command, prefix .. name, ...)
 end

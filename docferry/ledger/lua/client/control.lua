@@ -2,7 +2,7 @@
 --
 -- In:  action, jobs (ids); to adopt, owner; to retry, pay, marker, reporter, and proofs of payment by job id.
 -- Out: for each id, {job}, {job, error}, or {} if there is no such job.
--- Uses: Accounts, Admission, Conversions, Flow, Jobs, Lifecycle, Payments, Slots
+-- Uses: Accounts, Admission, Conversions, Flow, Jobs, Lifecycle, Payments, Slots, Waiting
 
 local actions = {}
 
@@ -19,12 +19,13 @@ function actions.abandon(job)
 end
 
 function actions.pause(job)
-  if not Jobs.is_finished(job) and not job.paused then Lifecycle.move(job, function() job.paused = true end) end
+  Lifecycle.set_paused(job, true)
 end
 
 -- Resuming also lets any worker run a job whose own command has gone.
 function actions.resume(job)
-  if job.paused then Lifecycle.move(job, function() job.paused = nil end) end
+  if job.paused then Lifecycle.set_paused(job, nil) end
+  if Waiting.pause_of(job) then Lifecycle.set_paused(job, false) end
   if job.owner and not Jobs.has_worker(job) then Lifecycle.hand_to(job, nil) end
 end
 
@@ -34,7 +35,13 @@ end
 
 function actions.retry(job)
   if job.erased or not Jobs.is_finished(job) then return end
-  if args.proofs and args.proofs[job.id] then Lifecycle.adopt(job, args.proofs[job.id]) end
+  local proof = args.proofs and args.proofs[job.id]
+  local decision = Admission.retry(job, proof, args.pay)
+  if decision.must_pay and not args.pay then
+    return problem('payment_required', {job = job.id, name = job.name, pages = job.pages})
+  end
+  if decision.error then return decision.error end
+  if proof then Lifecycle.adopt(job, proof) end
   local conversion = Conversions.of(job)
   if conversion and conversion.state == 'failed' and conversion.inconclusive then
     -- Only our reading of the task failed, so the same generation is asked again.
@@ -43,12 +50,6 @@ function actions.retry(job)
     conversion.error, conversion.inconclusive, conversion.remote_id = nil, nil, readable and conversion.remote_id or nil
     Payments.amend(conversion.payment, {failed = false})
   end
-  if not args.pay and not Conversions.can_be_asked_for(job) then
-    return problem('payment_required', {job = job.id, name = job.name, pages = job.pages})
-  end
-  local asked = setmetatable({pay_again = args.pay or false}, {__index = job})
-  local decision = Admission.start(asked)
-  if decision.error then return decision.error end
   Lifecycle.displace(decision, job)
   job.pay_again, job.marker, job.reporter, job.owner = args.pay or nil, args.marker, args.reporter, nil
   Lifecycle.begin(job, decision)

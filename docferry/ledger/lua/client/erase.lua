@@ -3,7 +3,7 @@
 -- In:  jobs (ids), or tenant_id.
 -- Out: how many jobs were erased, and how many of them may be running; the caller's own output folders that they had;
 --      and whether there is more to do.
--- Uses: Accounts, Erasure, Indexes, Jobs, Outbox, Payments, Records, Removal, Slots, Tenants
+-- Uses: Accounts, Blockers, Erasure, Indexes, Jobs, Outbox, Payments, Records, Removal, Slots, Tenants
 
 local PER_SCRIPT = 100
 local reply = {jobs = 0, running = 0, folders = {}}
@@ -37,6 +37,9 @@ local function erase_tenant(id)
     if Records.get(name) then erase_record(name, Records.get(name)) end
   end
   if names[1] or Payments.disown(id, PER_SCRIPT) then return true end
+  for _, account_id in ipairs(call('SMEMBERS', 'accounts')) do
+    for _, code in ipairs({'tasks_failing', 'service_failing'}) do Blockers.lift(account_id, code, 'tenant:' .. id) end
+  end
   Records.delete('tenant:' .. id)
   call('SREM', 'tenants', id)
   return false

@@ -1,4 +1,5 @@
--- What erasing has left to delete from the stores. Changes nothing.
+#!lua flags=no-writes
+-- What erasing has left to delete from the stores.
 --
 -- In:  start: how many entries to pass over.
 -- Out: a list of ErasedFiles; see model/erasure.py.

@@ -1,6 +1,8 @@
--- A dry run: what submit.lua would decide for the same entries. Changes nothing.
+#!lua flags=no-writes
+-- A dry run: what submit.lua would decide for the same entries, or control.lua for a retry.
 --
--- In:  account; entries, as for submit.lua; and what earlier parts of the same run would have changed:
+-- In:  account and entries, as for submit.lua, or entries of {retry: a job's id, proof, pay}.
+--      Also what earlier parts of the same run would have changed:
 --      held, as Limits.pretend keeps it, and places = {destination -> the job that would have it, or FREED}.
 -- Out: decisions, one for each entry as lib/admission.lua describes them, and held and places as they would then stand.
 -- Uses: Admission, Conversions, Jobs, Limits
@@ -22,8 +24,15 @@ local function decide(entry)
   return Admission.decide(entry, earlier_in_call)
 end
 
-local decisions = {}
-for index, entry in ipairs(args.entries) do
+local function plan_retry(entry)
+  local job = Jobs.get(entry.retry)
+  if not job or not Jobs.is_finished(job) then return {verdict = 'ended'} end
+  local decision = Admission.retry(job, entry.proof, entry.pay)
+  if decision.verdict == 'convert' then Limits.hold(job) end
+  return {verdict = decision.verdict, error = decision.error, job = job}
+end
+
+local function plan_submit(entry)
   local asked = entry.job
   asked.account = args.account.id
   local decision, job = decide(entry), Jobs.get(asked.id)
@@ -47,6 +56,9 @@ for index, entry in ipairs(args.entries) do
   end
   decision.displaced = nil
   decision.ended = decision.verdict == 'ended' and job.status or nil
-  decisions[index] = decision
+  return decision
 end
+
+local decisions = {}
+for index, entry in ipairs(args.entries) do decisions[index] = (entry.retry and plan_retry or plan_submit)(entry) end
 return {decisions = decisions, held = args.held, places = places}

@@ -1,10 +1,11 @@
--- Records jobs, and nothing else.
+#!lua
+-- Records jobs, and nothing else. It alone lacks the flag allow-oom, so a full Redis refuses it.
 --
 -- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
 --      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
 --      result lies, and `proof` shows a payment; for a batch, batch = {id, offset, webhook, tenant_id, sealed,
 --      request}, where `request` is a digest of what a batch with an idempotency key holds.
--- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `forecast` too outside a batch.
+-- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `outlook` too outside a batch.
 --      Nothing if the same part of a batch was recorded before, or if the batch is another request's.
 -- Uses: Accounts, Admission, Batches, Brokers, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Limits, Outbox,
 -- Uses: Records, Slots, Tenants
@@ -174,6 +175,9 @@ for index, entry in ipairs(args.entries) do
   elseif batch then
     batch.has_new_jobs = batch.has_new_jobs or not outcome.repeated
     local job = Jobs.get(outcome.id)
+    -- A batch's pause holds its own jobs by itself, but not those that it repeats.
+    if job.batch ~= batch.id and Batches.is_paused(batch) then Lifecycle.set_paused(job, true) end
+    if batch.cancelled and not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end
     Batches.add(batch, ((outcome.repeated or job.batch == batch.id) and '=' or '') .. job.id, job)
   end
 end
@@ -183,5 +187,5 @@ if batch then
   if args.batch.sealed or batch.sealed then Batches.seal(batch) else call('ZADD', 'idle_batches', now, batch.id) end
 end
 Slots.fill(account)
-for _, outcome in ipairs(outcomes) do outcome.forecast = outcome.job and Forecast.of(outcome.job) end
+for _, outcome in ipairs(outcomes) do outcome.outlook = Forecast.outlook(outcome.job, true) end
 return outcomes

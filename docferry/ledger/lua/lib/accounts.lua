@@ -1,5 +1,5 @@
--- An account's workers, and the conditions under which it may spend money.
--- Uses: Epoch, Records
+-- An account and its workers.
+-- Uses: Blockers, Epoch, Records
 
 function Accounts.get(id)
   return Records.get('account:' .. id)
@@ -11,7 +11,7 @@ function Accounts.open(identity)
   call('SADD', 'accounts', identity.id)
   return Records.put('account:' .. identity.id, {
     id = identity.id, name = identity.name, service = identity.service, slots = identity.slots,
-    workers = {}, refused = {}, foreign = {}, watched_at = 0,
+    workers = {}, foreign = {}, watched_at = 0,
   })
 end
 
@@ -20,13 +20,13 @@ function Accounts.is_reconciled(account)
   return Epoch.unbroken() ~= nil and account.trusted == Epoch.unbroken().id
 end
 
-function Accounts.is_rate_limited(account)
-  return lasts(account.held)
+function Accounts.rate_limit(account)
+  return Blockers.in_force(account.id, 'rate_limited')
 end
 
-function Accounts.may_spend(account)
-  if account.paused or lasts(account.no_credit) or lasts(account.redis_full) then return false end
-  return Accounts.is_reconciled(account)
+-- It stands until a probe with that key succeeds. Its end is the time of the next probe.
+function Accounts.refusal_of(account, key)
+  return Blockers.get(account.id, 'key_refused', 'key:' .. key)
 end
 
 function Accounts.has_workers(account)
@@ -37,7 +37,7 @@ function Accounts.has_workers(account)
 end
 
 function Accounts.can_work(account, worker)
-  return lasts(worker) and not account.refused[worker.key]
+  return lasts(worker) and not Accounts.refusal_of(account, worker.key)
 end
 
 -- Whether a worker that can work has that value for `field`, which is its key or its owner.

@@ -71,6 +71,17 @@ function Admission.start(job, proof, earlier_in_call)
   return hold_pages(job, claim_destination(job, decision, earlier_in_call or function() end), job.budget)
 end
 
+-- For a finished job that is to be tried again. `must_pay` says that no result can be asked for, so it is decided as
+-- if it were told to pay.
+function Admission.retry(job, proof, pay)
+  local conversion = Conversions.of(job) or {}
+  local is_free = Conversions.can_be_asked_for(job) or (conversion.inconclusive and (conversion.remote_id or '') ~= '')
+    or (proof and Conversions.is_news(Conversions.of(job), proof))
+  local decision = Admission.start(setmetatable({pay_again = pay or not is_free}, {__index = job}), proof)
+  decision.must_pay = not is_free
+  return decision
+end
+
 -- A repeat's limits apply to whatever its job may still pay for.
 local function carry_on(job, entry)
   local asked, paid_at = entry.job, Conversions.paid_at(job)

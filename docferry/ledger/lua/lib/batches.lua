@@ -1,7 +1,7 @@
 -- A batch ends when its submitter has sealed it and none of its jobs is open.
 --
 -- Cron can repeat a job without end, so nothing here visits all of a job's batches. Each waits for one of its parts.
--- Uses: Outbox, Parts, Records, Tenants
+-- Uses: Blockers, Outbox, Parts, Records, Tenants
 
 local RECENT_BATCHES, PARTS_PER_SCRIPT, PARTS_PER_BATCH = 10, 2000, 20
 
@@ -14,8 +14,12 @@ function Batches.key(id, name)
   return 'batch:' .. id .. ':' .. name
 end
 
+function Batches.is_paused(batch)
+  return Blockers.get(batch.account, 'jobs_paused', 'batch:' .. batch.id) ~= nil
+end
+
 function Batches.progress(batch)
-  local report = {}
+  local report = {paused = Batches.is_paused(batch)}
   for field, value in pairs(batch) do report[field] = value end
   report.total, report.open, report.missing, report.parts, report.tail = batch.total or 0, 0, batch.refused, nil, nil
   for _, id in ipairs(Parts.ids_of(batch)) do
@@ -52,6 +56,9 @@ function Batches.review(batch)
     end
   end
   batch.ended = now
+  for _, code in ipairs({'jobs_paused', 'tasks_failing', 'service_failing'}) do
+    Blockers.lift(batch.account, code, 'batch:' .. batch.id)
+  end
   if batch.webhook and not Tenants.is_being_erased(batch.tenant_id) then
     Outbox.add_webhook(batch, 'batch', batch.webhook, Batches.progress(batch))
   end

@@ -21,6 +21,7 @@ local LAUNCHED = set_of({'running', 'succeeded', 'failed', 'gone'})
 local TASK_FIELDS = {
   'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'inconclusive', 'refund', 'refund_asked',
   'ended', 'launched', 'start_timeout', 'stores', 'warnings', 'delivered', 'missing', 'failed_earlier', 'expires',
+  'early_polls',
 }
 
 -- The one place where a conversion's state changes. `state` picks among a move's ends, if it has several.
@@ -28,7 +29,7 @@ function Conversions.move(conversion, name, state)
   local move = MOVES[name]
   state = state or move.to
   if not move.from:find(conversion.state, 1, true) or not move.to:find(state, 1, true) then
-    error(redis.error_reply(table.concat({'ILLEGAL_MOVE', name, conversion.state, state}, ' ')))
+    error(table.concat({'ILLEGAL_MOVE', name, conversion.state, state}, ' '))
   end
   conversion.state = state
   conversion.ended = LAUNCHED[state] and state ~= 'running' and now or nil
@@ -72,6 +73,10 @@ end
 
 function Conversions.get(account_id, id)
   return Records.get(Conversions.record_name(account_id, id))
+end
+
+function Conversions.listed(account_id, id)
+  return Records.listed(Conversions.record_name(account_id, id))
 end
 
 function Conversions.of(job)

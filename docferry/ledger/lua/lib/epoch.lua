@@ -15,8 +15,7 @@ end
 function Epoch.current()
   if not Epoch.unbroken() then
     current = Records.put('epoch', {run_id = run_id, id = run_id .. now, first = call('INCR', 'sequence')})
-    -- A new ledger has nothing to mend.
-    if call('SETNX', 'format', Constants.FORMAT) == 1 then call('SET', 'mended', run_id) end
+    call('SETNX', 'format', Constants.FORMAT)
   end
   return current
 end

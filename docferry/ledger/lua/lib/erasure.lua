@@ -2,7 +2,7 @@
 --
 -- The service has no cancel, so a job that may have been launched leaves a stand-in without names. That keeps the slot
 -- until the task ends, records the payment, asks for a refund if one is due, and fetches nothing.
--- Uses: Accounts, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal
+-- Uses: Blockers, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal
 
 local NOWHERE = '/dev/null'
 
@@ -40,27 +40,13 @@ local function may_be_in_flight(job, conversion)
   return conversion and not conversion.leader and (conversion.state == 'running' or Conversions.in_doubt(conversion))
 end
 
--- A step's message shows the file's name, and waits for as long as no worker runs.
-local function recall_messages(job)
-  if not job.fence then return end
-  for _, queue in ipairs(with(call('HKEYS', under(job.account, 'passed')), job.queue or '')) do
-    for _, message in ipairs(call('LRANGE', 'broker:' .. queue, 0, -1)) do
-      if message:find(job.id, 1, true) then call('LREM', 'broker:' .. queue, 1, message) end
-    end
-  end
-end
-
-local function forget_hangs(job, account)
-  for place, hang in pairs(account.hangs or {}) do
-    if hang.error.facts.path == job.source or hang.error.facts.path == job.out then account.hangs[place] = nil end
-  end
-end
-
 -- `tenant_id` is whom a stand-in counts for. Returns whether one was needed. The caller fills the slots afterwards.
 function Erasure.erase(job, tenant_id)
-  local busy = job.step == 'download' and job.turn == 'leased'
-  recall_messages(job)
-  forget_hangs(job, Accounts.get(job.account))
+  local busy, queue = job.step == 'download' and job.turn == 'leased', job.fence and (job.queue or '')
+  -- These name its paths.
+  for _, path in ipairs({job.source, job.out}) do
+    Blockers.lift(job.account, 'location_hangs', Blockers.location(job, path))
+  end
   job.webhooks = nil
   if not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end
   local in_flight = may_be_in_flight(job, Conversions.of(job))
@@ -69,6 +55,6 @@ function Erasure.erase(job, tenant_id)
   elseif not Jobs.is_finished(job) then
     Flow.finish(job, 'cancelled', job.cancel)
   end
-  Removal.erase_job(job, busy)
+  Removal.erase_job(job, busy, queue)
   return in_flight
 end

@@ -2,7 +2,7 @@
 --
 -- These functions call one another, because one job's end can hand the lead to another job, which then advances.
 -- Uses: Accounts, Batches, Conversions, Jobs, Leases, Limits, Outbox, Payments, Queue, Records, Shares, Stores,
--- Uses: Tenants, Tokens, Watch
+-- Uses: Tokens, Waiting, Watch
 
 local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
 
@@ -50,7 +50,7 @@ local function leave(job)
   promoting = true
   for _, id in ipairs(conversion.leader and {} or Conversions.follower_ids(conversion)) do
     if conversion.leader then break end
-    if call('SISMEMBER', Conversions.followers(conversion), id) == 1 then Flow.advance(Jobs.get(id)) end
+    if call('SISMEMBER', Conversions.followers(conversion), id) == 1 then Flow.advance(Jobs.listed(id)) end
   end
   promoting = false
 end
@@ -87,11 +87,11 @@ local function resolve_doubt(job, conversion)
   Jobs.set_status(job, 'ready')
   if Tokens.is_held_by(conversion) then return Leases.schedule(job, 'launch') end
   Leases.schedule(job, 'launch', DOUBT_CHECK)
-  if Jobs.may_launch(job) then Queue.enter_window(job) end
+  if Waiting.may_launch(job) then Queue.enter_window(job) end
 end
 
 local function follow(job, conversion)
-  local leader, followers = Jobs.get(conversion.leader), Conversions.followers(conversion)
+  local leader, followers = Jobs.listed(conversion.leader), Conversions.followers(conversion)
   Jobs.set_status(job, leader.status)
   job.step = nil
   call('SADD', followers, job.id)
@@ -107,10 +107,9 @@ local function prepare(job, conversion)
     return Flow.finish(job, Jobs.stop_due(job))
   end
   if job.deadline then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
-  if not Jobs.may_proceed(job) then return Flow.requeue(job) end
+  if Waiting.reason(job, 'spend') then return Flow.requeue(job) end
   if not may_lead then return follow(job, conversion) end
   if not Jobs.may_pay(job) then return Flow.finish(job, 'failed', Jobs.expired(job)) end
-  if not Tenants.may_stage(job.account, job.tenant_id, conversion.id) then return Flow.requeue(job) end
   conversion.leader = job.id
   Tokens.release(conversion)
   -- Not before the date: two live tasks with the file could both be launched after Redis has lost writes.
@@ -136,12 +135,12 @@ local function await(job, conversion)
   Watch.add(job, conversion)
   -- The watcher brings this forward. It stands in case the running list is down or stale.
   Leases.schedule(job, 'poll', POLL_ANYWAY)
-  job.watched = true
+  job.turn = 'watched'
 end
 
 local function collect(job, conversion)
   if job.erased then return Flow.finish(job, 'cancelled', job.cancel) end
-  Stores.expect(conversion)
+  if job.pays then Stores.expect(conversion) end
   Jobs.set_status(job, 'downloading')
   Leases.schedule(job, 'download')
 end
@@ -187,7 +186,7 @@ function Flow.advance_all(conversion)
       Tokens.release(conversion)
     end
   end
-  for _, id in ipairs(ids) do Flow.advance(Jobs.get(id)) end
+  for _, id in ipairs(ids) do Flow.advance(Jobs.listed(id)) end
 end
 
 -- Runs the present step again later. An unlaunched job gives up its place in the window, and its token if that is safe.
@@ -205,8 +204,8 @@ end
 
 -- The step's worker died or froze. That is nobody's fault at first, and it never fails a job.
 function Flow.lease_expired(job)
-  job.lapses = (job.lapses or 0) + 1
-  if job.lapses <= 3 then return Leases.schedule(job, job.step) end
-  Jobs.set_trouble(job, problem('worker_lost', {step = job.step}))
-  Flow.snooze(job, backoff(job.lapses - 3, 1000, 60000))
+  -- Celery may report a crash only after the lease has expired, and the two must count once.
+  if job.trouble and job.trouble.code == 'worker_crashed' then return Flow.snooze(job, Jobs.retry_delay(job, 500, 60000)) end
+  Jobs.count_failure(job, problem('worker_lost', {step = job.step}))
+  if job.tries <= 3 then Leases.schedule(job, job.step) else Flow.snooze(job, backoff(job.tries - 3, 1000, 60000)) end
 end

@@ -2,7 +2,7 @@
 --
 -- The front of the job's lane and the window are counted job by job. The rest is reckoned from samples of a fixed size,
 -- each read once in a script, so the cost doesn't grow with the backlog.
--- Uses: Accounts, Conversions, Jobs, Queue, Shares, Tenants, Timings, Tokens
+-- Uses: Accounts, Conversions, Jobs, Queue, Shares, Tenants, Timings, Tokens, Waiting
 
 local OWN_LANE, OTHER_LANE, LANES, SHARES = 64, 4, 4, 16
 
@@ -116,8 +116,8 @@ local function staged_before(account_id, score, id)
 end
 
 local function ahead_of_queued(job)
-  local share, own = Shares.get(job.account, Shares.name_of(job)), {sizes = {}, jobs = 0, pages = 0}
-  local name = Queue.lane_of(job)
+  local share, own = Shares.get(job.account, Jobs.share_of(job)), {sizes = {}, jobs = 0, pages = 0}
+  local name = Jobs.lane_of(job)
   if not share then return nil end
   local lane = outline(share, name, job.batch and OWN_LANE or 4 * OTHER_LANE)
   add_front(own, lane, lane.places[job.id] or Queue.place_of(job))
@@ -135,12 +135,14 @@ end
 
 -- The jobs before it: some by their `sizes`, and `jobs` more with `pages` among them. Nil if it isn't in line.
 local function ahead_of(job)
-  if job.status == 'queued' then return not job.paused and ahead_of_queued(job) end
-  if job.share then return {sizes = staged_before(job.account, math.huge, job.id), jobs = 0, pages = 0} end
+  if job.status == 'queued' then return not Waiting.pause_of(job) and ahead_of_queued(job) end
+  if call('ZSCORE', under(job.account, 'window'), job.id) then
+    return {sizes = staged_before(job.account, math.huge, job.id), jobs = 0, pages = 0}
+  end
 end
 
 -- `position` is 1 for the next job to be launched. `eta` is the milliseconds until its conversion ends.
-function Forecast.of(job)
+local function forecast_of(job)
   local conversion = job.joined and Conversions.of(job)
   job = conversion and conversion.leader and Jobs.get(conversion.leader) or job
   local account = Accounts.get(job.account)
@@ -152,11 +154,20 @@ function Forecast.of(job)
   local ahead = ahead_of(job)
   if not ahead then return {} end
   local forecast = {position = #ahead.sizes + math.floor(ahead.jobs + 0.5) + 1}
-  if pace and Jobs.may_proceed(job) then
+  local blocker = Waiting.reason(job, 'spend')
+  if pace and (not blocker or blocker.code == 'tenant_limit') then
     local busy_for = once(account.id .. 'busy', function() return Timings.busy_for(account, pace) end)
     local most = (Tenants.get(job.tenant_id) or {}).max_running or math.huge
     local wait = math.max(Timings.wait(busy_for, pace, ahead.sizes, ahead.pages), pace * (ahead.of_tenant or 0) / most)
     forecast.eta = wait + pace * Shares.weight(job)
   end
   return forecast
+end
+
+-- What a caller is told of an unfinished job beside its record; see model/records.py.
+function Forecast.outlook(job, with_forecast)
+  if not job or Jobs.is_finished(job) then return {} end
+  local outlook = with_forecast and forecast_of(job) or {}
+  outlook.at, outlook.blocker, outlook.paused = now, Waiting.reason(job), Waiting.pause_of(job) ~= nil
+  return outlook
 end

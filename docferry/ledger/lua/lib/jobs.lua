@@ -1,4 +1,4 @@
--- A job's record: its status and trouble, and what it is allowed to do.
+-- A job's record: its status and trouble, and whether it may pay or must stop.
 -- Uses: Accounts, Constants, Conversions, Epoch, Indexes, Records
 
 local TIMELINE_LENGTH = 40
@@ -7,12 +7,26 @@ function Jobs.get(id)
   return Records.get('job:' .. id)
 end
 
+function Jobs.listed(id)
+  return Records.listed('job:' .. id)
+end
+
 function Jobs.is_finished(job)
   return Constants.FINISHED[job.status] == true
 end
 
 function Jobs.owner(job)
   return job.owner or Constants.ANYONE
+end
+
+-- See lib/shares.lua.
+function Jobs.share_of(job)
+  return table.concat({Jobs.owner(job), job.priority, job.tenant_id or ''}, ':')
+end
+
+-- See lib/queue.lua. A job that was resumed in a paused batch leaves the rest behind.
+function Jobs.lane_of(job)
+  return table.concat({Jobs.share_of(job), job.batch or '', job.out_id, job.paused == false and 'resumed' or nil}, ':')
 end
 
 function Jobs.has_worker(job)
@@ -73,25 +87,30 @@ function Jobs.add_metadata(job, again)
   Indexes.add_job(job)
 end
 
+local function hung(error)
+  return error.facts and error.facts.hung
+end
+
 function Jobs.set_trouble(job, error)
-  if not job.trouble or job.trouble.code ~= error.code then
-    Jobs.note(job, error.code)
-    job.troubles_alike = 0
-  end
-  job.trouble, job.troubles_alike = error, job.troubles_alike + 1
+  if not job.trouble or job.trouble.code ~= error.code then Jobs.note(job, error.code) end
+  if not job.trouble or job.trouble.code ~= error.code or hung(job.trouble) ~= hung(error) then job.tries = nil end
+  job.trouble = error
   call('ZADD', under(job.account, 'troubled'), 'NX', now, job.id)
 end
 
--- Returns how many attempts in a row have now failed.
 function Jobs.count_failure(job, error)
   Jobs.set_trouble(job, error)
-  job.troubles = (job.troubles or 0) + 1
-  return job.troubles
+  job.tries = (job.tries or 0) + 1
+end
+
+-- A job waits about as long again as its trouble has lasted, whatever the errors were.
+function Jobs.retry_delay(job, first, most)
+  return backoff(1, first + now - call('ZSCORE', under(job.account, 'troubled'), job.id), most)
 end
 
 function Jobs.clear_trouble(job)
   if job.trouble then call('ZREM', under(job.account, 'troubled'), job.id) end
-  job.trouble, job.troubles, job.troubles_alike, job.crashes, job.lapses, job.stalls = nil, nil, nil, nil, nil, nil
+  job.trouble, job.tries = nil, nil
 end
 
 function Jobs.expired(job)
@@ -112,19 +131,4 @@ end
 function Jobs.may_pay(job)
   local paid_at = Conversions.paid_at(job)
   return job.may_pay and (not paid_at or (job.pay_again and paid_at < job.asked)) or false
-end
-
--- Whether it may leave the queue.
-function Jobs.may_proceed(job)
-  return not job.paused and Accounts.may_spend(Accounts.get(job.account)) and Jobs.has_worker(job)
-end
-
-function Jobs.may_launch(job)
-  if Jobs.may_proceed(job) and Jobs.may_pay(job) and not Jobs.stop_due(job) then return true end
-  if not Conversions.in_doubt_for(job) then return false end
-  -- A leader in doubt can't hand over, so it launches for its followers even if it has to stop itself.
-  for _, id in ipairs(Conversions.follower_ids(Conversions.of(job))) do
-    if Jobs.may_proceed(Jobs.get(id)) and Jobs.may_pay(Jobs.get(id)) then return true end
-  end
-  return false
 end

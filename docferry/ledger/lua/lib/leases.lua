@@ -1,5 +1,6 @@
--- A job with a step to run is due, then sent, then leased. Its fence rises at each change, which voids older messages.
--- Uses: Accounts, Constants, Conversions, Jobs, Stores, Tokens, WakeUps
+-- A job with a step to run is due, then `sent`, then `leased`. Its fence rises at each change, which voids older
+-- messages. Before that a poll is `watched`, so the watcher may bring it forward, and a free copy is `in_line`.
+-- Uses: Accounts, Constants, Conversions, Copies, Jobs, Stores, Tokens, Waiting, WakeUps
 
 -- Fences follow the clock, so that they keep rising even when Redis has lost the job.
 function Leases.raise_fence(job)
@@ -17,14 +18,19 @@ end
 function Leases.revoke(job)
   if not job.step then return end
   Leases.raise_fence(job)
-  job.turn, job.queue, job.sent, job.claimed, job.claimed_with, job.watched = nil, nil, nil, nil, nil, nil
-  job.moved = nil
+  if job.turn == 'in_line' then Copies.remove(job) end
+  job.turn, job.turn_at, job.queue, job.message_fence, job.moved = nil, nil, nil, nil, nil
   call('ZREM', under(job.account, 'due'), job.id)
+end
+
+function Leases.is_copy(job)
+  return job.step == 'download' and not job.pays
 end
 
 function Leases.schedule(job, step, delay)
   job.step = step
   Leases.revoke(job)
+  if Leases.is_copy(job) and not delay then return Copies.line_up(job) end
   job.moved = now + (delay or 0)
   Leases.look_again(job, delay or 0)
   WakeUps.set('dispatcher', job.id, now + (delay or 0))
@@ -35,7 +41,7 @@ function Leases.may_run(job)
   local conversion = Conversions.of(job)
   if job.step == 'download' then return conversion.state == 'succeeded' end
   if job.step == 'poll' or Conversions.in_doubt_for(job) then return true end
-  return Jobs.may_launch(job) and (job.step ~= 'launch' or Tokens.is_held_by(conversion))
+  return Waiting.may_launch(job) and (job.step ~= 'launch' or Tokens.is_held_by(conversion))
 end
 
 -- Messages go to the workers whose key created the task, while there are any: another user's key can't see it.
@@ -55,7 +61,8 @@ end
 
 -- Returns the step's message.
 function Leases.send(job, route)
-  job.turn, job.queue, job.sent, job.watched = 'sent', Leases.queue(job, route), now, nil
+  if job.turn == 'in_line' then Copies.remove(job) end
+  job.turn, job.turn_at, job.queue, job.moved = 'sent', now, Leases.queue(job, route), math.min(job.moved or now, now)
   Leases.look_again(job, Constants.RESEND_AFTER)
   WakeUps.set('dispatcher', job.id, nil)
   return {job = job.id, fence = job.fence, step = job.step, route = route, name = job.name}

@@ -22,7 +22,7 @@ function Lifecycle.begin(job, decision, proof)
 
   job.asked, job.deadline = now, job.start_timeout and now + job.start_timeout
   job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
-  job.warnings, job.retries, job.expiries, job.failed_earlier = nil, nil, nil, nil
+  job.warnings, job.retries, job.failed_earlier = nil, nil, nil
   call('HSET', 'places', job.place, job.id)
   if decision.verdict == 'convert' then Limits.hold(job) end
   if job.status then Records.keep('job:' .. job.id) end
@@ -47,10 +47,15 @@ end
 -- Changes the fields that choose a job's lane or keep it out of it, and queues the job accordingly.
 function Lifecycle.move(job, change)
   -- One whose launch is in doubt is in the window too, while it waits for a token.
-  local queued, staged = job.status == 'queued', Jobs.is_staged(job) or job.share ~= nil
+  local queued, staged = job.status == 'queued', Jobs.is_staged(job) or call('ZSCORE', under(job.account, 'window'), job.id)
   if staged then Flow.withdraw(job) else Queue.remove(job) end
   change()
   if queued then Queue.add(job) elseif staged then Flow.advance(job) end
+end
+
+-- `paused` is false for a job that goes on although its batch is paused.
+function Lifecycle.set_paused(job, paused)
+  if job.paused ~= paused and not Jobs.is_finished(job) then Lifecycle.move(job, function() job.paused = paused end) end
 end
 
 -- A job passes to the command that asks for it, unless a worker is already serving it. No owner means any worker.

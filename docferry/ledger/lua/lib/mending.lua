@@ -2,7 +2,7 @@
 --
 -- To add an index, name it in DERIVED and fill it in `index`. One that Queue.add or Flow.advance fills needs only the
 -- name. A pass may meet a key twice.
--- Uses: Batches, Constants, Conversions, Flow, Indexes, Jobs, Limits, Outbox, Parts, Queue, Records
+-- Uses: Batches, Blockers, Constants, Conversions, Flow, Indexes, Jobs, Limits, Outbox, Parts, Queue, Records
 
 local DERIVED = {
   'accounts', 'budgets', 'batches', 'idle_batches', 'places', 'temporary', 'payments', 'errands:.+', 'receivers:.+',
@@ -10,8 +10,8 @@ local DERIVED = {
   'tenants', 'tenant:[^:]+:.+', 'holders:.+',
 }
 local DERIVED_FOR_ACCOUNT = {
-  'jobs:.+', 'shares:.+', 'share:.+', 'capped', 'queue:.+', 'followers:.+', '%a+:pending',
-  'window', 'ready', 'running', 'unsaved', 'due', 'deadlines', 'troubled',
+  'jobs:.+', 'shares:.+', 'share:.+', 'parked', 'queue:.+', 'followers:.+', '%a+:pending',
+  'window', 'ready', 'running', 'unsaved', 'due', 'copies', 'copy_turns', 'deadlines', 'troubled', 'blockers',
 }
 for _, name in ipairs(DERIVED_FOR_ACCOUNT) do table.insert(DERIVED, under('[^:]+', name)) end
 
@@ -60,6 +60,10 @@ function index.account(account)
     if not (may_run and conversion.leader) then call('SREM', under(account.id, 'tokens'), id) end
   end
   account.replan = true
+end
+
+function index.blocker(blocker)
+  Blockers.set(blocker.account, blocker.code, blocker.scope, blocker.ends)
 end
 
 function index.budget(budget)
@@ -143,7 +147,7 @@ Mending.PASSES = #PASSES
 
 -- Returns roughly how much work that was beside reading records, in the same measure.
 function Mending.visit(pass, name)
-  local kind = name:match('^([a-z]+):[^:]+$') or name:match('^(budget):') or name:match('^account:[^:]+:(conversion):')
+  local kind = name:match('^([a-z]+):[^:]+$') or name:match('^(budget):') or name:match('^account:[^:]+:([a-z]+):')
   local visit = PASSES[pass][kind or '']
   local record = visit and Records.get(name)
   if record then visit(record, name) end

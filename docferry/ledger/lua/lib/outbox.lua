@@ -125,26 +125,6 @@ function Outbox.announce_job(job, webhooks, callbacks)
   forget_old_callbacks(job)
 end
 
--- For `status`: what is owed of each kind for an account, and what was given up in the last hour.
-function Outbox.backlogs(account_id)
-  local function describe(found)
-    local item = found[1] and Outbox.get(found[1])
-    if not item then return nil end
-    local since, last = tonumber(found[2]), item.log and item.log[#item.log] or {}
-    return {id = item.id, subject = item.subject, attempts = item.attempts, since = since, detail = last.detail}
-  end
-  local backlogs, hour_ago = {}, now - 3600000
-  for _, kind in ipairs({'webhook', 'callback', 'refund', 'delete'}) do
-    local pending, failed = Outbox.listed(account_id, kind, 'pending'), Outbox.listed(account_id, kind, 'failed')
-    backlogs[kind] = {
-      owed = call('ZCARD', pending), oldest = describe(call('ZRANGE', pending, 0, 0, 'WITHSCORES')),
-      given_up = call('ZCOUNT', failed, hour_ago, '+inf'),
-      last_given_up = describe(call('ZRANGE', failed, '+inf', hour_ago, 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')),
-    }
-  end
-  return backlogs
-end
-
 function Outbox.ask_refund(job, conversion)
   add('refund', {
     line = 'refund:' .. job.account, account = job.account, subject = job.id, target = conversion.remote_id,

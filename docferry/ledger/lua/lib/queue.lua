@@ -1,16 +1,12 @@
 -- The backlog. A lane holds a share's queued jobs for one output folder: those of one batch, or its single jobs.
 --
 -- A single job gets its rank when it arrives. A batch's jobs get theirs one after another, as they leave the lane.
--- Uses: Accounts, Jobs, Records, Shares, Tenants, WakeUps
+-- Uses: Accounts, Jobs, Records, Shares, Waiting, WakeUps
 
-local JUST_BEFORE = 0.01
-
-function Queue.lane_of(job)
-  return table.concat({Shares.name_of(job), job.batch or '', job.out_id}, ':')
-end
+local JUST_BEFORE, PARKED_PER_SCRIPT = 0.01, 200
 
 local function key(job, part)
-  return under(job.account, 'queue:' .. Queue.lane_of(job) .. part)
+  return under(job.account, 'queue:' .. Jobs.lane_of(job) .. part)
 end
 
 function Queue.lanes_key(share)
@@ -24,7 +20,7 @@ end
 
 local function first_in(name)
   local first = call('ZRANGE', name, 0, 0)[1]
-  return first and Jobs.get(first:sub(11))
+  return first and Jobs.listed(first:sub(11))
 end
 
 local function first_lane(share)
@@ -39,19 +35,19 @@ local function batch_lane(job)
   local share = Shares.of(job)
   local lane = {pages = 0, rank = share.clock}
   for _, staged in ipairs(share.staged) do
-    if staged.lane == Queue.lane_of(job) then lane.rank = math.max(lane.rank, staged.rank) end
+    if staged.lane == Jobs.lane_of(job) then lane.rank = math.max(lane.rank, staged.rank) end
   end
   return Records.put(name, lane)
 end
 
--- A lane closes while many of its jobs are snoozed, or one lasting fault would churn through the whole backlog.
-local function review(job)
+-- Files the job's lane under its first job's rank, unless the lane is empty, backed up or to be `closed`.
+local function review(job, closed)
   local share, first = Shares.of(job), first_in(key(job, ''))
-  if first and call('SCARD', key(job, ':snoozed')) < 4 * Accounts.get(job.account).slots then
+  if first and not closed and not Waiting.is_backed_up(job) then
     local rank = job.batch and batch_lane(job).rank + Shares.weight(first) or first.rank
-    call('ZADD', Queue.lanes_key(share), rank, Queue.lane_of(job))
+    call('ZADD', Queue.lanes_key(share), rank, Jobs.lane_of(job))
   else
-    call('ZREM', Queue.lanes_key(share), Queue.lane_of(job))
+    call('ZREM', Queue.lanes_key(share), Jobs.lane_of(job))
     if job.batch and not first then Records.delete(key(job, ':batch')) end
   end
   local head, rank = first_lane(share)
@@ -112,7 +108,7 @@ end
 local function first_overtaken(job, account)
   local staged, waiting, first = Shares.of(job).staged, batch_lane(job).pages, nil
   for place = #staged, 1, -1 do
-    if staged[place].lane == Queue.lane_of(job) then
+    if staged[place].lane == Jobs.lane_of(job) then
       waiting = waiting + staged[place].pages
       if staged[place].pages >= job.pages or not must_start(job.pages, waiting, account) then break end
       first = staged[place]
@@ -130,17 +126,58 @@ local function first_share(account)
       if tag and (not best or tag < best_tag) then best, best_tag = first[1], tag end
     end
   end
-  return best and Shares.get(account.id, best), best_tag
+  return best and Records.listed(under(account.id, 'share:' .. best)), best_tag
 end
 
--- The next job and its tag, among the shares that a live worker will serve.
-function Queue.head(account)
-  local share, tag = first_share(account)
-  while tag and not Tenants.may_stage(account.id, share.tenant_id) do
-    Shares.cap(share)
-    share, tag = first_share(account)
+-- Takes the job's share or lane out of line, whichever its blocker holds, so that the work behind it goes on.
+local function park(job, blocker)
+  local is_tenants = blocker.scope:find('^tenant:')
+  if is_tenants then Shares.set_aside(Shares.of(job)) else review(job, true) end
+  if blocker.code == 'jobs_paused' then
+    -- There may be thousands of pauses, so they aren't looked at again until one is lifted.
+    blocker.lanes = with(blocker.lanes, Jobs.lane_of(job))
+  else
+    call('HSET', under(job.account, 'parked'), is_tenants and Jobs.share_of(job) or Jobs.lane_of(job), Jobs.lane_of(job))
   end
-  local job = share and first_lane(share)
+end
+
+function Queue.unpark(account, lane)
+  local job = first_in(under(account.id, 'queue:' .. lane))
+  if not job then return end
+  local share = Shares.of(job)
+  if not call('ZSCORE', under(account.id, 'shares:' .. share.owner), share.name) then Shares.catch_up(share) end
+  if job.batch then batch_lane(job).rank = math.max(batch_lane(job).rank, share.clock) end
+  review(job)
+end
+
+-- Puts back what is no longer held. One that is held in another way now is parked again when its turn comes.
+function Queue.review_parked(account)
+  local flat = call('HGETALL', under(account.id, 'parked'))
+  for index = 1, #flat, 2 do
+    local name, lane = flat[index], flat[index + 1]
+    local job = first_in(under(account.id, 'queue:' .. lane))
+    local blocker = job and Waiting.reason(job, 'spend')
+    if not blocker or (name ~= lane and blocker.scope:find('^batch:')) then
+      call('HDEL', under(account.id, 'parked'), name)
+      Queue.unpark(account, lane)
+    end
+  end
+end
+
+-- The next job and its tag, among those that may go on.
+function Queue.head(account)
+  local job, tag
+  for _ = 1, PARKED_PER_SCRIPT do
+    local share
+    share, tag = first_share(account)
+    job = share and first_lane(share)
+    local blocker = job and Waiting.reason(job, 'spend')
+    if not blocker then break end
+    if blocker.scope == 'account' then return nil end
+    park(job, blocker)
+    job = nil
+  end
+  if tag and not job then WakeUps.set('dispatcher', 'backlog', now) end
   if not (job and job.batch) then return job, tag end
   job = next_of_batch(job, account)
   local overtaken = first_overtaken(job, account)
@@ -186,7 +223,7 @@ function Queue.outline(share, name, depth)
 end
 
 function Queue.enter_window(job)
-  Shares.enter_window(job, job.batch and Queue.lane_of(job))
+  Shares.enter_window(job, job.batch and Jobs.lane_of(job))
 end
 
 -- The job is given a slot.

@@ -3,7 +3,7 @@
 --
 --   format                 the version of everything below
 --   migration              record: how far the change from an older format has come
---   mended                 the run of Redis in which the indexes are known to agree with the records
+--   begun, ended           counters of the scripts that write. If they differ, the indexes must be mended
 --   mending                record: how far the rebuilding of the indexes has come, or when it ended
 --   room                   never exists: writing to it shows whether Redis is full
 --   id                     the ledger's name, which marks what is its own in a store or an output folder
@@ -46,11 +46,13 @@
 --   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use
 --   metrics                hash of counters
---   broker:QUEUE           Celery's message lists, which the scripts only look at, except to erase a job
---   accounts, account:A    set of ids; record: workers, pauses, and what the watcher saw
+--   broker:QUEUE           Celery's message lists, which the scripts only look at
+--   accounts, account:A    set of ids; record: its workers, and what the watcher saw
 --
 -- Under account:A:
 --   jobs:STATUS            zset of job ids, by sequence
+--   blocker:CODE:SCOPE     record: why some of its work waits; see blockers.lua
+--   blockers               zset of those records' names, by when each ends
 --   conversion:ID          record: what the service is paid for
 --   followers:ID           set: jobs that wait on the job that leads that conversion
 --   found                  hash, conversion id -> the task that the last reconciling found
@@ -58,7 +60,7 @@
 --   shares:OWNER           zset of the shares that have a job to offer, by its tag; see shares.lua
 --   share:SHARE            record: one tenant's waiting work of one priority
 --   share:SHARE:lanes      zset of its open lanes, by the rank of each one's next job
---   capped                 set: the shares whose tenants have reached max_running
+--   parked                 hash, a share or a lane that is set aside -> the lane whose next job says why
 --   queue:LANE             zset of queued jobs, by rank and then by sequence; see queue.lua
 --   queue:LANE:longest     zset: the same jobs, if they are a batch's, the longest first
 --   queue:LANE:batch       record: their pages, and how far the batch has come
@@ -70,6 +72,8 @@
 --   running                hash, job id -> what the watcher needs to know of its task
 --   unsaved                set: conversions whose paid result is still only at the service
 --   due                    zset of job ids, by when the dispatcher next looks at each
+--   copies                 zset: jobs that are to download a result that they didn't pay for, by turn
+--   copy_turns             hash, priority and tenant -> the last turn that it was given
 --   deadlines              zset of job ids, by when each must stop if still unlaunched
 --   troubled               zset of job ids, by when their present trouble began
 --   KINDs:pending, :failed zsets of each kind of outbox item, by when each came into that state
@@ -79,13 +83,29 @@
 --   history                list: slot use, sampled for the last hour
 -- Uses: Constants
 
-local format, migrating, mended = unpack(call('MGET', 'format', prefix .. 'migration', prefix .. 'mended'))
+local format, migrating, begun, ended =
+  unpack(call('MGET', 'format', prefix .. 'migration', prefix .. 'begun', prefix .. 'ended'))
 if tonumber(format or Constants.FORMAT) > Constants.FORMAT then
   error(redis.error_reply('NEWER_FORMAT'))
 elseif (migrating or tonumber(format or Constants.FORMAT) < Constants.FORMAT) and not args.migrating then
   error(redis.error_reply('OLDER_FORMAT'))
-elseif format and mended ~= run_id and not args.migrating and not args.mending then
-  error(redis.error_reply('UNMENDED'))
+end
+
+-- Redis keeps the writes of a script that fails, and after a power cut it may apply part of one, even at a later
+-- restart. `begun` is raised and `ended` is set, so either leaves them apart until the ledger is mended.
+local damage = (begun or 0) - (ended or 0)
+if damage ~= 0 and not args.migrating and not args.mending then
+  -- A script that keeps failing must not keep the ledger busy with mending.
+  local last = cjson.decode(call('GET', 'mending') or '{}')
+  if not (last.run_id == run_id and lasts(last.pause)) then error(redis.error_reply('DAMAGED')) end
+end
+
+function Records.are_damaged()
+  return damage ~= 0
+end
+
+function Records.set_damaged(is_damaged)
+  damage = is_damaged and 1 or 0
 end
 
 -- Scripts change records as plain tables. Those that changed are written back when the script ends.
@@ -101,6 +121,13 @@ function Records.get(name)
     as_read[name] = text and cjson.encode(loaded[name])
   end
   return loaded[name] or nil
+end
+
+-- For a name that an index gave. If the record is missing, the script fails as one that has done damage.
+function Records.listed(name)
+  if Records.get(name) then return Records.get(name) end
+  redis.pcall('INCR', prefix .. 'begun')
+  error('an index names ' .. name .. ', which has no record')
 end
 
 function Records.exists(name)
@@ -143,6 +170,9 @@ function Records.save()
       table.insert(changed, text)
     end
   end
+  if not changed[1] and not writing.number then return end
+  table.insert(changed, prefix .. 'ended')
+  table.insert(changed, (writing.number or redis.call('INCR', prefix .. 'begun')) - damage)
   for first = 1, #changed, MOST_ARGUMENTS do
     redis.call('MSET', unpack(changed, first, math.min(first + MOST_ARGUMENTS - 1, #changed)))
   end

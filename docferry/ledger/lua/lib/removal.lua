@@ -38,8 +38,8 @@ function Removal.erase_conversion(conversion, busy)
   Removal.forget_conversion(conversion)
 end
 
--- `busy` says that a worker may be writing the job's result at this moment.
-function Removal.erase_job(job, busy)
+-- `busy` says that a worker may be writing the job's result at this moment. `queue` is given if it has had messages.
+function Removal.erase_job(job, busy, queue)
   Indexes.remove_job(job)
   for _, id in ipairs(job.parts or {}) do call('SREM', Parts.key(id, 'missing'), job.id) end
   if job.temporary_out and call('HINCRBY', 'temporary', job.temporary_out, -1) <= 0 then
@@ -47,7 +47,7 @@ function Removal.erase_job(job, busy)
   end
   Stores.erase({
     account = job.account, conversion = job.conversion, job = job.id, source = job.stored and job.source or nil,
-    folder = job.temporary_out, target = job.temporary_out and job.target, place = job.place,
+    folder = job.temporary_out, target = job.temporary_out and job.target, place = job.place, queue = queue,
   }, busy)
   Removal.erase_webhooks(job)
   Removal.drop('job:' .. job.id, job)

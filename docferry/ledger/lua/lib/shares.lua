@@ -8,7 +8,7 @@
 -- passes long books, and since the clocks move on, a book's turn still comes.
 --
 -- The window holds the jobs that are uploaded ahead, by their tags. A share lists its own as `staged`, by rank.
--- Uses: Accounts, Jobs, Records, Tenants
+-- Uses: Accounts, Jobs, Records
 
 local PRIORITY_STEP = 1e11
 -- A record keeps 14 digits of a number.
@@ -32,16 +32,12 @@ function Shares.score(priority, tag)
   return priority * PRIORITY_STEP + tag
 end
 
-function Shares.name_of(job)
-  return table.concat({Jobs.owner(job), job.priority, job.tenant_id or ''}, ':')
-end
-
 function Shares.get(account_id, name)
   return Records.get(under(account_id, 'share:' .. name))
 end
 
 function Shares.of(job)
-  local name, clock = Shares.name_of(job), clocks(job.account)[job.priority + 1]
+  local name, clock = Jobs.share_of(job), clocks(job.account)[job.priority + 1]
   local key = under(job.account, 'share:' .. name)
   return Records.get(key) or Records.put(key, emptied[key] or {
     name = name, account = job.account, owner = Jobs.owner(job), priority = job.priority, tenant_id = job.tenant_id,
@@ -52,16 +48,16 @@ end
 -- Files the share under the tag that its next queued job would get.
 local function line_up(share)
   local head, tag, shares = share.head, share.served, under(share.account, 'shares:' .. share.owner)
-  if head and not share.capped then
+  if head then
     for _, staged in ipairs(share.staged) do
       if staged.rank <= head.rank then tag = tag + staged.pages end
     end
     return call('ZADD', shares, Shares.score(share.priority, tag + head.pages), share.name)
   end
   call('ZREM', shares, share.name)
-  if head or share.staged[1] then return end
+  if share.staged[1] then return end
   local key = under(share.account, 'share:' .. share.name)
-  emptied[key], share.capped = share, nil
+  emptied[key] = share
   Records.delete(key)
 end
 
@@ -96,7 +92,7 @@ end
 
 function Shares.enter_window(job, lane)
   local share, place = Shares.of(job), 1
-  job.share, job.rank = share.name, job.rank or share.clock + Shares.weight(job)
+  job.rank = job.rank or share.clock + Shares.weight(job)
   while share.staged[place] and share.staged[place].rank <= job.rank do place = place + 1 end
   local staged = {id = job.id, rank = job.rank, pages = Shares.weight(job), lane = lane, lifted = job.lifted}
   table.insert(share.staged, place, staged)
@@ -106,11 +102,9 @@ function Shares.enter_window(job, lane)
 end
 
 function Shares.leave_window(job)
-  call('ZREM', under(job.account, 'window'), job.id)
+  if call('ZREM', under(job.account, 'window'), job.id) == 0 then return end
   call('ZREM', under(job.account, 'ready'), job.id)
-  local share = job.share and Shares.get(job.account, job.share)
-  job.share = nil
-  if not share then return end
+  local share = Shares.of(job)
   for place = #share.staged, 1, -1 do
     if share.staged[place].id == job.id then table.remove(share.staged, place) end
   end
@@ -122,7 +116,7 @@ end
 function Shares.lift(job, priority)
   if priority >= (job.lifted or job.priority) then return end
   job.lifted = priority
-  local share = job.share and Shares.get(job.account, job.share)
+  local share = Shares.get(job.account, Jobs.share_of(job))
   if not share then return end
   for _, staged in ipairs(share.staged) do
     if staged.id == job.id then staged.lifted, staged.tag = priority, nil end
@@ -144,22 +138,12 @@ function Shares.charge(job, flows)
   share.served = share.served + pages
 end
 
--- Sets aside a share whose tenant has reached `max_running`.
-function Shares.cap(share)
-  share.capped = true
-  call('SADD', under(share.account, 'capped'), share.name)
-  line_up(share)
+-- Until its next job changes, or it is given its turn again.
+function Shares.set_aside(share)
+  call('ZREM', under(share.account, 'shares:' .. share.owner), share.name)
 end
 
-function Shares.review_caps(account)
-  for _, name in ipairs(call('SMEMBERS', under(account.id, 'capped'))) do
-    local share = Shares.get(account.id, name)
-    local has_room = share and Tenants.may_stage(account.id, share.tenant_id)
-    if has_room or not share then call('SREM', under(account.id, 'capped'), name) end
-    if has_room then
-      -- It has no claim to the turns that it sat out.
-      share.capped, share.served = nil, math.max(share.served, clocks(account.id)[share.priority + 1])
-      line_up(share)
-    end
-  end
+-- A share that was set aside has no claim to the turns that it sat out.
+function Shares.catch_up(share)
+  share.served = math.max(share.served, clocks(share.account)[share.priority + 1])
 end

@@ -1,24 +1,20 @@
 -- Keeps the slots busy: uploads jobs ahead, and gives each free token to the next that is ready.
--- Uses: Accounts, Breaker, Conversions, Flow, Jobs, Leases, Queue, Shares, Stores, Tenants, Timings, Tokens, WakeUps,
--- Uses: Watch
+-- Uses: Flow, Jobs, Leases, Queue, Shares, Timings, Tokens, Waiting, WakeUps, Watch
 
 local STAGED_PER_SCRIPT = 200
 
-local function free_slots(account)
-  local allowed = lasts(account.full) and (account.full.allowed or 0) or account.slots
-  return math.min(allowed, account.slots) - Tokens.slots_in_use(account)
-end
-
+-- Returns whether a job has had to give up its place in the window.
 local function grant_tokens(account)
-  while free_slots(account) > 0 do
+  local has_left = false
+  while Tokens.slots_in_use(account) < account.slots do
     Shares.close_gaps()
     local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
-    if not id then return end
-    local job = Jobs.get(id)
-    if not Jobs.may_launch(job) or not (Tenants.may_launch(job) or Conversions.in_doubt_for(job)) then
+    local job = id and Jobs.listed(id)
+    if job and not Waiting.may_launch(job) then
       Flow.advance(job)
-    elseif not Stores.have_room(account) or Breaker.holds_back(account) then
-      return
+      has_left = true
+    elseif not job or Waiting.reason(job, 'token') then
+      break
     else
       Queue.charge(job)
       Flow.withdraw(job)
@@ -26,12 +22,13 @@ local function grant_tokens(account)
       Leases.schedule(job, 'launch')
     end
   end
+  return has_left
 end
 
 -- The job that is furthest back in a crowded window returns to the queue. Its upload is kept.
 local function trim_window(account)
   local excess = call('ZRANGE', under(account.id, 'window'), 4 * account.slots, -1)
-  local last = excess[1] and Jobs.get(excess[#excess])
+  local last = excess[1] and Jobs.listed(excess[#excess])
   if not last or not Jobs.is_staged(last) then return end
   Flow.withdraw(last)
   Flow.requeue(last)
@@ -42,7 +39,7 @@ local function is_too_early(account, ahead)
   local pace = account.upload_life and Timings.quickest(account)
   if not pace then return false end
   local sizes = {}
-  for place, id in ipairs(ahead) do sizes[place] = Shares.weight(Jobs.get(id)) end
+  for place, id in ipairs(ahead) do sizes[place] = Shares.weight(Jobs.listed(id)) end
   return Timings.wait(Timings.busy_for(account, pace), pace, sizes, 0) > account.upload_life / 2
 end
 
@@ -52,17 +49,16 @@ local function is_enough(account, ahead)
   if #ahead + Tokens.taken(account) < 2 * account.slots then return false end
   local passed = #ahead < 3 * account.slots and call('ZRANGE', under(account.id, 'window'), #ahead, #ahead)[1]
   if not passed then return true end
-  local pages = Shares.weight(Jobs.get(passed))
+  local pages = Shares.weight(Jobs.listed(passed))
   for _, id in ipairs(ahead) do
-    pages = pages - Shares.weight(Jobs.get(id))
+    pages = pages - Shares.weight(Jobs.listed(id))
     if pages <= 0 then return true end
   end
   return false
 end
 
 local function stage_jobs(account)
-  if (account.stage_after or 0) > now then return end
-  Shares.review_caps(account)
+  Queue.review_parked(account)
   for _ = 1, STAGED_PER_SCRIPT do
     Shares.close_gaps()
     local job, tag = Queue.head(account)
@@ -78,9 +74,9 @@ end
 
 -- Puts to work whatever the script has set free.
 function Slots.fill(account)
-  if Accounts.may_spend(account) then
+  if Waiting.may_spend(account) then
     stage_jobs(account)
-    grant_tokens(account)
+    if grant_tokens(account) then WakeUps.set('dispatcher', 'backlog', now) end
   end
   Shares.close_gaps()
   Watch.hasten(account)

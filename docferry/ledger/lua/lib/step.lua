@@ -1,5 +1,5 @@
 -- How the script of every step ends.
--- Uses: Accounts, Constants, Conversions, Hangs, Jobs, Leases, Progress, Slots
+-- Uses: Accounts, Blockers, Constants, Conversions, Jobs, Leases, Progress, Slots, Waiting
 
 local function record_time(step, took)
   local bucket = '+Inf'
@@ -18,13 +18,13 @@ function Step.finish(change)
   local job = Leases.callers_job()
   if not job then return {} end
   local account, step, route = Accounts.get(job.account), job.step, job.queue:match('^(.*)%.')
-  record_time(step, now - job.claimed)
-  local status = job.status
+  local status, took = job.status, now - job.turn_at
   change(job, Conversions.of(job), account)
+  record_time(step, took)
   if not job.trouble and (job.status ~= status or job.step ~= step) then Progress.made(account) end
   Slots.fill(account)
   local goes_on = job.step and job.step == Constants.NEXT_STEP[step] and Leases.is_due(job)
-  local fence = goes_on and not Accounts.is_rate_limited(account) and Leases.send(job, route).fence or nil
+  local fence = goes_on and not Accounts.rate_limit(account) and Leases.send(job, route).fence or nil
   return {status = job.status, fence = fence}
 end
 
@@ -32,8 +32,8 @@ end
 function Step.succeed(change)
   return Step.finish(function(job, conversion, account)
     Jobs.clear_trouble(job)
-    Hangs.clear(job, account)
-    account.setbacks, account.stage_after = nil, nil
+    Blockers.clear(job, 'service_failing')
+    Blockers.lift(account.id, 'location_hangs', Waiting.location_for(job))
     change(job, conversion, account)
   end)
 end

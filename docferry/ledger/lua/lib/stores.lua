@@ -21,16 +21,15 @@ function Stores.stop_expecting(conversion)
   call('SREM', under(conversion.account, 'unsaved'), conversion.id)
 end
 
--- Results expire as more tasks finish, so none is bought while many wait to be fetched, or while no store has room.
+-- Why no store can take another result, if none can.
 -- Until a worker that has just started has measured its store, the last word on any store stands.
-function Stores.have_room(account)
-  if call('SCARD', under(account.id, 'unsaved')) >= 2 * account.slots then return false end
-  local room = true
+function Stores.lack_of_room(account)
+  local trouble
   for id, store in pairs(Stores.all()) do
-    if Stores.serves(id, account.id) and not store.trouble then return true end
-    if store.trouble and set_of(store.accounts)[account.id] then room = false end
+    if Stores.serves(id, account.id) and not store.trouble then return nil end
+    if store.trouble and set_of(store.accounts)[account.id] then trouble = store.trouble end
   end
-  return room
+  return trouble
 end
 
 function Stores.changed()
@@ -47,18 +46,6 @@ end
 function Stores.erase(files, busy)
   call('ZADD', 'erasures', busy and now + LAST_WRITE or now, cjson.encode(files))
   Stores.changed()
-end
-
--- For `status`, as a Backlog. Accounts share their stores, so all that is owed shows under the account of the oldest.
-function Stores.erasures_owed(account_id)
-  local found = call('ZRANGE', 'erasures', 0, 0, 'WITHSCORES')
-  local files = found[1] and cjson.decode(found[1])
-  if not files or files.account ~= account_id then return {owed = 0, given_up = 0} end
-  local id, place = files.job or files.conversion, files.source or files.folder
-  local detail = place and 'It has files in ' .. place:match('(.*)/') .. '.' or nil
-  -- Whoever erased the record made the first attempt.
-  local oldest = {id = id, subject = id, attempts = 1, since = tonumber(found[2]), detail = detail}
-  return {owed = call('ZCARD', 'erasures'), given_up = 0, oldest = oldest}
 end
 
 -- The caller deletes them from its own store at once, and each worker from any other.

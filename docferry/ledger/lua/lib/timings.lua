@@ -33,7 +33,7 @@ end
 function Timings.busy_for(account, pace)
   local times = {}
   for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
-    table.insert(times, Timings.time_left(Jobs.get(Conversions.get(account.id, id).leader), pace))
+    table.insert(times, Timings.time_left(Jobs.listed(Conversions.listed(account.id, id).leader), pace))
   end
   for _ = #times + 1, account.slots do table.insert(times, 0) end
   table.sort(times)

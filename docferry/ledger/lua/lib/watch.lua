@@ -1,5 +1,5 @@
 -- When the running list is next read: rarely while nothing can be near its end, densely when something is.
--- Uses: Accounts, Epoch, Leases, Timings, WakeUps
+-- Uses: Accounts, Blockers, Conversions, Epoch, Leases, Timings, Waiting, WakeUps
 
 -- A little over half a second, so that jitter on the way never puts three requests into one second.
 local FASTEST, SLOWEST = 510, 10000
@@ -29,10 +29,6 @@ function Watch.is_callers(account)
   return account.duty ~= nil and account.duty.worker == args.worker and account.duty.at == args.watch.at
 end
 
-function Watch.clear_failures(account)
-  account.duty_failures, account.duty_trouble, account.duty_after = nil, nil, nil
-end
-
 -- How far reconciling has read the lists. What was read in an earlier epoch is worth nothing.
 function Watch.survey(account)
   local survey, epoch = account.survey, Epoch.unbroken()
@@ -41,9 +37,9 @@ end
 
 -- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.
 function Watch.poll_soon(job)
-  if not job.watched then return false end
-  local delay = job.early_polls and backoff(job.early_polls, 250, 10000) or 0
-  Leases.schedule(job, 'poll', delay)
+  if job.turn ~= 'watched' then return false end
+  local early_polls = Conversions.of(job).early_polls
+  Leases.schedule(job, 'poll', early_polls and backoff(early_polls, 250, 10000))
   return true
 end
 
@@ -65,7 +61,7 @@ local function next_look(task, last_look, pace, awaited)
 end
 
 local function slot_awaited(account)
-  return call('EXISTS', under(account.id, 'ready')) == 1 and Accounts.may_spend(account)
+  return call('EXISTS', under(account.id, 'ready')) == 1 and Waiting.may_spend(account)
 end
 
 function Watch.plan(account)
@@ -73,7 +69,8 @@ function Watch.plan(account)
   for _, task in pairs(Watch.tasks(account)) do
     at = math.min(at, next_look(task, account.watched_at, pace, awaited))
   end
-  if account.full and not account.full.allowed then
+  local refusal = Blockers.get(account.id, 'slots_refused')
+  if refusal and not refusal.allows then
     at = now
   elseif awaited and next(account.foreign) then
     at = math.min(at, account.watched_at + 2 * FASTEST)

@@ -2,7 +2,8 @@
 --
 -- In:  account, worker = {id, host, pid, key, owner}, and watching: whether its last watch is under way.
 -- Out: messages to send; a watch, of the kind reconcile, probe or watch, if one is due; and the seconds to sleep.
--- Uses: Accounts, Constants, Epoch, Flow, Jobs, Leases, Lifecycle, Outbox, Progress, Slots, Tokens, WakeUps, Watch
+-- Uses: Accounts, Blockers, Constants, Copies, Epoch, Flow, Jobs, Leases, Lifecycle, Outbox, Progress, Slots, Tokens,
+-- Uses: WakeUps, Watch
 
 local PRESENCE, BATCH, HISTORY_STEP = 8000, 100, Constants.HISTORY_STEP
 
@@ -12,34 +13,27 @@ local function check_in()
   local known = account.workers[worker.id]
   if known and known.ends > now + PRESENCE - 2000 then return end
   if not known then
-    -- Whoever starts a worker may well have mended the key or the credit first.
-    if account.refused[worker.key] then account.refused[worker.key].ends = now end
-    if account.no_credit then account.no_credit.ends = now end
-    account.duty_after, account.duty_trouble, account.duty_failures = nil, nil, nil
+    -- Whoever starts a worker may well have mended the key, the credit or the base URL first.
+    Blockers.lift(account.id, 'key_refused', 'key:' .. worker.key)
+    Blockers.lift(account.id, 'service_unreachable')
+    if Blockers.get(account.id, 'no_credit') then Blockers.set(account.id, 'no_credit', nil, now) end
     -- Until now, the want of a worker has explained any standstill.
-    if not Accounts.has_workers(account) then Progress.restart(account) end
+    if not Accounts.has_workers(account) then Progress.made(account) end
   end
-  worker.slots, worker.ends = args.account.slots, now + PRESENCE
+  worker.slots, worker.since, worker.ends = args.account.slots, lasts(known) and known.since or now, now + PRESENCE
   account.workers[worker.id], account.slots = worker, worker.slots
-  local live_keys = {}
   for id, other in pairs(account.workers) do
-    if lasts(other) then
-      account.slots, live_keys[other.key] = math.min(account.slots, other.slots), true
-    else
-      account.workers[id] = nil
-    end
+    if lasts(other) then account.slots = math.min(account.slots, other.slots) else account.workers[id] = nil end
   end
-  for key in pairs(account.refused) do
-    if not live_keys[key] then account.refused[key] = nil end
-  end
+  Blockers.forget_old(account.id)
 end
 
 local function sample_slots()
-  local step, taken, used = math.floor(now / HISTORY_STEP), Tokens.taken(account), Tokens.slots_in_use(account)
-  if taken == 0 or account.sampled == step then return end
-  account.sampled = step
-  call('LPUSH', under(account.id, 'history'), cjson.encode({now, taken, used - taken}))
-  call('LTRIM', under(account.id, 'history'), 0, 3600000 / HISTORY_STEP)
+  local history, taken = under(account.id, 'history'), Tokens.taken(account)
+  local last = taken > 0 and cjson.decode(call('LINDEX', history, 0) or '[0]')[1]
+  if not last or math.floor(last / HISTORY_STEP) == math.floor(now / HISTORY_STEP) then return end
+  call('LPUSH', history, cjson.encode({now, taken, Tokens.slots_in_use(account) - taken}))
+  call('LTRIM', history, 0, 3600000 / HISTORY_STEP)
 end
 
 local function overdue(name)
@@ -49,14 +43,14 @@ end
 local function enforce_deadlines()
   for _, id in ipairs(overdue('deadlines')) do
     call('ZREM', under(account.id, 'deadlines'), id)
-    Lifecycle.stop(Jobs.get(id))
+    Lifecycle.stop(Jobs.listed(id))
   end
 end
 
 -- A message that only waits behind busy workers is left alone.
 local function seems_lost(job, route)
   return job.queue ~= Leases.queue(job, route) or call('EXISTS', 'broker:' .. job.queue) == 0
-    or tonumber(call('HGET', under(account.id, 'passed'), job.queue) or 0) > job.sent
+    or tonumber(call('HGET', under(account.id, 'passed'), job.queue) or 0) > job.turn_at
 end
 
 -- Jobs that are being staged go last, and in their order, since the first to be uploaded takes a free slot.
@@ -77,6 +71,8 @@ local function look_at(job)
     Flow.advance(job)
   elseif job.turn == 'sent' and not seems_lost(job, Leases.route(job, worker.key)) then
     Leases.look_again(job, Constants.RESEND_AFTER)
+  elseif not job.turn and Leases.is_copy(job) then
+    Leases.schedule(job, 'download')
   else
     return Leases.send(job, Leases.route(job, worker.key))
   end
@@ -86,7 +82,12 @@ local function take_messages()
   local messages = {}
   for _, id in ipairs(due_jobs()) do
     -- An earlier job of this round may have moved it on.
-    messages[#messages + 1] = Leases.is_due(Jobs.get(id)) and look_at(Jobs.get(id)) or nil
+    messages[#messages + 1] = Leases.is_due(Jobs.listed(id)) and look_at(Jobs.listed(id)) or nil
+  end
+  local copy, others = Copies.first(account), #messages
+  while copy and #messages - others < Copies.room(account, Leases.route(copy, worker.key)) do
+    table.insert(messages, Leases.send(copy, Leases.route(copy, worker.key)))
+    copy = Copies.first(account)
   end
   return messages
 end
@@ -100,9 +101,10 @@ end
 
 -- The next watch and its time. A worker whose key was refused does nothing but probe with it.
 local function next_watch()
-  local refused = account.refused[worker.key]
-  if refused then return 'probe', has_work() and refused.ends or math.huge end
-  local not_before = math.max(account.duty_after or 0, account.duty and account.duty.ends or 0)
+  local refusal, failure = Accounts.refusal_of(account, worker.key), Blockers.get(account.id, 'service_unreachable')
+  local not_before = failure and failure.ends + Watch.FASTEST or 0
+  if refusal then return 'probe', has_work() and math.max(refusal.ends, not_before) or math.huge end
+  not_before = math.max(not_before, account.duty and account.duty.ends or 0)
   local watch_at = math.max(account.watch_at or math.huge, not_before)
   if Accounts.is_reconciled(account) then return 'watch', watch_at end
   -- Watches take turns with reconciling, so that paid results are collected meanwhile.
@@ -147,10 +149,10 @@ if Accounts.is_reconciled(account) then
 end
 Slots.fill(account)
 Progress.review(account)
-if Accounts.is_rate_limited(account) then
-  wake = math.min(wake, account.held.ends)
+if Accounts.rate_limit(account) then
+  wake = math.min(wake, Accounts.rate_limit(account).ends)
 else
-  if not account.refused[worker.key] then
+  if not Accounts.refusal_of(account, worker.key) then
     reply.messages = take_messages()
     wake = math.min(wake, soonest('due'))
   end

@@ -1,19 +1,14 @@
--- Takes the rebuilding of the indexes one part further. After a power cut Redis may apply half of a script, even at a
--- later restart, so this follows every restart that isn't known to be clean. Any number of callers may take part or
--- stop half-way: the cursor is in Redis, and every other script refuses to run until the last part is done.
+-- Takes the rebuilding of the indexes one part further, after a script has been applied in part. Any number of callers
+-- may take part or stop half-way: the cursor is in Redis, and every other script refuses to run until the end.
 --
--- In:  mending, which lets this script past that check; broken, if a script has failed as it would on a wrong index.
+-- In:  mending, which lets this script past that check.
 -- Out: whether there is more to do.
 -- Uses: Mending, Records
 
--- A script that fails for another reason must not keep the ledger busy with this.
 local PAUSE, KEYS_PER_SCAN, WORK_PER_SCRIPT = 60000, 300, 300
 
 local state = Records.get('mending')
-if call('GET', 'mended') == run_id then
-  if not args.broken or lasts(state and state.pause) then return false end
-  call('DEL', 'mended')
-end
+if not Records.are_damaged() or (state and state.run_id == run_id and lasts(state.pause)) then return false end
 -- A cursor means nothing to another run of Redis.
 if not state or state.pause or state.run_id ~= run_id then
   state = Records.put('mending', {run_id = run_id, pass = 1, names = {}, began = now})
@@ -33,5 +28,5 @@ if state.names[1] or state.cursor ~= '0' then return true end
 state.pass = state.pass + 1
 if state.pass <= Mending.PASSES then return true end
 state.pause = {ends = now + math.max(PAUSE, 10 * (now - state.began))}
-call('SET', 'mended', run_id)
+Records.set_damaged(false)
 return false

@@ -17,6 +17,7 @@ elseif state and args.read and args.read.part == state.part and args.read.run_id
   for name, record in pairs(args.records) do Records.put(name, record) end
   state = Records.put('migration', args.following)
   -- Mending follows, and builds the indexes that are new.
-  if not state then call('DEL', 'mended', prefix .. 'migration') end
+  if not state then call('DEL', 'migration', prefix .. 'mended', prefix .. 'mending') end
+  Records.set_damaged(true)
 end
 return state and {format = state.format, part = state.part, position = state.position, now = now, run_id = run_id}

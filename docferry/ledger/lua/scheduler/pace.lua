@@ -7,5 +7,5 @@
 local account = Accounts.get(args.account)
 if not account then return {wait = 0} end
 if args.failure then Pace.slow_down(account, args.failure) end
-if Accounts.is_rate_limited(account) then return {held = account.held.ends - now} end
+if Accounts.rate_limit(account) then return {held = Accounts.rate_limit(account).ends - now} end
 return {wait = args.has_turn and 0 or Pace.take_turn(account)}

@@ -7,7 +7,6 @@
 
 local record = Records.get('epoch')
 if record and record.run_id == args.clean_run_id then record.run_id = run_id end
-if call('GET', 'mended') == args.clean_run_id then call('SET', 'mended', run_id) end
 
 for _, id in ipairs(call('SMEMBERS', 'accounts')) do
   local account = Accounts.get(id)

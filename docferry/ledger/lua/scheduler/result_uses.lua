@@ -1,4 +1,5 @@
--- What the ledger needs of the results in a store. Changes nothing.
+#!lua flags=no-writes
+-- What the ledger needs of the results in a store.
 --
 -- In:  results, each {account, conversion, proof}.
 -- Out: for each, its Use; see conversion.py.

@@ -4,7 +4,7 @@
 -- In:  account id, worker id, key, watch; then either lost, if the service no longer takes the cursor, or the page's
 --      number, listed: its count of tasks, found = {conversion id -> JSON}, and the next cursor unless it is the last.
 -- Out: whether to go on: false if the epoch has ended, or the watch has passed to another worker.
--- Uses: Accounts, Epoch, Progress, Watch
+-- Uses: Accounts, Blockers, Epoch, Progress, Watch
 
 local account = Accounts.get(args.account)
 if not account or not Watch.is_callers(account) or args.watch.epoch ~= Epoch.current().id then return false end
@@ -23,7 +23,7 @@ survey.pages, survey.listed, survey.cursor = args.number, survey.listed + args.l
 -- Reading the same pages again and again is no progress.
 if survey.pages > survey.furthest then
   survey.furthest = survey.pages
-  Watch.clear_failures(account)
+  Blockers.lift(account.id, 'service_unreachable')
   Progress.made(account)
 end
 return true

@@ -48,7 +48,7 @@ for queue, room in pairs(args.room) do
   local account = Accounts.get(queue:match('^refund:(.*)') or '')
   if Outbox.DELIVERIES[queue] then
     take_in_turn(queue, room)
-  elseif not (account and Accounts.is_rate_limited(account)) then
+  elseif not (account and Accounts.rate_limit(account)) then
     take(queue, room)
     wake_for_next(Outbox.queue(queue))
   end

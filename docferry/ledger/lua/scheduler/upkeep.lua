@@ -2,13 +2,12 @@
 --
 -- In:  full: whether Redis has reached its maxmemory.
 -- Out: whether there is more to do.
--- Uses: Accounts, Batches
+-- Uses: Batches, Blockers
 
 -- Memory in use wavers, and launches must not start and stop with it.
 local FULL_FOR = 5000
 
 for _, id in ipairs(args.full and call('SMEMBERS', 'accounts') or {}) do
-  local account = Accounts.get(id)
-  account.redis_full = {ends = now + FULL_FOR}
+  Blockers.set(id, 'redis_full', nil, now + FULL_FOR)
 end
 return Batches.catch_up()

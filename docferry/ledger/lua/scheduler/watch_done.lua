@@ -3,7 +3,7 @@
 -- In:  account id, worker id, key, watch; then failure, or running = {remote id -> display name}, or neither if
 --      reconciling has only made way for a watch.
 -- Out: nothing.
--- Uses: AccountTrouble, Accounts, Conversions, Epoch, Jobs, Slots, Tokens, WakeUps, Watch
+-- Uses: Accounts, Blockers, Conversions, Epoch, Jobs, Slots, Tokens, WakeUps, Watch
 
 local account, watch = Accounts.get(args.account), args.watch
 if not account then return end
@@ -12,14 +12,12 @@ if is_ours then account.duty, account.last_duty = nil, watch.kind end
 WakeUps.set('dispatcher', 'watch done', now)
 
 if args.failure then
-  if not AccountTrouble.note(account, args.key, args.failure) or args.failure.scope == 'credit' then
-    account.duty_failures, account.duty_trouble = (account.duty_failures or 0) + 1, args.failure.error
-    account.duty_after = now + Watch.FASTEST + backoff(account.duty_failures, 125, 15000)
-    if account.refused[args.key] then account.refused[args.key].ends = account.duty_after end
+  if not Blockers.note_refusal(account, args.key, args.failure) or args.failure.scope == 'credit' then
+    Blockers.raise(account.id, 'service_unreachable', nil, args.failure.error)
   end
   return
 end
-account.refused[args.key] = nil
+Blockers.lift(account.id, 'key_refused', 'key:' .. args.key)
 if not is_ours or watch.epoch ~= Epoch.current().id or not args.running then return end
 if watch.kind == 'reconcile' then
   account.trusted, account.survey = watch.epoch, nil
@@ -27,11 +25,11 @@ if watch.kind == 'reconcile' then
 end
 -- A running list that works says nothing of the lists that reconciling waits for.
 local reconciled = Accounts.is_reconciled(account)
-if reconciled then Watch.clear_failures(account) end
+if reconciled then Blockers.lift(account.id, 'service_unreachable') end
 
 local ours = set_of(call('SMEMBERS', under(account.id, 'released')))
 for _, id in ipairs(call('SMEMBERS', under(account.id, 'tokens'))) do
-  ours[Conversions.get(account.id, id).remote_id or ''] = true
+  ours[Conversions.listed(account.id, id).remote_id or ''] = true
 end
 local foreign, listed = {}, 0
 for remote_id, name in pairs(args.running) do
@@ -41,18 +39,18 @@ for remote_id, name in pairs(args.running) do
 end
 account.foreign = foreign
 
-local full = account.full
-if full and not full.allowed and full.at <= watch.at then
+local refusal = Blockers.get(account.id, 'slots_refused')
+if refusal and not refusal.allows and refusal.since <= watch.at then
   -- Fewer tasks than slots, and yet a refusal: the real cap is lower, or a stranger's task has just ended.
-  full.allowed = listed
-  if listed >= account.slots then account.full = nil end
+  refusal.allows = listed
+  if listed >= account.slots then Blockers.lift(account.id, 'slots_refused') end
 end
 
 for id, task in pairs(Watch.tasks(account)) do
-  local job = not args.running[task.remote_id] and task.since <= watch.at and Jobs.get(id)
+  local job = not args.running[task.remote_id] and task.since <= watch.at and Jobs.listed(id)
   -- Nobody knows when such a task will end, but the service doesn't count it as running.
   if job and job.trouble and job.trouble.code == 'unknown_status' then Tokens.release(Conversions.of(job)) end
-  if job and Watch.poll_soon(job) and watch.kind == 'watch' and reconciled and not job.early_polls then
+  if job and Watch.poll_soon(job) and watch.kind == 'watch' and reconciled and not Conversions.of(job).early_polls then
     Watch.learn(account, task, (math.max(account.watched_at, task.since) + watch.at) / 2)
   end
 end

@@ -4,14 +4,16 @@
 --      has no id yet.
 -- Out: the job, its conversion, the ledger's id and whether requests are paced; or false if the message is stale or the
 --      step must wait.
--- Uses: Accounts, Constants, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Progress, Slots
+-- Uses: Accounts, Blockers, Constants, Conversions, Copies, Flow, Jobs, Leases, Lifecycle, Slots, Waiting
 
 local job = Jobs.get(args.job)
 if not job or job.turn ~= 'sent' or job.fence ~= args.fence or job.step ~= args.step then return false end
 local account = Accounts.get(job.account)
-call('HSET', under(account.id, 'passed'), job.queue, job.sent)
+call('HSET', under(account.id, 'passed'), job.queue, job.turn_at)
+if Constants.POOL_OF[job.step] == 'transfers' then Copies.wake(account.id) end
 
-if Accounts.is_rate_limited(account) or account.refused[args.key] then
+local blocker = Accounts.refusal_of(account, args.key) or Waiting.reason(job, 'step')
+if blocker and blocker.code ~= 'location_hangs' then
   Leases.schedule(job, job.step)
   return false
 end
@@ -20,17 +22,18 @@ if not Leases.may_run(job) then
   Slots.fill(account)
   return false
 end
-local hang = Hangs.in_the_way(job, account)
-if hang then
-  Flow.snooze(job, backoff(Jobs.count_failure(job, hang), 250, 30000))
+if blocker then
+  Jobs.set_trouble(job, blocker.error)
+  Flow.snooze(job, Jobs.retry_delay(job, 250, 30000))
   Slots.fill(account)
   if job.status == 'downloading' then Lifecycle.stop(job) end
   return false
 end
 
-Progress.working(job, account)
+local hang = Blockers.get(account.id, 'location_hangs', Waiting.location_for(job))
+if hang then hang.probe = job.id end
 Leases.raise_fence(job)
-job.turn, job.claimed, job.claimed_with = 'leased', now, args.fence
+job.turn, job.turn_at, job.moved, job.message_fence = 'leased', now, now, args.fence
 Leases.look_again(job, Constants.LEASE)
 
 local conversion = Conversions.of(job)

@@ -7,19 +7,17 @@
 local CRASHES_TO_FAIL = 3
 
 local job = Jobs.get(args.job)
-if not job or job.step ~= args.step or job.crashed_with == args.fence then return end
-job.crashed_with = args.fence
-local still_leased = job.turn == 'leased' and job.claimed_with == args.fence
+if not job or job.step ~= args.step or (job.trouble and job.trouble.facts or {}).fence == args.fence then return end
+local still_leased = job.turn == 'leased' and job.message_fence == args.fence
 
 if args.cause then
-  job.crashes = (job.crashes or 0) + 1
-  local error = problem('worker_crashed', {step = job.step, cause = args.cause})
-  if Jobs.is_staged(job) and job.crashes >= CRASHES_TO_FAIL and Accounts.is_reconciled(Accounts.get(job.account)) then
+  local error = problem('worker_crashed', {step = job.step, cause = args.cause, fence = args.fence})
+  Jobs.count_failure(job, error)
+  if Jobs.is_staged(job) and job.tries >= CRASHES_TO_FAIL and Accounts.is_reconciled(Accounts.get(job.account)) then
     error.facts.final = true
     Flow.finish(job, 'failed', error)
-  else
-    Jobs.set_trouble(job, error)
-    if still_leased then Flow.snooze(job, backoff(job.crashes, 500, 60000)) end
+  elseif still_leased then
+    Flow.snooze(job, Jobs.retry_delay(job, 500, 60000))
   end
 elseif still_leased then
   Flow.lease_expired(job)

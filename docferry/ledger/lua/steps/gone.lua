@@ -11,15 +11,17 @@ local STEADY_FOR, LONGEST_GAP = 180000, 120000
 
 local function upload_again(job, conversion)
   Conversions.replace_task(conversion, 'expire_upload', {generation = conversion.generation})
-  job.expiries = (job.expiries or 0) + 1
   Jobs.set_trouble(job, problem('upload_expired'))
   Flow.advance(job)
+  local expiries = 0
+  for _, entry in ipairs(job.timeline) do expiries = expiries + (entry[2] == 'upload_expired' and 1 or 0) end
   -- An upload that always outlasts its deadline must not be repeated without a pause.
-  if job.expiries > 2 and job.step then Flow.snooze(job, backoff(job.expiries - 2, 1000, 300000)) end
+  if expiries > 2 and job.step then Flow.snooze(job, backoff(expiries - 2, 1000, 300000)) end
 end
 
 local function wait(job, code, facts)
-  Flow.snooze(job, backoff(Jobs.count_failure(job, problem(code, facts)), 1000, 30000))
+  Jobs.count_failure(job, problem(code, facts))
+  Flow.snooze(job, Jobs.retry_delay(job, 1000, 30000))
 end
 
 local function waits_for_copy(job)

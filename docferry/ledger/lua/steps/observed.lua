@@ -2,7 +2,7 @@
 --
 -- In:  job, fence, key, task = {remote_id, state, error, refund, try_again, inconclusive}.
 -- Out: a step result; see lib/step.lua.
--- Uses: Breaker, Conversions, Flow, Jobs, Limits, Payments, Step, Tokens
+-- Uses: Blockers, Conversions, Flow, Jobs, Limits, Payments, Step, Tokens
 
 local FREE_RETRIES = 3
 local task = args.task
@@ -10,16 +10,17 @@ local task = args.task
 return Step.succeed(function(job, conversion, account)
   conversion.key, conversion.missing = args.key, nil
   if conversion.state == 'running' and task.state == 'running' then
-    job.early_polls = (job.early_polls or 0) + 1
+    conversion.early_polls = (conversion.early_polls or 0) + 1
     return Flow.advance(job)
   end
   if conversion.state ~= 'running' then
-    account.no_credit = nil
-    if account.full and Tokens.slots_in_use(account) > (account.full.allowed or math.huge) then account.full = nil end
+    Blockers.lift(account.id, 'no_credit')
+    local allows = (Blockers.get(account.id, 'slots_refused') or {}).allows
+    if allows and Tokens.slots_in_use(account) > allows then Blockers.lift(account.id, 'slots_refused') end
   end
-  if task.state == 'succeeded' then Breaker.close(account) end
-  if task.state == 'failed' and not task.inconclusive then Breaker.task_failed(account, job, task.error) end
-  job.early_polls = nil
+  if task.state == 'succeeded' then Blockers.clear(job, 'tasks_failing') end
+  if task.state == 'failed' and not task.inconclusive then Blockers.blame(job, 'tasks_failing', task.error) end
+  conversion.early_polls = nil
   Conversions.move(conversion, 'observe', task.state)
   conversion.remote_id, conversion.inconclusive = task.remote_id, task.inconclusive or nil
   conversion.error, conversion.refund = task.state == 'failed' and task.error or nil, task.refund

@@ -1,4 +1,5 @@
--- Where other jobs have put the result of the caller's conversion. Changes nothing.
+#!lua flags=no-writes
+-- Where other jobs have put the result of the caller's conversion.
 --
 -- In:  job.
 -- Out: some locations.

@@ -9,7 +9,7 @@
 --        key, credit, slots  the account, which waits as a whole
 --        interrupted         nothing: the worker is stopping
 -- Out: a step result; see lib/step.lua.
--- Uses: AccountTrouble, Conversions, Flow, Hangs, Jobs, Leases, Lifecycle, Step, Tokens
+-- Uses: Blockers, Conversions, Flow, Jobs, Leases, Lifecycle, Step, Stores, Tokens, Waiting
 
 local failure = args.failure
 
@@ -22,7 +22,8 @@ local function wait_with_account(job, conversion)
   if failure.scope == 'slots' and conversion.remote_id then Tokens.release(conversion) end
   if failure.scope == 'key' and Conversions.is_launched(conversion) then
     -- The key may be refused for this task alone, which must not stop the account each time that it is cleared.
-    return Flow.snooze(job, backoff(Jobs.count_failure(job, failure.error), 4000, 300000))
+    Jobs.count_failure(job, failure.error)
+    return Flow.snooze(job, Jobs.retry_delay(job, 4000, 300000))
   end
   if job.step == 'poll' then Leases.schedule(job, 'poll') else Flow.advance(job) end
   -- Credit and slots hold back no job that may be paid for, so such a job needs a pause of its own.
@@ -35,7 +36,7 @@ local function step_aside(job, conversion)
   if conversion.leader ~= job.id or not Jobs.is_staged(job) then return false end
   for _, id in ipairs(Conversions.follower_ids(conversion)) do
     local other = Jobs.get(id)
-    if not other.trouble and Jobs.may_launch(other) then
+    if not other.trouble and Waiting.may_launch(other) then
       conversion.leader = id
       Flow.advance(other)
       Flow.advance(job)
@@ -45,17 +46,14 @@ local function step_aside(job, conversion)
   return false
 end
 
-local function wait_alone(job, conversion, account)
-  local failures = Jobs.count_failure(job, failure.error)
-  if failure.scope == 'service' and failures == 1 then
-    -- In an outage, each new job would only join those that are already retrying.
-    account.setbacks = (account.setbacks or 0) + 1
-    local excess = account.setbacks - 2 * account.slots
-    if excess > 0 then account.stage_after = now + backoff(excess, 250, 60000) end
-  end
-  if failure.scope == 'hang' then Hangs.note(job, account, failure) end
+local function wait_alone(job, conversion)
+  if failure.scope == 'service' and not job.trouble then Blockers.blame(job, 'service_failing', failure.error) end
+  local location = failure.scope == 'hang' and Blockers.location(job, failure.error.facts.path)
+  if location then Blockers.raise(job.account, 'location_hangs', location, failure.error) end
+  if job.step == 'download' then Stores.expect(conversion) end
+  Jobs.count_failure(job, failure.error)
   if (failure.scope == 'job' or failure.scope == 'hang') and step_aside(job, conversion) then return end
-  Flow.snooze(job, failure.delay or backoff(failures, 250, 30000))
+  Flow.snooze(job, failure.delay or Jobs.retry_delay(job, 250, 30000))
   if job.status == 'downloading' then Lifecycle.stop(job) end
 end
 
@@ -68,9 +66,9 @@ return Step.finish(function(job, conversion, account)
     Flow.finish(job, 'failed', failure.error)
   elseif failure.scope == 'interrupted' then
     Leases.schedule(job, job.step)
-  elseif AccountTrouble.note(account, args.key, failure) then
+  elseif Blockers.note_refusal(account, args.key, failure) then
     wait_with_account(job, conversion)
   else
-    wait_alone(job, conversion, account)
+    wait_alone(job, conversion)
   end
 end)

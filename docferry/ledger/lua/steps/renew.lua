@@ -8,7 +8,7 @@ local job = Leases.callers_job()
 if not job then return false end
 Leases.look_again(job, Constants.LEASE)
 if args.progressed then
-  Progress.working(job, Accounts.get(job.account))
+  job.moved = now
   -- Trying again and again is work, but no progress.
   if not job.trouble then Progress.made(Accounts.get(job.account)) end
 end

@@ -2,14 +2,14 @@
 --
 -- In:  nothing.
 -- Out: whether all that had begun has ended.
--- Uses: Accounts, Jobs, Outbox
+-- Uses: Accounts, Blockers, Jobs, Outbox
 
 local HALTED, LATER = {code = 'halted', message = 'The test has ended.'}, now + 60000
 
 local at_rest = true
 for _, id in ipairs(call('SMEMBERS', 'accounts')) do
   local account = Accounts.get(id)
-  account.held = {error = HALTED, ends = LATER}
+  Blockers.set(id, 'rate_limited', nil, LATER).error = HALTED
   at_rest = at_rest and not lasts(account.duty)
   for _, job_id in ipairs(call('ZRANGE', under(id, 'due'), 0, -1)) do
     at_rest = at_rest and Jobs.get(job_id).turn ~= 'leased'
