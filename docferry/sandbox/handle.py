@@ -1,20 +1,22 @@
 """The sandbox as a child process."""
 
+import fcntl
 import json
 import os
-import select
 import signal
 import subprocess
+import time
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 from urllib.parse import urljoin
 
 from docferry.errors import ConfigurationError
+from docferry.local.listening import listen
 from docferry.local.processes import Child, python_module
 from docferry.sandbox.options import Options
 from docferry.sandbox.remote import Remote
 
-START_SECONDS = 60
+_LOCK_PATIENCE = 2
 
 
 class Sandbox(Remote):
@@ -61,11 +63,12 @@ class Sandbox(Remote):
         if self.pid is None:
             self.stop()
             try:
-                self.port = self._spawn()
-            except BaseException:
+                self._spawn()
+            except BaseException as error:
                 self.kill()
+                if isinstance(error, OSError):
+                    raise ConfigurationError(f"The sandbox didn't start: {error}.") from error
                 raise
-            self.base_url = self._url()
         return self
 
     def stop(self) -> None:
@@ -100,20 +103,31 @@ class Sandbox(Remote):
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1/pcc-api"
 
-    def _spawn(self) -> int:
-        process = self._process = Child(python_module("docferry.sandbox.server"), stdout=subprocess.PIPE)
-        assert process.stdin is not None
-        assert process.stdout is not None
-        setup = {"data": str(self.data_dir), "host": self.host, "port": self.port, "options": self.options.model_dump()}
-        process.stdin.write(json.dumps(setup).encode() + b"\n")
+    def _spawn(self) -> None:
+        """The server inherits the folder's lock and the socket. It can spend nothing, so it needs no guard."""
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        with open(self.data_dir / "lock", "a") as lock:
+            self._wait_for(lock)
+            with listen(self.host, self.port, guard="", guarded=True) as listener:
+                self.port = listener.getsockname()[1]
+                command = python_module("docferry.sandbox.server", listener.fileno(), self.data_dir)
+                self._process = Child(command, stdout=subprocess.DEVNULL, pass_fds=[lock.fileno(), listener.fileno()])
+        assert self._process.stdin
+        self._process.stdin.write(json.dumps(self.options.model_dump()).encode() + b"\n")
+        self.base_url = self._url()
+        # Any request waits until the server is ready, and fails if it has ended.
+        self.gated()
 
-        output = select.poll()
-        output.register(process.stdout, select.POLLIN)
-        line = process.stdout.readline() if output.poll(START_SECONDS * 1000) else b""
-        answer = json.loads(line) if line else {"error": "its process ended or hung"}
-        if "error" in answer:
-            raise ConfigurationError(f"The sandbox didn't start: {answer['error']}.", code=answer.get("code"))
-        return int(answer["port"])
+    def _wait_for(self, lock: IO[str]) -> None:
+        """An orphaned server gets a moment to notice and leave."""
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while time.monotonic() < deadline:
+            try:
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.05)
+        message = f"The sandbox didn't start: another sandbox is using {self.data_dir}."
+        raise ConfigurationError(message, code="sandbox_in_use")
 
     def _end(self, how: signal.Signals) -> None:
         process, self._process = self._process, None

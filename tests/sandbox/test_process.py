@@ -42,8 +42,14 @@ def test_tasks_links_credit_and_score_outlive_a_kill(own_sandbox, customer_of):
 def test_a_taken_folder_or_port_is_named(sandbox, tmp_path):
     with pytest.raises(ConfigurationError, match="another sandbox is using"):
         Sandbox(sandbox.data_dir).start()
-    with pytest.raises(ConfigurationError, match=f"can't listen on 127.0.0.1:{sandbox.port}"):
+    with pytest.raises(ConfigurationError, match=f"Can't listen on port {sandbox.port} of 127.0.0.1"):
         Sandbox(tmp_path, sandbox.port).start()
+
+
+def test_a_server_that_ends_as_it_starts_is_reported(tmp_path):
+    (tmp_path / "sandbox.sqlite").write_text("This is no database.")
+    with pytest.raises(ConfigurationError, match="The sandbox didn't start"):
+        Sandbox(tmp_path).start()
 
 
 def test_the_server_has_its_own_session_and_dies_with_its_parent(tmp_path):

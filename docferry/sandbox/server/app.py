@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ class Site:
         self._router = Router([*gateway.routes, control.route], redirect_slashes=False)
 
 
-async def serve(listener: socket.socket, folder: Path, options: Options, ready: Callable[[], None]) -> None:
+async def serve(listener: socket.socket, folder: Path, options: Options) -> None:
     config = uvicorn.Config(
         Site(folder, options),
         interface="asgi3",
@@ -83,5 +83,4 @@ async def serve(listener: socket.socket, folder: Path, options: Options, ready: 
         # Longer than clients keep a connection, so that no request is dropped unless that was asked for.
         timeout_keep_alive=600,
     )
-    ready()
     await AbruptServer(config).serve([listener])
