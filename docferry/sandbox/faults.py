@@ -18,17 +18,15 @@ class Fault(BaseModel):
     kind: FaultKind
     times: PositiveInt | None = 1
     match: str | None = None
-
-    # "status"; "garbage" takes `body` too.
+    # The HTTP status that a "status" fault answers with.
     status: int = Field(default=503, ge=200, le=599)
+    # The kind of body that a "status" or a "garbage" fault sends.
     body: Literal["html", "json", "empty"] | None = None
     code: str | None = None
     message: str = "The sandbox was told to fail this request."
     retryable: bool | None = None
     retry_after: int | float | str | None = None
-
-    # "garbage"
+    # Whether a request that is answered with "garbage" takes effect.
     act: bool = False
-
-    # "gate"
+    # Whether a "gate" blocks the request before or after it takes effect.
     when: Literal["before", "after"] = "before"

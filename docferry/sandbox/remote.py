@@ -79,13 +79,13 @@ class Remote:
         """Void every link given out so far."""
         self._ask("expire_links")
 
-    def occupy(self, n: int = 1, user: str | None = None) -> list[str]:
-        """Start another program's tasks, by default for the first key's user. They run until `finish`."""
-        return list(self._ask("occupy", count=n, user=user))
+    def occupy(self, n: int = 1) -> list[str]:
+        """Start another program's tasks, for the first key's user. They run until `finish`."""
+        return list(self._ask("occupy", count=n))
 
-    def add_finished(self, n: int, user: str | None = None) -> None:
-        """Lengthen the finished list with another program's old tasks, by default for the first key's user."""
-        self._ask("add_finished", count=n, user=user)
+    def add_finished(self, n: int) -> None:
+        """Lengthen the finished list with another program's old tasks, for the first key's user."""
+        self._ask("add_finished", count=n)
 
     def set_status(self, uuid: str, status: str | None) -> None:
         """Show this status in the task's record, or with None its own again. It stays in the list that it is in."""

@@ -12,18 +12,14 @@ from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.storage import upload_headers
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
-from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
-from docferry.sandbox.server.gateway import Gateway
+from docferry.sandbox.server.gateway import Gateway, Host
 from docferry.sandbox.server.reply import Reply, RequestError, json_reply
 
 Answer = dict[str, Any]
 Action = Callable[[Call], Answer]
 
 
-class Api:
-    api = True
-    gateway_statuses: tuple[int, ...] = GATEWAY_STATUSES
-
+class Api(Host):
     def __init__(self, service: Service, links: Links) -> None:
         self._service = service
         self._links = links

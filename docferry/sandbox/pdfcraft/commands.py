@@ -50,11 +50,11 @@ class Commands:
         await self.service.runner.finish([uuid])
         self.service.store.expire(self.service.get(uuid).uuid)
 
-    def occupy(self, count: int, user: str | None = None) -> list[str]:
-        return [self.service.occupy(self._owner(user)).uuid for _ in range(count)]
+    def occupy(self, count: int) -> list[str]:
+        return [self.service.occupy(self._first_user()).uuid for _ in range(count)]
 
-    def add_finished(self, count: int, user: str | None = None) -> None:
-        owner, now = self._owner(user), time.time()
+    def add_finished(self, count: int) -> None:
+        owner, now = self._first_user(), time.time()
         self.service.store.save_all(
             Task(owner, "pdf", "old.pdf", status="succeeded", stranger=True, finished_at=now) for _ in range(count)
         )
@@ -69,8 +69,8 @@ class Commands:
         path.write_bytes(base64.b64decode(content))
         self.storage.chosen_results.append((match or "", path))
 
-    def _owner(self, user: str | None) -> str:
-        return user or next(iter(self.service.state.options.keys.values()), "sandbox")
+    def _first_user(self) -> str:
+        return next(iter(self.service.state.options.keys.values()), "sandbox")
 
     def _unfinished(self, uuid: str) -> str:
         task = self.service.get(uuid)

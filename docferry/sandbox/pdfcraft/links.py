@@ -15,15 +15,12 @@ class Links:
     def __init__(self, state: State) -> None:
         self._state = state
         if not state.counters["link_secret"]:
-            state.counters["link_secret"] = secrets.randbits(62)
+            self.expire_links()
 
     def make(self, request: Request, method: str, uuid: str, name: str, filename: str | None = None) -> str:
         """The link names the host that the caller used, so that it also works from another container."""
         path = f"/storage/{uuid}/{name}"
-        query = {
-            "expires": f"{time.time() + self._state.options.link_lifetime:.3f}",
-            "generation": str(self._state.counters["link_generation"]),
-        }
+        query = {"expires": f"{time.time() + self._state.options.link_lifetime:.3f}"}
         if filename:
             query["filename"] = filename
         query["signature"] = self._sign(method, path, query)
@@ -39,12 +36,14 @@ class Links:
         query = dict(request.query_params)
         signature = query.pop("signature", "")
         if not hmac.compare_digest(signature.encode(), self._sign(request.method, request.url.path, query).encode()):
-            raise RequestError(403, "SignatureDoesNotMatch", "The link was altered, or is for another method.")
-        if float(query["expires"]) <= time.time() or int(query["generation"]) < self._state.counters["link_generation"]:
+            raise RequestError(
+                403, "SignatureDoesNotMatch", "The link was altered or voided, or is for another method."
+            )
+        if float(query["expires"]) <= time.time():
             raise RequestError(403, "AccessDenied", "The link has expired.")
 
     def expire_links(self) -> None:
-        self._state.counters["link_generation"] += 1
+        self._state.counters["link_secret"] = secrets.randbits(62)
 
     def _sign(self, method: str, path: str, query: dict[str, str]) -> str:
         secret = b"%d" % self._state.counters["link_secret"]

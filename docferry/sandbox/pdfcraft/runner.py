@@ -6,7 +6,6 @@ import random
 import time
 from collections import defaultdict, deque
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from docferry.sandbox.documents.errors import ConversionFailed
 from docferry.sandbox.options import Options
@@ -27,18 +26,13 @@ def duration(task: Task, options: Options) -> float:
     return usual * dice.uniform(1 - options.jitter, 1 + options.jitter)
 
 
-@dataclass
-class Run:
-    work: asyncio.Task[None] = field(init=False)
-    woken: asyncio.Event = field(default_factory=asyncio.Event)
-    released: bool = False
-
-
 class Runner:
     def __init__(self, state: State, store: Store) -> None:
         self._state = state
         self._store = store
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, asyncio.Task[None]] = {}
+        self._released: set[str] = set()
+        self._changed = asyncio.Event()
         # Each user's finished tasks, oldest first, so that finding the one to expire takes no search.
         self._finished: dict[str, deque[str]] = defaultdict(deque)
         for task in store.finished():
@@ -48,17 +42,14 @@ class Runner:
             self.start(task)
 
     def start(self, task: Task) -> None:
-        run = self._runs[task.uuid] = Run()
-        run.work = asyncio.create_task(self._run(task, run))
+        self._runs[task.uuid] = asyncio.create_task(self._run(task))
 
     async def finish(self, uuids: list[str]) -> None:
         """Skip the rest of these tasks' time and hold, and wait for their end."""
-        runs = [self._runs[uuid] for uuid in uuids if uuid in self._runs]
-        for run in runs:
-            run.released = True
-            run.woken.set()
-        if runs:
-            await asyncio.wait([run.work for run in runs])
+        if running := self._runs.keys() & uuids:
+            self._released |= running
+            self._wake_all()
+            await asyncio.wait([self._runs[uuid] for uuid in running])
 
     def end(self, uuid: str, status: str, error: dict[str, str] | None = None, refund: str | None = None) -> None:
         task = self._store.find(uuid)
@@ -69,8 +60,9 @@ class Runner:
         task.expires_at = None if lifetime is None else task.finished_at + lifetime
         self._store.save(task)
         self._keep(task)
-        if (run := self._runs.pop(uuid, None)) and run.work is not asyncio.current_task():
-            run.work.cancel()
+        self._released.discard(uuid)
+        if (run := self._runs.pop(uuid, None)) and run is not asyncio.current_task():
+            run.cancel()
 
     def _keep(self, task: Task) -> None:
         finished, most = self._finished[task.user], self._state.options.results_kept
@@ -78,16 +70,15 @@ class Runner:
         while most is not None and len(finished) > most:
             self._store.expire(finished.popleft())
 
-    async def _run(self, task: Task, run: Run) -> None:
+    async def _run(self, task: Task) -> None:
         error = await self._convert(task)
-        while not run.released:
+        while task.uuid not in self._released:
             held = task.stranger or self._state.options.hold
             left = task.due_at - time.time()
             if not held and left <= 0:
                 break
-            run.woken.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(run.woken.wait(), None if held else left)
+                await asyncio.wait_for(self._changed.wait(), None if held else left)
         if error:
             self.end(task.uuid, "failed", error, refund="available")
         else:
@@ -108,5 +99,5 @@ class Runner:
         return None
 
     def _wake_all(self) -> None:
-        for run in self._runs.values():
-            run.woken.set()
+        self._changed.set()
+        self._changed.clear()

@@ -12,8 +12,7 @@ from docferry.sandbox.pdfcraft.links import Links
 from docferry.sandbox.pdfcraft.service import Service
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.server.call import Call
-from docferry.sandbox.server.fault_injector import GATEWAY_STATUSES
-from docferry.sandbox.server.gateway import Gateway
+from docferry.sandbox.server.gateway import Gateway, Host
 from docferry.sandbox.server.reply import FilePart, Reply, RequestError
 
 _MEDIA_TYPES = {"pdf": "application/pdf", "epub": "application/epub+zip", "markdown": "application/zip"}
@@ -24,9 +23,8 @@ def upload_headers(task: Task) -> dict[str, str]:
     return {"Content-Type": _MEDIA_TYPES[task.input_format], "x-sandbox-upload": task.uuid}
 
 
-class Storage:
+class Storage(Host):
     api = False
-    gateway_statuses: tuple[int, ...] = GATEWAY_STATUSES
 
     def __init__(self, service: Service, links: Links) -> None:
         self.chosen_results: list[tuple[str, Path]] = []

@@ -8,13 +8,12 @@ from pydantic import ValidationError
 from docferry.sandbox.refabric.jobs import Jobs, Script
 from docferry.sandbox.reports import RefabricJob
 from docferry.sandbox.server.call import Call
-from docferry.sandbox.server.gateway import Gateway
+from docferry.sandbox.server.gateway import Gateway, Host
 from docferry.sandbox.server.reply import Reply, RequestError, json_reply
 
 
-class Api:
-    api = True
-    gateway_statuses: tuple[int, ...] = (429, 500, 502, 503, 504)
+class Api(Host):
+    gateway_statuses = (429, 500, 502, 503, 504)
 
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs

@@ -22,7 +22,7 @@ class Script(BaseModel):
     # This many jobs with the same input fail before one succeeds.
     fail_times: int = Field(0, ge=0)
     error: dict[str, Any] = {"code": "sandbox_failure", "message": "The job was told to fail.", "retryable": True}
-    # Reported in place of the true one.
+    # A lifecycle to report in place of the true one.
     lifecycle: str | None = None
 
     @classmethod

@@ -10,8 +10,6 @@ from docferry.sandbox.faults import EVERY_API_OPERATION, Fault
 from docferry.sandbox.reports import LoggedRequest
 from docferry.sandbox.server.state import State
 
-GATEWAY_STATUSES = (408, 429, 500, 502, 503, 504)
-
 
 class FaultInjector:
     def __init__(self, state: State) -> None:

@@ -26,9 +26,9 @@ Handler = Callable[[Call], Awaitable[Reply]]
 class Host(Protocol):
     """A JSON API, or the storage behind one."""
 
-    api: bool
+    api: bool = True
     #: What a proxy in front of it answers when the dice call for a gateway error.
-    gateway_statuses: tuple[int, ...]
+    gateway_statuses: tuple[int, ...] = (408, 429, 500, 502, 503, 504)
 
     def identify(self, call: Call) -> None:
         """Note in the call's log entry which task it is about. Runs before any fault."""
