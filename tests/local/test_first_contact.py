@@ -9,7 +9,7 @@ import pytest
 
 from docferry.local.first_contact import make_contact
 from docferry.settings import Settings
-from tests.providers.direct import serving
+from tests.providers.direct import connect, serving
 from tests.providers.test_other_server import Vendor
 from tests.support.stack import API_KEY
 from tests.support.waiting import PATIENCE, until
@@ -169,6 +169,14 @@ def test_a_service_that_forgets_names_fails():
     assert "a bad field 200" in faults(found)["errors"]
     assert "a lost task can't be found" in faults(found)["find"]
     assert (seen(found, "envelope").split("; ")[:2], vendor.launches) == (["no JSON object", "{detail}"], [])
+
+
+@pytest.mark.parametrize("empty", [{}, {"transforms": None}, {"next_cursor": None}])
+def test_an_empty_list_that_workers_can_read_passes(empty):
+    with serving(lambda request: (200, empty)) as url:
+        assert connect(url, "k").running(()) == {}
+        found = make_contact(Settings.load(pdfcraft_base_url=url, pdfcraft_api_key="k"), False, 0, lambda text: None)
+    assert faults(found).keys() == {"errors", "create"}
 
 
 def test_a_wrong_call_asks_nothing(embedded, sandbox):

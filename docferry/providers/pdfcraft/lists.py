@@ -37,7 +37,7 @@ class Position:
 class Page:
     records: Sequence[dict[str, Any]]
     following: Position | None
-    # It came without `transforms`. That is read as empty, but a proxy's `{}` looks the same.
+    # Whether the page came without `transforms`. It is read as empty, but a proxy's `{}` looks the same.
     bare: bool
 
 
@@ -67,10 +67,9 @@ class Lists:
 
     def page(self, position: Position) -> Page:
         answer = self._request(position)
-        bare = answer.get("transforms") is None and answer.keys() <= {"transforms", "next_cursor"}
-        records = [] if bare else answer.get("transforms")
-        if not isinstance(records, list) or not all(map(wire.is_record, records)):
+        if (records := wire.records_of(answer)) is None:
             raise unexpected_answer("a list of tasks")
+        bare = answer.get("transforms") is None
         if not (cursor := answer.get("next_cursor")):
             return Page(records, None, bare)
         mark = digest(json.dumps([cursor, *(record["uuid"] for record in records)]), length=16)

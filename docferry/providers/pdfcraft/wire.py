@@ -52,6 +52,14 @@ def is_record(record: Any) -> bool:
     return isinstance(record, dict) and isinstance(record.get("uuid"), str) and record["uuid"] != ""
 
 
+def records_of(page: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+    """None if it is no page of a list. An empty page may come without `transforms`."""
+    records = page.get("transforms")
+    if records is None and page.keys() <= {"transforms", "next_cursor"}:
+        return []
+    return records if isinstance(records, list) and all(map(is_record, records)) else None
+
+
 def listed_task(record: dict[str, Any], list_name: str, scrub: Callable[[object], str]) -> RemoteTask:
     """Where the status says nothing that is known, the list still tells whether the task was launched."""
     if str(record.get("status")) in _STATES:

@@ -13,6 +13,7 @@ import httpx
 
 from docferry.model.account import Account
 from docferry.providers.http import retry_after, tls_context
+from docferry.providers.pdfcraft import wire
 from docferry.providers.proxies import ProxyRouter
 
 _TRIES, _REQUEST_SECONDS, _LONGEST_PAUSE = 3, 15, 10
@@ -45,6 +46,10 @@ class Answer:
             if isinstance(value := self.response.json(), dict):
                 return value
         return None
+
+    @property
+    def records(self) -> list[dict[str, Any]] | None:
+        return None if self.body is None else wire.records_of(self.body)
 
     def get(self, name: str) -> Any:
         return (self.body or {}).get(name)

@@ -232,10 +232,8 @@ class Trial:
             query["cursor"], earlier = answer.get("next_cursor"), records
 
     def _records(self, answer: Answer) -> list[dict[str, Any]]:
-        records = answer.get("transforms") or []
-        sound = (answer.body == {} or answer.get("transforms") is not None) and isinstance(records, list)
-        self._expect(answer, sound and all(map(wire.is_record, records)), "a list of tasks")
-        return list(records)
+        self._expect(answer, answer.records is not None, "a list of tasks")
+        return answer.records or []
 
     def _task(self, answer: Answer) -> dict[str, Any]:
         return self._expect(answer, wire.is_record(answer.body), "a task's record")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from docferry.model.text import counted, duration
 from docferry.providers.pdfcraft import wire
@@ -48,10 +47,10 @@ class Unknowns:
         return [answer for answer in self._session.to(*requests) if answer.ok]
 
     def _empty_lists(self) -> Iterator[str]:
-        return (f"an empty list is {self._shape(answer)}" for answer in self._first_pages() if not _listed(answer))
+        return (f"an empty list is {self._shape(answer)}" for answer in self._first_pages() if answer.records == [])
 
     def _statuses(self) -> Iterator[str]:
-        records = [*self._records, *(record for answer in self._first_pages() for record in _listed(answer))]
+        records = [*self._records, *(record for answer in self._first_pages() for record in answer.records or ())]
         if statuses := sorted({self._session.word(record.get("status")) for record in records}):
             yield f"tasks had these statuses: {', '.join(statuses)}"
 
@@ -78,13 +77,13 @@ class Unknowns:
     def _lists(self) -> Iterator[str]:
         made = [answer.get("uuid") for answer in self._session.to("a create") if answer.ok]
         for request in ("a page of one", "the search for the new task"):
-            listed = [record["uuid"] for answer in self._session.to(request) for record in _listed(answer)]
+            listed = [record["uuid"] for answer in self._session.to(request) for record in answer.records or ()]
             if len(ours := [uuid for uuid in listed if uuid in made]) == 2:
                 yield f"of two new tasks, the {'older' if ours == made else 'newer'} came first"
                 break
         for answer in self._session.answers:
             if answer.ok and answer.response.request.url.params.get("limit") == "100" and answer.get("next_cursor"):
-                yield f"asked for 100, a page that wasn't the last had {len(_listed(answer))}"
+                yield f"asked for 100, a page that wasn't the last had {len(answer.records or ())}"
 
     def _observations(self) -> Iterator[str]:
         for answer in self._session.to("an observation"):
@@ -118,11 +117,6 @@ class Unknowns:
         if self._records:
             fields = self._session.fields({name: value for each in self._records for name, value in each.items()})
             yield f"{'a' if _MONEY.search(fields) else 'no'} field of a record looks like one: {fields}"
-
-
-def _listed(answer: Answer) -> list[dict[str, Any]]:
-    records = answer.get("transforms")
-    return list(filter(wire.is_record, records)) if isinstance(records, list) else []
 
 
 def _deadline(value: object) -> str:
