@@ -12,7 +12,6 @@ from docferry.sandbox.server.gateway import Gateway
 def mount(gateway: Gateway, control: Control) -> None:
     service = Service(gateway.state)
     links = Links(gateway.state)
-    storage = Storage(service, links)
-    storage.mount(gateway)
+    Storage(service, links, gateway.fault_injector.chosen_results).mount(gateway)
     Api(service, links).mount(gateway)
-    Commands(gateway, service, storage, links).mount(control)
+    Commands(gateway, service, links).mount(control)

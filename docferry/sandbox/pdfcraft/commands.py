@@ -8,7 +8,6 @@ from typing import Any
 from docferry.sandbox.pdfcraft.links import Links
 from docferry.sandbox.pdfcraft.score import score
 from docferry.sandbox.pdfcraft.service import Service
-from docferry.sandbox.pdfcraft.storage import Storage
 from docferry.sandbox.pdfcraft.task import Task
 from docferry.sandbox.reports import TaskReport
 from docferry.sandbox.server.control import Control
@@ -19,13 +18,11 @@ from docferry.sandbox.server.gateway import Gateway
 class Commands:
     gateway: Gateway
     service: Service
-    storage: Storage
     links: Links
 
     def mount(self, control: Control) -> None:
         control.add(self.stats, self.tasks, self.finish, self.fail, self.cancel, self.expire)
         control.add(self.occupy, self.add_finished, self.set_status, self.set_result, self.links.expire_links)
-        control.on_clear_faults.append(self.storage.chosen_results.clear)
 
     def stats(self) -> dict[str, Any]:
         return vars(score(self.service.store.everything(), self.gateway))
@@ -67,7 +64,7 @@ class Commands:
     def set_result(self, content: str, match: str | None = None) -> None:
         path = self.service.store.scratch_path()
         path.write_bytes(base64.b64decode(content))
-        self.storage.chosen_results.append((match or "", path))
+        self.gateway.fault_injector.chosen_results.append((match or "", path))
 
     def _first_user(self) -> str:
         return next(iter(self.service.state.options.keys.values()), "sandbox")

@@ -26,8 +26,8 @@ def upload_headers(task: Task) -> dict[str, str]:
 class Storage(Host):
     api = False
 
-    def __init__(self, service: Service, links: Links) -> None:
-        self.chosen_results: list[tuple[str, Path]] = []
+    def __init__(self, service: Service, links: Links, chosen_results: list[tuple[str, Path]]) -> None:
+        self._chosen_results = chosen_results
         self._service = service
         self._links = links
 
@@ -101,7 +101,7 @@ class Storage(Host):
         return str(call.request.path_params["uuid"])
 
     def _result(self, task: Task) -> Path:
-        chosen = (path for match, path in reversed(self.chosen_results) if match in (task.input_filename or ""))
+        chosen = (path for match, path in reversed(self._chosen_results) if match in (task.input_filename or ""))
         return next(chosen, self._service.store.path(task.uuid, "result"))
 
 

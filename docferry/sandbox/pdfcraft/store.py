@@ -30,11 +30,10 @@ class Store:
     def __init__(self, state: State) -> None:
         self._database = state.database
         self._database.executescript(_SCHEMA)
-        self._files = state.folder / "transforms"
+        self._files = state.files
         self._scratch = self._files / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(parents=True)
-        state.on_erase.append(lambda: shutil.rmtree(self._files, ignore_errors=True))
         for task in self._select("expires_at <= ?", time.time()):
             self.path(task.uuid, "source").unlink(missing_ok=True)
             self.path(task.uuid, "result").unlink(missing_ok=True)

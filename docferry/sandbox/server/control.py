@@ -18,11 +18,10 @@ class Control:
 
     def __init__(self, gateway: Gateway) -> None:
         self.route = Route("/_sandbox/{command}", self._run, methods=["POST"])
-        self.on_clear_faults: list[Callable[[], None]] = [gateway.fault_injector.injected.clear]
         self._gateway = gateway
         self._commands: dict[str, Callable[..., Any]] = {}
-        self.add(gateway.state.configure, gateway.fault_injector.open_gates)
-        self.add(self.inject, self.clear_faults, self.gated, self.requests)
+        self.add(gateway.state.configure, gateway.fault_injector.open_gates, gateway.fault_injector.clear_faults)
+        self.add(self.inject, self.gated, self.requests)
 
     def add(self, *commands: Callable[..., Any]) -> None:
         self._commands |= {command.__name__: command for command in commands}
@@ -31,10 +30,6 @@ class Control:
         wanted = Fault(**fault)
         self._check_operation(wanted.operation, EVERY_API_OPERATION)
         self._gateway.fault_injector.injected.append(wanted)
-
-    def clear_faults(self) -> None:
-        for clear in self.on_clear_faults:
-            clear()
 
     def gated(self) -> list[dict[str, Any]]:
         return [vars(entry) for entry in self._gateway.fault_injector.blocked]

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from docferry.sandbox.faults import EVERY_API_OPERATION, Fault
@@ -14,6 +15,8 @@ from docferry.sandbox.server.state import State
 class FaultInjector:
     def __init__(self, state: State) -> None:
         self.injected: list[Fault] = []
+        #: Files to serve in place of results, each with the text that a task's name must have.
+        self.chosen_results: list[tuple[str, Path]] = []
         self.blocked: list[LoggedRequest] = []
         self._state = state
         self._dice = random.Random(state.options.seed)
@@ -40,6 +43,10 @@ class FaultInjector:
                     fault.times -= 1
                 return fault
         return self._roll(request.operation, api, statuses)
+
+    def clear_faults(self) -> None:
+        self.injected.clear()
+        self.chosen_results.clear()
 
     async def block(self, request: LoggedRequest) -> None:
         self.blocked.append(request)

@@ -1,5 +1,6 @@
-"""The state that stand-ins share: the options, the database and its counters."""
+"""The state that stand-ins share: the options, the database and its counters, and a folder for files."""
 
+import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +12,9 @@ from docferry.sandbox.options import Options
 class State:
     def __init__(self, folder: Path, options: Options) -> None:
         self.folder = folder
+        self.files = folder / "transforms"
         self.options = options
         self.on_configure: list[Callable[[dict[str, Any]], None]] = []
-        self.on_erase: list[Callable[[], None]] = []
         self.database = sqlite3.connect(folder / "sandbox.sqlite", isolation_level=None)
         # A commit survives the death of the process without an fsync. Surviving the machine's isn't promised.
         self.database.executescript(
@@ -35,8 +36,7 @@ class State:
         self.database.close()
         for path in self.folder.glob("sandbox.sqlite*"):
             path.unlink()
-        for listener in self.on_erase:
-            listener()
+        shutil.rmtree(self.files, ignore_errors=True)
 
 
 class Counters:
