@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Protocol, Self
 from urllib.parse import urlsplit
@@ -41,6 +41,14 @@ class HttpTrouble(Trouble):
         said = self.error
         error = DocferryError(said.message, code=code or said.code, retryable=scope != "final", field=said.field)
         return replace(self, error=error, scope=scope)
+
+
+def new_client(account: Account, stall_seconds: float) -> httpx.Client:
+    return httpx.Client(
+        headers={"User-Agent": f"docferry/{version('docferry')}"},
+        timeout=httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10)),
+        transport=ProxyRouter(account.base_url, tls_context()),
+    )
 
 
 def quick_tries[T](attempt: Callable[[], T]) -> T:
@@ -97,14 +105,8 @@ class Http:
         self._account = account
         self._on_answer = on_answer
         self._host = urlsplit(account.base_url).hostname
-        new_client = partial(
-            httpx.Client,
-            headers={"User-Agent": f"docferry/{version('docferry')}"},
-            timeout=httpx.Timeout(stall_seconds, connect=min(stall_seconds, 10)),
-            transport=ProxyRouter(account.base_url, tls_context()),
-        )
         # Storage has a client of its own, so that no cookie or header of the API's can reach another host.
-        self._api, self.storage = new_client(), new_client()
+        self._api, self.storage = new_client(account, stall_seconds), new_client(account, stall_seconds)
         #: The statuses that are worth a retry when the answer doesn't say, if the service documents them.
         self.retried_statuses: Collection[int] | None = None
 

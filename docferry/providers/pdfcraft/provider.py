@@ -39,9 +39,8 @@ class PdfCraft:
 
     def find(self, conversion: Conversion) -> str | None:
         tag = (conversion.id, conversion.generation)
-        return next(
-            (record["uuid"] for record in self._lists.records(wire.WAITING) if wire.tag_of(record) == tag), None
-        )
+        tagged = (record["uuid"] for record in self._lists.records(wire.WAITING) if wire.tag_of(record) == tag)
+        return next(tagged, None)
 
     def upload(self, job: JobRecord, conversion: Conversion, source: SourceReader) -> None:
         remote_id = str(conversion.remote_id)
@@ -119,7 +118,8 @@ class PdfCraft:
 
     def running(self, ours: Sequence[str]) -> Mapping[str, str]:
         # No quick tries: the next watch is the next try, at a pace that the service can bear.
-        return {record["uuid"]: self._name(record) for record in self._lists.records(wire.RUNNING, retry=False)}
+        records = self._lists.records(wire.RUNNING, retry=False)
+        return {record["uuid"]: self._http.scrub(record.get("input_filename") or "") for record in records}
 
     def survey(self) -> tuple[Mapping[str, FoundTask], Mapping[str, str]]:
         found: dict[str, FoundTask] = {}
@@ -212,9 +212,6 @@ class PdfCraft:
                 raise
             return True
         return False
-
-    def _name(self, record: dict[str, Any]) -> str:
-        return self._http.scrub(record.get("input_filename") or "")
 
     def _task(self, record: Any) -> RemoteTask:
         return wire.task_of(record, self._http.scrub)

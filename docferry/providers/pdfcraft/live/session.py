@@ -2,19 +2,16 @@
 
 import re
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import httpx
 
 from docferry.model.account import Account
-from docferry.providers.http import retry_after, tls_context
+from docferry.providers.http import new_client, retry_after
 from docferry.providers.pdfcraft import wire
-from docferry.providers.proxies import ProxyRouter
 
 _TRIES, _REQUEST_SECONDS, _LONGEST_PAUSE = 3, 15, 10
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,49}|[0-9]{1,6}")
@@ -66,14 +63,7 @@ class Session:
     def __init__(self, account: Account) -> None:
         self.answers: list[Answer] = []
         self._account = account
-        self._api, self._storage = (
-            httpx.Client(
-                headers={"User-Agent": f"docferry/{version('docferry')}"},
-                timeout=_REQUEST_SECONDS,
-                transport=ProxyRouter(account.base_url, tls_context()),
-            )
-            for _ in range(2)
-        )
+        self._api, self._storage = new_client(account, _REQUEST_SECONDS), new_client(account, _REQUEST_SECONDS)
 
     def api(self, request: str, method: str, path: str, key: str | None = None, **options: Any) -> Answer:
         headers = {"Authorization": f"Bearer {key or self._account.api_key}", "Accept": "application/json"}
@@ -93,7 +83,7 @@ class Session:
 
     def fields(self, body: dict[str, Any], depth: int = 3) -> str:
         """The names in an object, without their values."""
-        names: Iterable[str] = (
+        names = (
             self.word(name) + (f" {self.fields(value, depth - 1)}" if isinstance(value, dict) and depth else "")
             for name, value in list(body.items())[:30]
         )
