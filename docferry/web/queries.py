@@ -1,10 +1,8 @@
 """Query parameters: those that several routes take, and the refusal of any that a route doesn't."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Query, Request
-from fastapi.dependencies.models import Dependant
 
 from docferry.errors import InvalidRequest
 from docferry.model.text import printable
@@ -17,15 +15,9 @@ Until = Annotated[str | None, Query(description=f"Before this time. {_TIME}")]
 
 async def refuse_unknown_parameters(request: Request) -> None:
     """A misspelt filter would otherwise list everyone's jobs."""
-    known = list(_names(request.scope["route"].dependant))
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
     for name in request.query_params:
         if name not in known:
             field = printable(name[:64])
             takes = f"It takes: {', '.join(known)}." if known else "It takes none in the URL."
             raise InvalidRequest(f"This request has no parameter '{field}'. {takes}", field=field)
-
-
-def _names(dependant: Dependant) -> Iterator[str]:
-    yield from (parameter.alias for parameter in dependant.query_params)
-    for each in dependant.dependencies:
-        yield from _names(each)
