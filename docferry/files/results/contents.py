@@ -53,7 +53,7 @@ class Listing:
 
 class Contents:
     def __init__(self, place: Place) -> None:
-        self._place, self._is_new, self._is_unsaved = place, False, False
+        self._place, self._is_unsaved = place, False
 
     @cached_property
     def kept(self) -> Listing:
@@ -66,10 +66,9 @@ class Contents:
         return Listing(self._place.tree())
 
     def found_moved(self, place: str) -> None:
-        if not self._is_new:
-            self._is_new = self._is_unsaved = place not in self.kept.by_name[base_name(place)]
+        self._is_unsaved |= place not in self.kept.by_name[base_name(place)]
 
     def keep(self) -> None:
         if self._is_unsaved:
             self._place.write(_KEPT, json.dumps(self.now.files).encode())
-            self._is_unsaved = False
+            self.kept, self._is_unsaved = self.now, False
