@@ -16,7 +16,7 @@ class Spending:
     """The rows are those of `Client.usage`, `tenant` and `budgets`."""
 
     days: list[dict[str, Any]]
-    #: Those who have spent most this month first.
+    #: The tenants, with those who have spent most this month first.
     tenants: list[dict[str, Any]]
     tenants_not_shown: int
     budgets: list[dict[str, Any]]

@@ -38,7 +38,7 @@ class Finding:
     conflict: OutputConflict | None = None
     # Where a whole copy lies. Unless the state is `there`, that is another source's result.
     copy: str | None = None
-    # An untouched result from the sandbox lies there, and is to be replaced.
+    # Whether an untouched result from the sandbox lies at the destination, and is to be replaced.
     rehearsal: bool = False
 
 

@@ -30,11 +30,11 @@ class Parcel:
     result: Path
     name: str
     receipt: bytes
-    # The last is the receipt for that place.
+    # Where the receipt is written, in order. The last is the receipt for the result's own place.
     receipt_names: Sequence[str]
-    # Whatever it replaces is moved to a folder of its own in this one.
+    # The folder in which whatever the result replaces gets a folder of its own.
     aside: str
-    # Is told the new place of that, just before it is moved.
+    # Called with the new place of whatever the result replaces, just before that is moved.
     setting_aside: Callable[[str], None]
 
 

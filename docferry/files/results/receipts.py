@@ -41,17 +41,18 @@ class Receipt:
     sha256: str
     parameters: Mapping[str, Any]
     conversion: str
-    # Where it was put, under the output folder.
+    # Where the result was put, under the output folder.
     result: str = ""
     remote_id: str = ""
     generation: int = 1
     paid_at: int | None = None
-    # What a folder held.
+    # The paths in a result that is a folder, as it was delivered.
     files: Sequence[str] = ()
-    # Of a single file.
+    # The bytes in a result that is a single file.
     size: int = 0
+    # The marks by which a result that is a single file is known again.
     fingerprints: Sequence[str] = ()
-    # Of all that it held.
+    # A hash of all names and contents in the result, which shows whether it was edited.
     checksum: str = ""
 
     @classmethod
