@@ -1,6 +1,7 @@
 """What a step says of its own progress: that bytes have moved, or that a call has returned."""
 
 import time
+from collections.abc import Iterator
 from typing import IO
 
 _CHUNK = 2**20
@@ -15,7 +16,12 @@ def report(*_: object) -> None:
     reported_at = time.monotonic()
 
 
-def copy(source: IO[bytes], target: IO[bytes]) -> None:
-    while chunk := source.read(_CHUNK):
-        target.write(chunk)
+def chunks(file: IO[bytes]) -> Iterator[bytes]:
+    while chunk := file.read(_CHUNK):
         report()
+        yield chunk
+
+
+def copy(source: IO[bytes], target: IO[bytes]) -> None:
+    for chunk in chunks(source):
+        target.write(chunk)

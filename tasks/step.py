@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from docferry import progress
 from docferry.conversion import Conversion, Proof, Trouble
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files import locations
@@ -62,6 +63,7 @@ class Step:
                 launches.withdraw(self._launch_of(self.conversion.remote_id or ""))
 
     def confirm_lease(self) -> None:
+        progress.report()
         if not self.lease.renew():
             raise Interrupted
 

@@ -55,6 +55,15 @@ def open_read(location: str, block_bytes: int = BLOCK_BYTES) -> BinaryIO:
     return cast(BinaryIO, filesystem.open(path, "rb", block_size=block_bytes))
 
 
+def put_file(path: os.PathLike[str], location: str) -> None:
+    """Uploads a local file to an object store."""
+    from fsspec import Callback
+
+    filesystem, key = resolve(location)
+    callback = Callback(hooks={"progress": progress.report})
+    filesystem.put_file(os.fspath(path), key, chunksize=BLOCK_BYTES, callback=callback)
+
+
 def list_files(location: str) -> dict[str, dict[str, Any]]:
     """fsspec's details of each file under `location`, by relative name. A lone file has the name ''."""
     filesystem, root = resolve(location)
@@ -97,6 +106,7 @@ def sync(*paths: str | os.PathLike[str]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+        progress.report()
 
 
 @contextmanager

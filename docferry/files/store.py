@@ -75,7 +75,7 @@ class Store:
     def keep(self, download: Path, job: JobRecord, conversion: Conversion) -> KeptResult:
         proof = Proof(conversion.generation, str(conversion.remote_id), conversion.paid_at)
         kept = KeptResult(job.account, job.conversion, proof)
-        filesystem, path = locations.resolve(self.location_of(kept))
+        path = self.location_of(kept)
         with self._reaching():
             if self._is_local:
                 locations.sync(download)
@@ -83,7 +83,7 @@ class Store:
                 download.rename(path)
                 locations.sync(*Path(path).parents[:4])
             else:
-                filesystem.put_file(str(download), path, chunksize=locations.BLOCK_BYTES)
+                locations.put_file(download, path)
         return kept
 
     def location_of(self, kept: KeptResult, prefix: str = "") -> str:

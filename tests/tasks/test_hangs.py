@@ -1,22 +1,28 @@
 """A destination or a source that never answers, and queues that nobody serves."""
 
 import os
+import re
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
 
 from docferry.files.results.receipts import receipt_name
+from docferry.ledger import Ledger
 from docferry.model import causes
 from docferry.monitoring.metrics import exposition
+from docferry.settings import Settings
 from docferry.tasks.keeper import INTERRUPT, LeaseKeeper
+from docferry.tasks.runner import Runner
 from docferry.tasks.step import Interrupted
 from docferry.workers.celery_app import App
 from tests.ledger.bench import Bench
 from tests.support.clockwork import Clockwork
 from tests.support.s3 import bucket, server  # noqa: F401
 from tests.support.stack import all_delivered, delivered, reaches
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 
 def hangs_at(stack, location):
@@ -113,3 +119,57 @@ def test_a_step_is_interrupted_when_its_lease_is_lost_but_not_when_it_has_just_e
     bench.cancel(job)
     with pytest.raises(Interrupted), keeper.holding(lease):
         look_meanwhile(keeper)
+
+
+def test_a_hang_is_noticed_on_time_however_busy_other_threads_are(tmp_path):
+    """As a tracer's exporter is. The step waits for a pipe, and its lease can't even be renewed."""
+    os.mkfifo(tmp_path / "dead")
+    program = """
+import sys, threading, time
+from types import SimpleNamespace
+from docferry.files import locations
+from docferry.tasks.keeper import LeaseKeeper
+
+def spin():
+    while True:
+        pass
+
+def watch():
+    while True:
+        time.sleep(0.1)
+        try:
+            keeper.look()
+        except OSError:
+            pass
+
+def renew(progressed):
+    raise OSError
+
+job = SimpleNamespace(id="job", step="upload", trouble=None)
+record = lambda trouble: print(trouble.scope, trouble, flush=True)
+lease = SimpleNamespace(job=job, ending=threading.Event(), renew=renew, record_failure=record)
+keeper = LeaseKeeper(stall_seconds=0.1)
+keeper.enter_pool_process()
+for target in (spin, watch):
+    threading.Thread(target=target, daemon=True).start()
+with keeper.holding(lease), locations.reaching(sys.argv[1]):
+    open(sys.argv[1])
+"""
+    ended = subprocess.run([sys.executable, "-c", program, tmp_path / "dead"], capture_output=True, timeout=PATIENCE)
+    assert re.fullmatch(rb"hang Host .* can't use .*/dead: it doesn't answer.\n", ended.stdout), ended.stderr
+
+
+def test_the_thread_that_renews_leases_outlives_an_unexpected_error(stack, monkeypatch, caplog):
+    looks = []
+
+    def look(keeper):
+        looks.append(keeper)
+        if len(looks) == 1:
+            raise ZeroDivisionError
+
+    monkeypatch.setattr(LeaseKeeper, "look", look)
+    runner = Runner(settings := Settings.load(redis_url=stack.redis.url, sandbox=True), Ledger(settings))
+    runner._start_keeper()
+
+    until(lambda: len(looks) > 1)
+    assert "ZeroDivisionError" in caplog.text

@@ -1,11 +1,11 @@
 """Checks a downloaded result, and unpacks one that is a folder."""
 
 import json
-import shutil
 import stat
 import zipfile
 from pathlib import Path, PurePosixPath
 
+from docferry import progress
 from docferry.errors import DocferryError, InvalidDocument
 from docferry.files.intake.entries import DAMAGE, UnsafeToRead, check_listing, quoted, read_through
 from docferry.files.intake.pdf import count_pdf_pages, is_cut_short
@@ -87,7 +87,7 @@ def _check_archive(file: Path, output_format: str, unpack_to: Path | None) -> No
             if not entry.is_dir():
                 make_parents(unpack_to, entry.filename)
                 with archive.open(entry) as packed, (unpack_to / entry.filename).open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked, 2**20)
+                    progress.copy(packed, unpacked)
 
 
 def _refuse_unsafe(entries: list[zipfile.ZipInfo]) -> None:

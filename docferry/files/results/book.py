@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 
+from docferry import progress
 from docferry.files.results import fingerprints
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import BOOKKEEPING, PAID, Receipt, receipt_name
@@ -33,6 +34,7 @@ class Book:
 
     def read(self, file: str) -> bytes | None:
         with self.if_allowed():
+            progress.report()
             return self.place.read(file)
         return None
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from docferry import progress
 from docferry.errors import DocferryError
 from docferry.files import locations
 from docferry.files.results import archive, fingerprints, originals
@@ -74,7 +75,7 @@ class Destination:
                 # It is only unpacked, which needs no copy.
                 return self.deliver(download, confirm_lease, packed=Path(location))
             with locations.open_read(location) as result, download.open("wb") as copy:
-                shutil.copyfileobj(result, copy, 2**20)
+                progress.copy(result, copy)
             return self.deliver(download, confirm_lease)
 
     def deliver(self, download: Path, confirm_lease: Callable[[], None], packed: Path | None = None) -> Delivery:

@@ -2,13 +2,13 @@
 
 import hashlib
 import posixpath
-import shutil
 import zipfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from docferry import progress
 from docferry.files.results import fingerprints
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import LABEL, Receipt
@@ -26,7 +26,7 @@ def checksum(files: Iterable[str], open_file: Callable[[str], BinaryIO]) -> str:
         if not name.startswith(LABEL) and posixpath.basename(name) not in _TRACES:
             content = hashlib.sha256()
             with open_file(name) as file:
-                while chunk := file.read(2**20):
+                for chunk in progress.chunks(file):
                     content.update(chunk)
             parts += (name, content.hexdigest())
     return digest(*parts, length=32)
@@ -67,9 +67,9 @@ class Copy:
         """Writes it as one file, as the service would send it."""
         if not self.receipt.files:
             with self.place.open(self.name) as file, path.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+                progress.copy(file, copy)
             return
         with zipfile.ZipFile(path, "w") as archive:
             for part in self.receipt.files:
                 with self.place.open(f"{self.name}/{part}") as file, archive.open(part, "w", force_zip64=True) as entry:
-                    shutil.copyfileobj(file, entry)
+                    progress.copy(file, entry)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
+from docferry import progress
 from docferry.files import locations
 from docferry.files.intake.clutter import clutter_kind
 from docferry.files.results.receipts import BOOKKEEPING, LABEL
@@ -144,6 +145,7 @@ class Disk:
     def tree(self) -> Iterator[tuple[str, int | None]]:
         for folder, subfolders, names in os.walk(self._out):
             subfolders[:] = filter(_is_searched, subfolders)
+            progress.report()
             relative = folder.removeprefix(str(self._out)).lstrip("/")
             for name in names:
                 with suppress(OSError):
@@ -152,6 +154,7 @@ class Disk:
 
     def output_folders(self) -> Iterator[str]:
         for folder, subfolders, _ in os.walk(self._out):
+            progress.report()
             if BOOKKEEPING in subfolders and folder != str(self._out):
                 yield os.path.relpath(folder, self._out)
             subfolders[:] = filter(_is_searched, subfolders)
@@ -345,8 +348,7 @@ class ObjectStore:
                 self._put(parcel, label)
 
     def _put(self, parcel: Parcel, part: str) -> None:
-        key = self._key(parcel.name, part)
-        self._filesystem.put_file(str(parcel.result / part), key, chunksize=locations.BLOCK_BYTES)
+        locations.put_file(parcel.result / part, locations.join(self._out, *filter(None, (parcel.name, part))))
 
     def _set_aside(self, parcel: Parcel, parts: set[str], confirm_lease: Callable[[], None]) -> None:
         """What an earlier attempt copied is the original, so it is never copied over."""
