@@ -91,10 +91,9 @@ class Connection:
             self._migrate_and_mend()
         return self._evaluate(script, arguments)
 
-    def make_ready(self) -> tuple[int, str | None]:
-        """Migrates and mends the ledger if need be, so call it before reading an index. Returns its time and epoch."""
-        reply = self.run("client/ready")
-        return reply["now"], reply.get("epoch")
+    def make_ready(self) -> int:
+        """Migrates and mends the ledger if need be, and returns its time. Call it before reading an index directly."""
+        return int(self.run("client/ready")["now"])
 
     def _migrate_and_mend(self) -> None:
         migrate(self.redis, self.prefix, lambda part: self._evaluate("scheduler/migrate", {"migrating": True, **part}))

@@ -49,7 +49,8 @@ class Listing:
         top = span.stop - 1
         while True:
             pages = self._each(condition, "zrevrangebyscore", top, span.start, 0, page, True, int)
-            newest = heapq.nlargest(page, ((seq, job_id) for each in pages for job_id, seq in each))
+            # The statuses are read in their order, so a job that moves on meanwhile may be seen twice.
+            newest = heapq.nlargest(page, {(seq, job_id) for each in pages for job_id, seq in each})
             yield [job_id for _, job_id in newest]
             if len(newest) < page:
                 return
@@ -77,8 +78,7 @@ class Listing:
             return job_at(bisect_left(ranks, time, key=lambda rank: job_at(rank)["created"]))["seq"]
 
     def _each(self, condition: _Condition, command: str, *arguments: Any) -> list[Any]:
-        """In one transaction, so that a job that changes its status isn't missed."""
-        with self._connection.redis() as client, client.pipeline() as reads:
+        with self._connection.redis() as client, client.pipeline(transaction=False) as reads:
             for index in condition:
                 getattr(reads, command)(self._prefix + index, *arguments)
             return list(reads.execute())

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from docferry.ledger.connection import Connection
+from docferry.ledger.connection import Connection, decode
 from docferry.model.blockers import Blocker
 from docferry.model.job import JobRecord, Status
 from docferry.model.records import AccountOverview, AccountRecord, Backlog, DeliverySince, JobSince, Outlook
@@ -20,7 +20,8 @@ def read_overview(
     outlooks: Callable[[Sequence[str]], Iterable[Outlook]],
     history: bool,
 ) -> AccountOverview:
-    now, epoch = connection.make_ready()
+    ready = connection.run("client/ready", account=account.id)
+    now = ready["now"]
     index = _read_indexes(connection, account.id, now, history)
     conversions = connection.records(dict, f"account:{account.id}:conversion", sorted(index["tokens"]))
     leaders = {each["leader"]: each.get("launched", now) for each in conversions if each and "leader" in each}
@@ -32,13 +33,15 @@ def read_overview(
     blockers = list(
         filter(None, connection.records(Blocker, f"account:{account.id}:blocker", ["paused:account", *names]))
     )
+    if ready.get("blocker", {}).get("code") in ("store_full", "results_unsaved"):
+        blockers.append(decode(Blocker, ready["blocker"]))
     # Workers note a full Redis too, but there may be none.
     if connection.is_full():
         blockers = [Blocker("redis_full"), *(each for each in blockers if each.code != "redis_full")]
     return AccountOverview(
         now,
         account,
-        epoch,
+        ready.get("epoch"),
         counts={str(status): index[status] for status in Status},
         blockers=blockers,
         holders=[JobSince(jobs[job_id], since) for job_id, since in leaders.items() if job_id in jobs],
@@ -54,14 +57,14 @@ def read_overview(
 
 
 def _read_indexes(connection: Connection, account_id: str, now: int, history: bool) -> dict[Any, Any]:
-    """In one transaction, so that the counts agree."""
+    """In one round trip. A full Redis would refuse a transaction."""
     own = f"{connection.prefix}account:{account_id}:"
     commands: dict[Any, tuple[Any, ...]] = {
         "tokens": ("SMEMBERS", f"{own}tokens"),
         "due": ("ZRANGE", f"{own}due", 0, _READ // 2),
         "troubled": ("ZRANGE", f"{own}troubled", 0, _READ - 1),
         "troubled_count": ("ZCARD", f"{own}troubled"),
-        "blockers": ("ZRANGE", f"{own}blockers", "(inf", 0, "BYSCORE", "REV", "LIMIT", 0, _READ),
+        "blockers": ("ZRANGE", f"{own}blockers", "+inf", 0, "BYSCORE", "REV", "LIMIT", 0, _READ),
         "passed": ("HGETALL", f"{own}passed"),
         "samples": ("LRANGE", f"{own}samples", 0, -1),
         "erasures": ("ZCARD", f"{connection.prefix}erasures"),
@@ -77,7 +80,7 @@ def _read_indexes(connection: Connection, account_id: str, now: int, history: bo
         commands["oldest", kind] = ("ZRANGE", f"{own}{kind}s:pending", 0, 0, "WITHSCORES")
         commands["given up", kind] = ("ZCOUNT", f"{own}{kind}s:failed", now - _HOUR, "+inf")
         commands["newest", kind] = ("ZRANGE", f"{own}{kind}s:failed", -1, -1, "WITHSCORES")
-    with connection.redis() as client, client.pipeline() as reads:
+    with connection.redis() as client, client.pipeline(transaction=False) as reads:
         for command in commands.values():
             reads.execute_command(*command)
         return dict(zip(commands, reads.execute(), strict=True))

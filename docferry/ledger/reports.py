@@ -138,7 +138,7 @@ class Reports:
 
     def stores(self) -> list[StoreReport]:
         """What the live workers say of theirs."""
-        now, _ = self._connection.make_ready()
+        now = self._connection.make_ready()
         with self._connection.redis() as client:
             stored = json.loads(client.get(f"{self._prefix}stores") or "{}")
         live = (decode(StoreRecord, store) for store in stored.values() if store["ends"] > now)

@@ -51,13 +51,13 @@ class Spending:
 
     def tenant(self, name: str, rehearsed: bool = False) -> Tenant:
         """One that is not known yet has no limits."""
-        (now, _), own_id = self._connection.make_ready(), tenant_id(name)
+        now, own_id = self._connection.make_ready(), tenant_id(name)
         (stored,) = self._connection.records(dict, "tenant", [own_id])
         return _tenant(stored or {"id": own_id, "name": name}, _side(rehearsed), now)
 
     def tenants(self, rehearsed: bool = False) -> list[Tenant]:
         """In the order of their names."""
-        now, _ = self._connection.make_ready()
+        now = self._connection.make_ready()
         chunks = batched(self._connection.members("tenants"), _PAGE, strict=False)
         stored = (tenant for ids in chunks for tenant in self._connection.records(dict, "tenant", ids) if tenant)
         return sorted((_tenant(tenant, _side(rehearsed), now) for tenant in stored), key=lambda tenant: tenant.name)

@@ -62,13 +62,13 @@ class _Words(NamedTuple):
 
 
 _WORDS = {
-    "paused": _Words("The account was paused by hand", "To go on: $remedy", True),
-    "jobs_paused": _Words("The $kind is paused", "To go on: $remedy", True),
+    "paused": _Words("The account was paused by hand", "To go on: `$remedy`", True),
+    "jobs_paused": _Words("The $kind is paused", "To go on: `$remedy`", True),
     "tenant_limit": _Words("Its tenant has reached max_running, which is $limit", "It starts when another has ended."),
     "no_worker": _Words("No worker is alive for this account", "Run `docferry worker$sandbox`."),
     "abandoned": _Words(
         "The `convert` of $kind $subject has gone, so nothing more is spent on it",
-        "Run it again, cancel it, or hand it to the workers: $remedy",
+        "Run it again, cancel it, or hand it to the workers: `$remedy`",
         True,
     ),
     "reconciling": _Words(
@@ -87,7 +87,7 @@ _WORDS = {
     "service_failing": _Words("New jobs $whose are held back, because requests keep failing", "One is tried in $wait."),
     "tasks_failing": _Words(
         "Launches $whose are held back, because $failures tasks in a row have failed",
-        "One is tried in $wait, and a success resumes the rest. If the documents were at fault: $remedy",
+        "One is tried in $wait, and a success resumes the rest. If the documents were at fault: `$remedy`",
         True,
     ),
     "backed_up": _Words("Many earlier jobs of its batch or folder are waiting", "It starts when fewer are."),

@@ -51,7 +51,7 @@ class Diagnosis:
         causes += self._queue_causes()
         if not self._workers:
             return [*causes, self._explain(Blocker("no_worker"))]
-        causes += filter(None, map(self._service_cause, self._overview.blockers))
+        causes += filter(None, map(self._cause_of, self._overview.blockers))
         causes += (*self._survey_causes(), *self._slot_causes(), *self._trouble_causes())
         if all(map(is_partial, causes)):
             causes += islice(self._standstill_causes(), 1)
@@ -65,12 +65,9 @@ class Diagnosis:
         counts, met = self._overview.counts, {each.code: each for _, each in self._overview.unlaunched[::-1] if each}
         if not self._workers or counts["queued"] == self._unfinished:
             yield from (self._explain(met[code]) for code in ("jobs_paused", "abandoned") if code in met)
-        if "results_unsaved" in met and self._overview.troubled:
-            yield self._explain(met["results_unsaved"])
-        if "store_full" in met:
-            yield self._explain(met["store_full"])
 
-    def _service_cause(self, blocker: Blocker) -> Cause | None:
+    def _cause_of(self, blocker: Blocker) -> Cause | None:
+        """Unless it is too brief or too ordinary to be worth a word."""
         counts = self._overview.counts
         match blocker.code:
             case "key_refused" if hosts := [each.host for each in self._workers if blocker.scope == f"key:{each.key}"]:
@@ -80,7 +77,9 @@ class Diagnosis:
                 return self._explain(blocker, None if is_total else "some_keys_refused")
             case "no_credit":
                 return self._explain(blocker, None if blocker.lasts(self._now) else "credit_unproved")
-            case "rate_limited" if blocker.lasts(self._now):
+            case "rate_limited" | "store_full" if blocker.lasts(self._now):
+                return self._explain(blocker)
+            case "results_unsaved" if self._overview.troubled:
                 return self._explain(blocker)
             case "service_unreachable" if blocker.error and blocker.tries >= 3:
                 never_seen = not self._record.trusted and blocker.error.code in ("http_404", "unexpected_answer")

@@ -148,7 +148,7 @@ class AccountOverview:
     record: AccountRecord
     epoch: str | None  # The epoch of the ledger, unless it has ended.
     counts: Mapping[str, int]  # How many jobs have each status.
-    blockers: Sequence[Blocker]  # The stored ones, as far as they don't hold just one batch on purpose.
+    blockers: Sequence[Blocker]  # Without the pauses of batches, which may be many.
     holders: Sequence[JobSince]  # The jobs that hold a slot.
     unlaunched: Sequence[tuple[JobRecord, Blocker | None]]  # The oldest and the newest of each status.
     stepping: Sequence[JobRecord]  # Some of the jobs that have a step to run.

@@ -28,8 +28,9 @@ class AccountStatus:
         self.in_doubt = any(holder.job.status == Status.READY for holder in overview.holders)
         self.workers = [worker for worker in record.workers.values() if worker.ends > now]
         self.troubled, self.troubled_count = overview.troubled, overview.troubled_count
-        unasked = (job.asked for job, blocker in overview.unlaunched if not blocker or blocker.code not in ASKED_FOR)
-        #: The age in seconds of the oldest unlaunched job that nobody has asked to wait.
+        aside = ("jobs_paused", "tenant_limit")
+        unasked = (job.asked for job, blocker in overview.unlaunched if not blocker or blocker.code not in aside)
+        #: The age in seconds of the oldest unlaunched job that isn't set aside on purpose.
         self.oldest_wait = (now - min(unasked, default=now)) / 1000
         #: For how many seconds something should have moved, and nothing has.
         self.quiet = (now - (record.quiet_since or now)) / 1000

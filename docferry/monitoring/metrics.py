@@ -19,7 +19,7 @@ _ACCOUNT_GAUGES: dict[str, tuple[str, Callable[[AccountStatus], float]]] = {
     "slots": ("Tasks that the account may run at once.", lambda account: account.slots),
     "workers": ("Live workers that serve the account.", lambda account: len(account.workers)),
     "paused": ("1 if the account was paused by hand.", lambda account: account.paused),
-    "stalled": ("1 if there is work, and a known cause keeps it from finishing.", lambda account: account.stalled),
+    "stalled": ("1 if there is work, and a fault keeps it from finishing.", lambda account: account.stalled),
     "troubled_jobs": ("Jobs that wait to try again.", lambda account: account.troubled_count),
     "oldest_wait_seconds": ("Age of the oldest job that isn't launched yet.", lambda account: account.oldest_wait),
 }

@@ -183,6 +183,18 @@ def test_without_credit_convert_promises_no_resuming_that_it_cant_keep(embedded)
     assert embedded.run(*CONVERT).stderr.endswith(" Top it up. Then run the same command again. [no_credit]\n")
 
 
+def test_a_watch_waits_for_a_top_up_and_says_why(embedded):
+    embedded.document()
+    embedded.sandbox.configure(credit=0)
+    watch = embedded.start(*CONVERT, "--watch", "--settle", "0")
+    until(lambda: "Waiting: The account is out of credit" in watch.logs())
+
+    embedded.sandbox.configure(credit=None)
+
+    until(lambda: "delivered" in watch.logs())
+    assert (watch.ready(), embedded.charges) == (True, 1)
+
+
 def test_a_task_takes_labels(stack):
     art = {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "refabric", "DOCFERRY_ACCOUNTS__ART__BASE_URL": stack.sandbox.base_url}
     task = ("task", "/v1/tasks/draw", "--input", "{}", "--out", "out", "--account", "art")

@@ -360,14 +360,14 @@ class Person:
         batch, away = self.stack.client.submit_many(sources, **options), self.root / "away"
 
         def all_wait(*statuses):
-            return all(job.status.finished or job.trouble or job.status in statuses for job in batch.jobs)
+            return all(job.status.finished or job.record.trouble or job.status in statuses for job in batch.jobs)
 
         until(lambda: all_wait("running") or self.stack.status.counts["running"] >= SLOTS)
-        paid = [job for job in batch.jobs if job.status == "running" and not job.trouble]
+        paid = [job for job in batch.jobs if job.status == "running" and not job.record.trouble]
         move(self.out, away)
         self.stack.sandbox.configure(hold=False)
         self.stack.sandbox.finish()
-        until(lambda: all(job.reload().trouble for job in paid))
+        until(lambda: all(job.reload().record.trouble for job in paid))
         tidy_results(Store(self.stack.client.settings), self.stack.client.ledger)
         self.expire_results()
         move(away, self.out)

@@ -2,15 +2,19 @@
 
 import json
 import shutil
+import time
 import unicodedata
 import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from docferry import OutputConflict
+from docferry.model.store import StoreReport
 from docferry.sandbox.samples import make_epub
+from docferry.workers import housekeeping
 from tests.files.deliveries import contents, write
 from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
@@ -251,3 +255,23 @@ def test_a_result_that_a_wrong_key_could_not_see_is_asked_for_again_before_payin
     for job in (jobs[0].retry(), jobs[1].retry(pay=True), stack.submit("resubmitted.pdf")):
         assert delivered(job).output.exists()
     assert stack.charges == 3
+
+
+def test_a_store_that_is_slow_to_measure_still_deletes_erased_files_within_a_minute(stack, monkeypatch):
+    now, deletions = [1000.0], []
+
+    def measure(store, ledger):
+        now[0] += 10
+        return StoreReport("host", "/store", 1)
+
+    monkeypatch.setattr(housekeeping, "time", SimpleNamespace(monotonic=lambda: now[0], time=time.time))
+    monkeypatch.setattr(housekeeping, "tidy_results", measure)
+    monkeypatch.setattr(housekeeping, "delete_erased_files", lambda *_: deletions.append(now[0]))
+    loop = housekeeping.Housekeeping(stack.client.settings, stack.client.ledger, [])
+    loop.round()
+    stack.submit().delete()
+
+    erased_at = now[0]
+    while len(deletions) < 2:
+        now[0] += loop.round()
+    assert now[0] - erased_at < 60

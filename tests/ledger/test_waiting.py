@@ -190,7 +190,7 @@ def test_a_job_says_what_holds_it_and_only_a_fault_trips_an_alert(shelf, hold, c
     assert (code_of(waiting.trouble), code_of(batch(shelf, "b").jobs[0].trouble)) == (code, code)
     assert words in waiting.trouble.message
     assert over_http in waiting.trouble.to_dict(RemoteWording())["message"]
-    assert (status.stalled, status.oldest_wait > 0) == (alerts, alerts)
+    assert (status.stalled, status.oldest_wait > 0 and not status.paused) == (alerts, alerts)
 
 
 def test_a_job_that_only_waits_for_its_turn_has_no_trouble(shelf):

@@ -14,7 +14,7 @@ from tests.files.deliveries import contents, write
 from tests.files.test_person import swap
 from tests.files.test_store import MB, kept
 from tests.support.s3 import bucket  # noqa: F401
-from tests.support.stack import delivered, failed, reaches
+from tests.support.stack import all_delivered, delivered, failed, reaches
 from tests.support.waiting import until
 
 
@@ -195,3 +195,18 @@ def test_two_sources_that_swap_names_do_not_wait_for_each_others_results(live, e
     assert batch.summary.counts == ({"failed": 1, "already_there": 1} if edited else {"delivered": 2})
     assert [job.output.read_text() for job in (one, other)] == (texts if edited else texts[::-1])
     assert live.charges == 2
+
+
+def test_urgent_work_is_launched_while_many_free_copies_wait(live):
+    source = live.document()
+    delivered(live.submit(source))
+    live.worker.terminate()
+    copies = live.submit_many([(f"copy-{number}.pdf", source.read_bytes()) for number in range(400)])
+    live.sandbox.configure(hold=True)
+    urgent = live.submit("urgent.pdf", priority="high")
+
+    live.add_worker()
+    all_delivered(copies)
+
+    launched = next(at for at, event in urgent.reload().record.timeline if event == "running")
+    assert sum(job.record.ended < launched for job in copies.jobs) < 100

@@ -59,7 +59,7 @@ def test_launches_stop_while_the_service_fails_every_task(live):
     live.sandbox.configure(fail_tasks=True)
     batch = live.submit_many(20)
     live.wait_for_cause("tasks_failing")
-    assert re.search(r"tasks in a row have failed.*SANDBOX_OUTAGE.*`docferry resume`", stalled(live))
+    assert re.search(r"tasks in a row have failed.*SANDBOX_OUTAGE.*`docferry resume b\w+`", stalled(live))
     assert live.charges < 10
 
     live.sandbox.configure(fail_tasks=False)

@@ -146,7 +146,7 @@ def test_expired_links_and_stalled_transfers_are_tried_afresh_and_no_secret_is_t
 
     sandbox.configure(link_lifetime=0)
     job = stack.submit("links.pdf")
-    assert until(lambda: job.reload().trouble).code == "transfer_failed"
+    assert until(lambda: job.reload().record.trouble).code == "transfer_failed"
     sandbox.inject("download_urls", "gate")
     sandbox.configure(link_lifetime=900)
     until(sandbox.gated)
@@ -203,7 +203,7 @@ def test_a_404_from_a_proxy_or_under_another_users_key_only_parks_a_paid_job(sta
     first.terminate()
 
     stranger = stack.add_worker("--only", "control", PDFCRAFT_API_KEY="sk-another-user")
-    assert until(lambda: job.reload().trouble).code == "other_key"
+    assert until(lambda: job.reload().record.trouble).code == "other_key"
     stranger.terminate()
 
     sandbox.inject("read", "status", status=404, times=None)

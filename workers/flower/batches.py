@@ -7,7 +7,6 @@ from typing import Self
 from docferry.client.batch import Batch
 from docferry.client.client import Client
 from docferry.client.job import Job
-from docferry.model.batch import Row
 from docferry.model.blockers import Cause
 from docferry.model.job import Status
 from docferry.model.status import AccountStatus
@@ -31,7 +30,7 @@ class BatchCard:
     @classmethod
     def of(cls, client: Client, batch: Batch, account: AccountStatus | None) -> Self:
         """Its first rows speak for it."""
-        first = rows(batch, 0, count=_FIRST_ROWS)
+        first = list(batch.rows((0, _FIRST_ROWS)))
         job = next((row.job for row in first if row.job), None)
         folder = _folder_of(job) if job else posixpath.dirname(first[0].source) if first else ""
         out, tenant = (job.record.out, job.record.tenant) if job else (None, None)
@@ -61,10 +60,6 @@ def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:
     account = client.ledger.reports.status()[batch.record.account]
     causes = [each for each in account.job_causes if batch.unfinished and each.facts.get("batch", batch.id) == batch.id]
     return BatchCard.of(client, batch, account), causes
-
-
-def rows(batch: Batch, start: int, only_missing: bool = False, count: int = PAGE) -> list[Row[Job]]:
-    return list(batch.rows((start, start + count), only_missing))
 
 
 def _folder_of(job: Job) -> str:

@@ -71,12 +71,14 @@ def _bears_on(cause: Cause, job: Job) -> bool:
 
 
 def _why_it_waits(job: Job, account: AccountStatus) -> str:
-    """Unless its trouble says so."""
+    """Unless it has a blocker, which its trouble explains."""
     record = job.record
     if job.status in UNLAUNCHED and record.cancel:
         return "It will be cancelled as soon as a worker has made sure that it wasn't launched."
-    if job.status.finished or job.trouble:
+    if job.status.finished or job.outlook.blocker:
         return ""
+    if job.trouble:
+        return f"It waits to try its {record.step or 'next'} step again."
     if record.joined and not record.step:
         return "It waits for another job with the same content. The two share one conversion, paid for once."
     in_use = f"{len(account.holders)} of {account.slots} slots are in use"

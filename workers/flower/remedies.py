@@ -26,6 +26,9 @@ class _PageWording(Wording):
     def command(self, remedy: Remedy) -> str:
         return "" if remedy in _BUTTONS else super().command(remedy)
 
+    def say(self, statement: Statement, template: str | None = None) -> str:
+        return super().say(statement, template).removesuffix("``")
+
 
 @dataclass(frozen=True, slots=True)
 class Advice:

@@ -41,7 +41,7 @@ def test_no_credential_shows_anywhere(bucket, embedded, new_redis, start_flower)
     until(lambda: stuck.reload().status == "running")
     lost.remove()
     stack.sandbox.finish()
-    until(lambda: stuck.reload().trouble)
+    until(lambda: stuck.reload().record.trouble)
 
     steps = until(lambda: flower.get("/api/tasks").json())
     paths = [*(f"/worker/{name}" for name in workers), *(f"/task/{step}" for step in steps)]

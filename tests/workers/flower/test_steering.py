@@ -173,7 +173,8 @@ def test_a_quote_counts_a_budget_across_scripts_and_holds_nothing(stack, monkeyp
     stack.client.set_budget("small", 3)
     monkeypatch.setattr(jobs, "CHUNK", 2)
 
-    quotes = list(stack.client.ledger.jobs.quote_retry({job.id: None for job in batch.jobs}))
+    quotes = list(stack.client.ledger.jobs.plan_retry({job.id: None for job in batch.jobs}))
 
-    assert [quote.pays or quote.error.code for quote in quotes] == [True] * 3 + ["budget_exceeded"] * 2
+    verdicts = [each.error.code if each.error else each.verdict for _, each in quotes]
+    assert verdicts == ["convert"] * 3 + ["budget_exceeded"] * 2
     assert stack.client.budget("small")["held"] == 0

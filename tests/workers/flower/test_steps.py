@@ -26,7 +26,7 @@ def test_steps_say_what_became_of_their_job_and_link_to_it(stack, flower, browse
     batch = stack.submit_many(1)
     (job,) = batch.jobs
     browser.get(f"{flower.address}/conversions/job/{job.id}")
-    browser.shows("#waits", "its account is paused")
+    browser.shows(".problem", "The account was paused by hand")
     browser.shows("#facts", f"Result will go to\n{stack.out}/doc-0000/document.md")
 
     stack.client.resume()

@@ -46,7 +46,7 @@ class BatchPage(Page):
     async def get(self, batch_id: str) -> None:
         start, only_missing = self.count("start"), self.words("show") == "missing"
         card, causes = await self.ask(batches.details, batch_id)
-        rows = await self.ask(batches.rows, card.batch, start, only_missing)
+        rows = await self.ask(lambda client: list(card.batch.rows((start, start + batches.PAGE), only_missing)))
         paging = {"start": start, "show": "missing" * only_missing, "PAGE": batches.PAGE}
         self.render("batch.html", card=card, causes=causes, rows=rows, **paging)
 

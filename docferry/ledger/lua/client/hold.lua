@@ -29,7 +29,7 @@ function actions.resume()
   Blockers.lift(account.id, code, scope)
   for _, lane in ipairs(pause and pause.lanes or {}) do Queue.unpark(account, lane) end
   if batch then return Blockers.lift(account.id, 'tasks_failing', scope) end
-  for _, name in ipairs(call('ZRANGE', under(account.id, 'blockers'), 0, '(inf', 'BYSCORE')) do
+  for _, name in ipairs(call('ZRANGE', under(account.id, 'blockers'), 0, -1)) do
     local blocker = Records.listed(name)
     if blocker.code == 'tasks_failing' then Blockers.lift(account.id, blocker.code, blocker.scope) end
     if blocker.code == 'no_credit' then Blockers.set(account.id, blocker.code, nil, now) end

@@ -31,7 +31,7 @@ function Blockers.set(account_id, code, scope, ends)
   local blocker = Records.get(name)
     or Records.put(name, {account = account_id, code = code, scope = scope or 'account', since = now, tries = 0})
   blocker.ends = ends
-  call('ZADD', under(account_id, 'blockers'), ends or '+inf', name)
+  if ends then call('ZADD', under(account_id, 'blockers'), ends, name) end
   return blocker
 end
 

@@ -52,7 +52,7 @@
 -- Under account:A:
 --   jobs:STATUS            zset of job ids, by sequence
 --   blocker:CODE:SCOPE     record: why some of its work waits; see blockers.lua
---   blockers               zset of those records' names, by when each ends
+--   blockers               zset of the names of those that end, by that time
 --   conversion:ID          record: what the service is paid for
 --   followers:ID           set: jobs that wait on the job that leads that conversion
 --   found                  hash, conversion id -> the task that the last reconciling found

@@ -107,11 +107,11 @@ end
 
 -- Taking a free slot. Results expire as more tasks finish, so none is bought while others can't be saved.
 function GATES.token(_, account)
-  local refusal, unsaved = Blockers.in_force(account.id, 'slots_refused'), call('SCARD', under(account.id, 'unsaved'))
-  if refusal and Tokens.slots_in_use(account) >= (refusal.allows or 0) then return refusal end
+  local trouble, unsaved = Stores.lack_of_room(account), call('SCARD', under(account.id, 'unsaved'))
+  if trouble then return derived('store_full', 'account', {trouble = trouble}) end
   if unsaved >= 2 * account.slots then return derived('results_unsaved', 'account', {unsaved = unsaved}) end
-  local trouble = Stores.lack_of_room(account)
-  return trouble and derived('store_full', 'account', {trouble = trouble})
+  local refusal = Blockers.in_force(account.id, 'slots_refused')
+  return refusal and Tokens.slots_in_use(account) >= (refusal.allows or 0) and refusal or nil
 end
 
 -- Running its present step. One that meets a location that hangs occupies a process, so only one at a time may try.
