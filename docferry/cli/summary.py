@@ -123,7 +123,7 @@ def _planned(row: PlannedRow) -> str:
 
 
 def report_plan(plan: Plan, as_json: bool) -> int:
-    from docferry.client.submit.selection import BEYOND_THE_LIMIT
+    from docferry.client.submit.pipeline import BEYOND_THE_LIMIT
 
     if as_json:
         say_json(plan.to_dict())

@@ -11,12 +11,13 @@ from docferry.client.batch import Batch, find_batch, open_refusals
 from docferry.client.erasure import erase
 from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
-from docferry.client.submit import candidates, recording
-from docferry.client.submit.candidates import BatchSource, Content
+from docferry.client.submit import pipeline, recording
+from docferry.client.submit.candidates import task_candidate
+from docferry.client.submit.finding import BatchSource, Content
 from docferry.client.submit.plan import Plan, make_plan
-from docferry.client.submit.selection import Selection
-from docferry.client.submit.submission import Handling, Options, Path, Submission, outputs, refuse_unknown
+from docferry.client.submit.submission import Handling, Options, Path, Submission, checked_key, refuse_unknown
 from docferry.client.submit.urls import Url
+from docferry.client.submit.wants import BatchRequest, Want, outputs
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files.store import Store
 from docferry.ledger import Ledger
@@ -78,11 +79,11 @@ class Client:
         Without `out`, the result stays in the store until the job's record is dropped.
         """
         submission = self._submission(out, options)
-        output, *others = outputs(to, translate, submission.shaping(options))
+        output, *others = outputs(to, translate, submission.options)
         if others:
             raise InvalidRequest("A job has one output. Use submit_many for several.", field="to")
-        candidate = candidates.of_one(submission, source, name, output, idempotency_key)
-        return self._submitted(recording.record_job(submission, candidate), options)
+        want = Want(output, submission.terms, checked_key(idempotency_key))
+        return self._submitted(pipeline.submit_one(submission, source, name, want), options)
 
     def submit_many(
         self,
@@ -106,14 +107,15 @@ class Client:
             message = "A repeat with a limit takes the next documents, so it can't have an idempotency key."
             raise InvalidRequest(message, field="limit")
         submission = self._submission(out, options)
-        selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
-        batch_id = submission.start_batch(idempotency_key)
-        made = candidates.of_batch(submission, sources, selection)
-        record = recording.record_batch if idempotency_key is None else recording.record_keyed_batch
-        fields = {"id": batch_id, "webhook": options.get("webhook") or None, "tenant_id": submission.tenant_id}
-        repeated = record(submission, recording.approved(submission, made, approve) if approve else made, fields)
+        request = BatchRequest(submission, sources, to, translate, exclude, limit)
+        batch_id = submission.start_batch(checked_key(idempotency_key))
+        offered = pipeline.batch_candidates(submission, sources, request)
+        if approve:
+            offered = recording.approved(submission, offered, approve)
+        fields = {"id": batch_id, "webhook": options.get("webhook") or None, "tenant_id": submission.terms.tenant_id}
+        repeated = recording.record_batch(submission, offered, fields, keyed=idempotency_key is not None)
         batch = self.batch(batch_id)
-        batch.repeated = bool(repeated)
+        batch.repeated = repeated
         if notify.stays_in_process(on_done := options.get("on_done")):
             in_process.call_back(self.settings, on_done, batch.jobs)
         return batch
@@ -131,9 +133,9 @@ class Client:
     ) -> Plan:
         """What `submit_many` would convert, skip and refuse. It creates nothing."""
         submission = self._submission(out, options | {"on_done": None})
-        selection = Selection(sources, to, translate, submission.shaping(options), exclude, limit)
+        request = BatchRequest(submission, sources, to, translate, exclude, limit)
         submission.store = None
-        return make_plan(submission, candidates.of_batch(submission, sources, selection))
+        return make_plan(submission, pipeline.batch_candidates(submission, sources, request))
 
     def submit_task(
         self,
@@ -146,10 +148,8 @@ class Client:
         **options: Unpack[Handling],
     ) -> Job:
         """Records a task for an account on a job API, such as Refabric's. Its result is saved as NAME.json."""
-        refuse_unknown(options, Handling)
-        account = self.account(options.get("account"))
-        submission = Submission(self.ledger, self.settings, account, out, options, owner=self.owner)
-        candidate = candidates.of_task(submission, path, input, name, idempotency_key)
+        submission = self._submission(out, options, known=Handling)
+        candidate = task_candidate(submission, path, input, name, checked_key(idempotency_key))
         return self._submitted(recording.record_job(submission, candidate), options)
 
     def get(self, job_id: str) -> Job:
@@ -341,7 +341,6 @@ class Client:
     def _seq(self, job_id: str | None) -> int | None:
         return find_job(self.ledger, job_id).seq if job_id else None
 
-    def _submission(self, out: Path | None, options: Options) -> Submission:
-        refuse_unknown(options, Options)
-        shared = {"owner": self.owner, "budget": str(options.get("budget") or "") or None}
-        return Submission(self.ledger, self.settings, self.account(options.get("account")), out, options, **shared)
+    def _submission(self, out: Path | None, options: Handling, known: type = Options) -> Submission:
+        refuse_unknown(options, known)
+        return Submission(self.ledger, self.settings, self.account(options.get("account")), out, options, self.owner)

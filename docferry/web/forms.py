@@ -8,8 +8,10 @@ from fastapi import Header, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from docferry.client.client import Client
-from docferry.client.submit.submission import Options, outputs, request_folder
+from docferry.client.submit.destinations import request_folder
+from docferry.client.submit.submission import Options
 from docferry.client.submit.urls import Url
+from docferry.client.submit.wants import outputs
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.source import Source

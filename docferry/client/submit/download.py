@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 
 import httpx
 
+from docferry.client.submit.urls import Url
 from docferry.errors import InvalidDocument, InvalidRequest
 from docferry.files import locations
 from docferry.model.text import printable
@@ -24,15 +25,15 @@ STALL_SECONDS = 30
 _HEADERS = {"User-Agent": f"docferry/{version('docferry')}", "Accept-Encoding": "identity"}
 
 
-def download(url: str, name: str, file: BinaryIO, most_mb: int, *, allow_private: bool) -> None:
+def download(url: Url, file: BinaryIO, most_mb: int) -> None:
     # The caller's thread may be running an event loop already.
     thread = ThreadPoolExecutor(1)
     try:
-        thread.submit(within, TIME_LIMIT, _follow(url, name, file, most_mb, allow_private)).result()
+        thread.submit(within, TIME_LIMIT, _follow(url.address, url.name, file, most_mb, url.allow_private)).result()
     except Forbidden as error:
         raise InvalidRequest(str(error), field="url") from None
     except Unreachable as error:
-        raise _refusal("source_unreadable", name, str(error), retryable=True) from None
+        raise _refusal("source_unreadable", url.name, str(error), retryable=True) from None
     finally:
         thread.shutdown(wait=False)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from itertools import islice
+from itertools import batched
 from typing import Any
 
-from docferry.client.submit.submission import Candidate, Submission
+from docferry.client.submit.candidates import Candidate, Offered, job_entries
+from docferry.client.submit.submission import Submission
 from docferry.errors import DocferryError
 from docferry.files import locations
 from docferry.files.intake.walk import PassedOver
@@ -51,32 +52,31 @@ class Plan:
         return PlanReport.of(self).model_dump() | {"left_out": [asdict(each) for each in self.left_out]}
 
 
-def make_plan(submission: Submission, candidates: Iterable[Candidate | PassedOver]) -> Plan:
+def make_plan(submission: Submission, candidates: Iterable[Offered]) -> Plan:
     """The ledger decides, as it would for a submit. This only puts its decisions into words."""
-    plan, remaining = Plan(), iter(candidates)
+    plan = Plan()
     held: dict[str, Any] = {}
     places: dict[str, str] = {}
     bought: set[str] = set()
-    while chunk := list(islice(remaining, CHUNK)):
-        jobs = [candidate for candidate in chunk if not isinstance(candidate, PassedOver) and "job" in candidate]
-        decisions = iter(submission.ledger.jobs.plan(submission.account, jobs, held, places))
+    for chunk in batched(candidates, CHUNK, strict=False):
+        decisions = iter(submission.ledger.jobs.plan(submission.account, job_entries(chunk), held, places))
         for candidate in chunk:
             if isinstance(candidate, PassedOver):
                 plan.left_out.append(candidate)
-            elif "job" in candidate:
+            elif isinstance(candidate, Candidate):
                 plan.rows.append(_row(candidate, next(decisions), bought))
             else:
-                plan.rows.append(PlannedRow(candidate["source"], "refuse", why=revive(candidate["error"])))
+                plan.rows.append(PlannedRow(candidate.source, "refuse", why=revive(candidate.error)))
     return plan
 
 
 def _row(candidate: Candidate, decision: Decision, bought: set[str]) -> PlannedRow:
-    job = candidate["job"]
+    job = candidate.job
     action, why = _in_words(decision, job["id"], job["conversion"] in bought)
     if action == "convert":
         bought.add(job["conversion"])
     output = decision.output or locations.join(job["out"], job["target"])
-    replaces = output if action != "refuse" and candidate["conflict"] and decision.overwrite else None
+    replaces = output if action != "refuse" and candidate.conflict and decision.overwrite else None
     return PlannedRow(job["source"], action, job["pages"], output, why, replaces)
 
 

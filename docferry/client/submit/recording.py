@@ -3,14 +3,15 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from docferry.client.batch import find_batch
 from docferry.client.job import Job
 from docferry.client.mounts import prepare_output
+from docferry.client.submit.candidates import Candidate, Offered, Refusal
 from docferry.client.submit.plan import Plan, make_plan
-from docferry.client.submit.submission import Candidate, Submission
+from docferry.client.submit.submission import Submission
 from docferry.errors import DocferryError, IdempotencyConflict
 from docferry.files import sources
 from docferry.files.intake.walk import PassedOver
@@ -30,104 +31,87 @@ def record_job(submission: Submission, candidate: Candidate) -> Job:
     return job
 
 
-def approved(
-    submission: Submission, candidates: Iterable[Candidate | PassedOver], approve: Callable[[Plan], bool]
-) -> list[Candidate | PassedOver]:
+def approved(submission: Submission, offered: Iterable[Offered], approve: Callable[[Plan], bool]) -> list[Offered]:
     """Each source is read once, so what is recorded is the very thing that was approved."""
-    made: list[Candidate | PassedOver] = []
+    made: list[Offered] = []
     try:
-        made.extend(candidates)
+        made.extend(offered)
         if not approve(make_plan(submission, made)):
             raise DocferryError("Nothing was submitted, and nothing was paid.", code="declined")
     except BaseException:
-        _delete(_stored(_taken(made, Counter())))
+        _delete_copies(made)
         raise
     return made
 
 
-def record_batch(submission: Submission, candidates: Iterable[Candidate | PassedOver], batch: dict[str, Any]) -> None:
+def record_batch(submission: Submission, offered: Iterable[Offered], batch: dict[str, Any], keyed: bool) -> bool:
+    """Returns whether it was recorded before.
+
+    With an idempotency key every source is read first, and the chunks are always the same. So the ledger takes each
+    chunk once, from whichever repeat brings it first, and a repeat completes a batch whose submitter died.
+    """
     passed_over: Counter[str] = Counter()
-    unsent: list[Candidate] = []
-    offset, flushed = 0, time.monotonic()
+    unsent: list[Candidate | Refusal] = []
+    sent, flushed = 0, time.monotonic()
     try:
-        for candidate in _taken(candidates, passed_over):
-            unsent.append(candidate)
-            if len(unsent) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS:
+        for each in offered:
+            if isinstance(each, PassedOver):
+                passed_over[each.kind] += 1
+                continue
+            unsent.append(each)
+            if not keyed and (len(unsent) >= CHUNK or time.monotonic() - flushed > _CHUNK_SECONDS):
                 chunk, unsent = unsent, []
-                _record(submission, chunk, batch | {"offset": offset})
-                offset, flushed = offset + len(chunk), time.monotonic()
+                _record(submission, chunk, batch | {"offset": sent})
+                sent, flushed = sent + len(chunk), time.monotonic()
     except BaseException:
-        _delete(_stored(unsent))
-        if offset:
+        _delete_copies(unsent)
+        if sent:
             # What is recorded goes ahead, so its batch must be able to end.
             submission.ledger.jobs.seal(batch["id"])
         raise
-    _record(submission, unsent, batch | {"offset": offset, "sealed": True, "passed_over": dict(passed_over)})
-
-
-def record_keyed_batch(
-    submission: Submission, candidates: Iterable[Candidate | PassedOver], batch: dict[str, Any]
-) -> bool:
-    """Returns whether it was recorded before.
-
-    Every source is read first, and the chunks are always the same. So the ledger takes each chunk once, from whichever
-    repeat brings it first, and a repeat completes a batch whose submitter died.
-    """
-    passed_over: Counter[str] = Counter()
-    unsent: list[Candidate] = []
+    if keyed:
+        batch = batch | {"request": digest(*map(_what_is_asked, unsent), length=16)}
+    repeated = keyed and bool(unsent)
     try:
-        unsent.extend(_taken(candidates, passed_over))
-        request, repeated = digest(*map(_what_is_asked, unsent), length=16), bool(unsent)
-        for offset in range(0, len(unsent) or 1, CHUNK):
+        for offset in range(sent, sent + (len(unsent) or 1), CHUNK):
             chunk, unsent = unsent[:CHUNK], unsent[CHUNK:]
             end = {} if unsent else {"sealed": True, "passed_over": dict(passed_over)}
-            if _record(submission, chunk, batch | {"offset": offset, "request": request} | end):
+            if _record(submission, chunk, batch | {"offset": offset} | end):
                 repeated = False
-            elif find_batch(submission.ledger, batch["id"]).request != request:
+            elif keyed and find_batch(submission.ledger, batch["id"]).request != batch["request"]:
                 message = f"That idempotency key belongs to batch {batch['id']}, which has other sources or outputs."
                 raise IdempotencyConflict(message, field="idempotency_key")
     finally:
-        _delete(_stored(unsent))
+        _delete_copies(unsent)
     return repeated
 
 
-def _taken(candidates: Iterable[Candidate | PassedOver], passed_over: Counter[str]) -> Iterator[Candidate]:
-    for candidate in candidates:
-        if isinstance(candidate, PassedOver):
-            passed_over[candidate.kind] += 1
-        else:
-            yield candidate
+def _what_is_asked(made: Candidate | Refusal) -> str:
+    return made.job["id"] if isinstance(made, Candidate) else json.dumps([made.source, made.parameters], sort_keys=True)
 
 
-def _what_is_asked(candidate: Candidate) -> str:
-    if "job" in candidate:
-        return str(candidate["job"]["id"])
-    return json.dumps([candidate["source"], candidate.get("parameters")], sort_keys=True)
-
-
-def _record(submission: Submission, candidates: list[Candidate], batch: dict[str, Any] | None = None) -> list[Outcome]:
-    stored = _stored(candidates)
+def _record(
+    submission: Submission, chunk: list[Candidate | Refusal], batch: dict[str, Any] | None = None
+) -> list[Outcome]:
+    jobs = [each.job for each in chunk if isinstance(each, Candidate)]
     try:
-        if any("job" in candidate for candidate in candidates):
+        if jobs:
             prepare_output(submission.ledger, submission.folder)
     except BaseException:
-        _delete(stored)
+        _delete_copies(chunk)
         raise
     # If Redis doesn't answer, the jobs may be recorded all the same, so their files stay.
-    outcomes = submission.ledger.jobs.submit(submission.account, candidates, batch)
+    outcomes = submission.ledger.jobs.submit(submission.account, [vars(each) for each in chunk], batch)
     if outcomes:
-        _delete(stored - {outcome.stored_source or "" for outcome in outcomes})
-    elif stored:
+        _delete_copies(chunk, taken={outcome.stored_source for outcome in outcomes})
+    elif any(job.get("stored") for job in jobs):
         # This part of the batch was recorded before: by a repeat, or by this call if Redis's first answer was lost.
-        jobs = submission.ledger.reports.jobs([each["job"]["id"] for each in candidates if "job" in each])
-        _delete(stored - {job.source for job in jobs if job})
+        records = submission.ledger.reports.jobs([job["id"] for job in jobs])
+        _delete_copies(chunk, taken={record.source for record in records if record})
     return outcomes
 
 
-def _stored(candidates: Iterable[Candidate]) -> set[str]:
-    return {candidate["job"]["source"] for candidate in candidates if candidate.get("job", {}).get("stored")}
-
-
-def _delete(locations: Iterable[str]) -> None:
-    for location in locations:
-        sources.delete(location)
+def _delete_copies(offered: Iterable[Offered], taken: Collection[str | None] = ()) -> None:
+    for each in offered:
+        if isinstance(each, Candidate) and each.job.get("stored") and each.job["source"] not in taken:
+            sources.delete(each.job["source"])

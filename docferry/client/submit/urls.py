@@ -1,14 +1,10 @@
 """A source that the submitter downloads. Its URL may be a credential, so only the file's name goes any further."""
 
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
-from docferry.files import locations
 from docferry.files.intake.source import Source
 
 _WEB = re.compile(r"https?://", re.IGNORECASE)
@@ -27,17 +23,6 @@ class Url:
         with suppress(ValueError):
             path = urlsplit(self.address).path if _WEB.match(self.address) else ""
         return Source.named(unquote(path)).name
-
-    @contextmanager
-    def fetched(self, most_mb: int) -> Iterator[BinaryIO]:
-        # Loads httpx, which a submit from a path shouldn't wait for.
-        from docferry.client.submit.download import download
-
-        with locations.reaching(tempfile.gettempdir()):
-            spool = tempfile.TemporaryFile()  # noqa: SIM115
-        with spool:
-            download(self.address, self.name, spool, most_mb, allow_private=self.allow_private)
-            yield spool
 
 
 def as_url(source: object) -> Url | None:

@@ -11,7 +11,8 @@ import watchfiles
 
 from docferry.errors import InvalidRequest
 from docferry.files import locations
-from docferry.files.intake.walk import PassedOver, Source, Unusable
+from docferry.files.intake.source import Source
+from docferry.files.intake.walk import PassedOver, Unusable
 
 _TICK_MILLISECONDS = 250
 

@@ -4,10 +4,11 @@ import csv
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, Self
 
 import charset_normalizer
 
@@ -47,6 +48,14 @@ class ListRow:
     number: int | None = None
     #: Why the row can't be used, if it can't.
     fault: str | None = None
+
+    @classmethod
+    def of(cls, cells: Mapping[str, Any], number: int) -> Self:
+        if not isinstance(source := cells.get("source"), str | os.PathLike):
+            return cls("", number=number, fault="It needs a source, which is a path.")
+        if unknown := sorted(map(str, cells.keys() - set(COLUMNS))):
+            return cls(os.fspath(source), number=number, fault=f"{unknown[0]!r} is none of: {', '.join(COLUMNS)}.")
+        return cls(**{**cells, "source": os.fspath(source), "number": number})
 
     def __fspath__(self) -> str:
         return self.source

@@ -44,7 +44,7 @@ def _mark(source: Source) -> str:
 
 def _is_contested(source: Source, stem: str, ending: str, parameters: Parameters) -> bool:
     if source.neighbours is None:
-        return False
+        return source.has_namesake
     # Neighbours are judged by their suffix, unread. A PDF that is called .epub therefore gives way to any namesake.
     with_epubs = is_named_epub(source.name) or _suits_epub(parameters)
     return source.neighbours.count(stem, with_epubs=with_epubs) > 1 or source.neighbours.is_occupied(

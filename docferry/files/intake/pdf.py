@@ -5,7 +5,7 @@ import re
 from typing import BinaryIO
 
 from docferry.files.intake import readers
-from docferry.files.intake.refusals import CHANGED, incomplete, refusal
+from docferry.files.intake.refusals import refusal
 
 HEAD_BYTES = 8192
 
@@ -53,17 +53,9 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: b
     """Raises InvalidDocument, a DocferryError if no reader can start, or whatever reading the file raised."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    # pdfium itself looks no further than 1 KB for the header.
-    start = find_header(file.read(HEAD_BYTES)) or 0
-
-    def read(position: int, length: int) -> bytes:
-        file.seek(start + position)
-        if len(content := file.read(length)) != length:
-            raise incomplete(name, CHANGED)
-        return content
-
+    header = find_header(file.read(HEAD_BYTES)) or 0
     try:
-        found = readers.examine(read, size - start, look_inside=require_content)
+        found = readers.examine(readers.Pdf(file, name, header, size - header), look_inside=require_content)
     except readers.ReaderDied as death:
         if death.found.pages and size > _SMALL_BYTES:
             # It opened, and a page was too much to look at, as a map may be. That page is certainly not empty.

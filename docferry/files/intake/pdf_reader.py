@@ -81,14 +81,14 @@ def _examine(size: int, start: bytes, look_inside: bool) -> dict[str, Any]:
         access = _access_through_parent(size)
         document = pdfium.FPDF_LoadCustomDocument(access, None)
     if not document:
-        return {"lock": _LOCKS.get(pdfium.FPDF_GetLastError())}
+        return {"fault": _LOCKS.get(pdfium.FPDF_GetLastError(), "unreadable")}
     pages = pdfium.FPDF_GetPageCount(document)
-    found = {"pages": pages}
-    if look_inside:
+    found = {"pages": pages, "fault": None if pages > 0 else "unreadable"}
+    if look_inside and pages > 0:
         # Only a larger document is forgiven a page that ends this process, and each message costs a switch.
         if size > _BLOCK_BYTES:
             _say(found=found)
-        found["lack"] = _lack(document, pages)
+        found["fault"] = _lack(document, pages)
     pdfium.FPDF_CloseDocument(document)
     return found
 

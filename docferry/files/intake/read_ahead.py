@@ -8,36 +8,42 @@ import io
 import os
 import stat
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from docferry.files import locations
 from docferry.files.intake import readers
 from docferry.files.intake.documents import Document, is_unchanged
 from docferry.files.intake.pdf import HEAD_BYTES, find_header, is_cut_short
+from docferry.files.intake.source import Source
 
 # Enough to keep the reader busy while Redis records a chunk, and few enough for the answers to fit a socket's buffer.
 _AHEAD = 80
 
 
-def with_documents[Item](
-    items: Iterable[Item], location_of: Callable[[Item], str | None]
-) -> Iterator[tuple[Item, Document | None]]:
-    """Each item in its order, with its document if that proved sound. An item without a location isn't read."""
-    waiting: deque[tuple[Item, Callable[[], Document | None]]] = deque()
-
-    def in_turn(keep: int) -> Iterator[tuple[Item, Document | None]]:
-        while len(waiting) > keep:
-            item, document = waiting.popleft()
-            yield item, document()
-
+def with_documents[Item](items: Iterable[Item]) -> Iterator[tuple[Item, Document | None]]:
+    """Each item in its order, with its document if it is a source that proved sound."""
+    waiting: deque[tuple[Item, Document | None]] = deque()
     with closing(readers.Pipeline()) as pipeline:
         for item in items:
-            location = location_of(item)
-            content = _whole_small_pdf(location) if location and locations.is_local(location) else None
-            waiting.append((item, _begin(content, pipeline) if content else lambda: None))
-            yield from in_turn(keep=_AHEAD)
-        yield from in_turn(keep=0)
+            uncounted = None
+            if (
+                isinstance(item, Source)
+                and locations.is_local(item.location)
+                and (content := _whole_small_pdf(item.location))
+            ):
+                pipeline.send(content)
+                uncounted = Document("pdf", hashlib.sha256(content).hexdigest(), len(content), pages=0)
+            waiting.append((item, uncounted))
+            if len(waiting) > _AHEAD:
+                yield _counted(*waiting.popleft(), pipeline)
+        yield from (_counted(*each, pipeline) for each in waiting)
+
+
+def _counted[Item](item: Item, sent: Document | None, pipeline: readers.Pipeline) -> tuple[Item, Document | None]:
+    if sent and (found := pipeline.next_answer()) and not found.fault:
+        return item, Document(sent.format, sent.sha256, sent.size, found.pages)
+    return item, None
 
 
 def _whole_small_pdf(path: str) -> bytes | None:
@@ -53,13 +59,3 @@ def _whole_small_pdf(path: str) -> bytes | None:
 
 def _is_plain_pdf(content: bytes) -> bool:
     return find_header(content[:HEAD_BYTES]) == 0 and not is_cut_short(io.BytesIO(content), len(content))
-
-
-def _begin(content: bytes, pipeline: readers.Pipeline) -> Callable[[], Document | None]:
-    answer, sha256, size = pipeline.send(content), hashlib.sha256(content).hexdigest(), len(content)
-
-    def document() -> Document | None:
-        found = answer()
-        return Document("pdf", sha256, size, found.pages) if found and not found.fault else None
-
-    return document

@@ -12,15 +12,16 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections import deque
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from docferry.errors import DocferryError
+from docferry.files.intake.refusals import CHANGED, incomplete
 
 # Both at their limit leave room for the submitter in 1 GiB.
 MAX_READERS = 2
@@ -41,19 +42,26 @@ _PROGRAM = Path(__file__).with_name("pdf_reader.py")
 _starting = threading.RLock()
 os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 
-# Takes a position and a length.
-Read = Callable[[int, int], bytes]
+
+@dataclass(frozen=True, slots=True)
+class Pdf:
+    file: BinaryIO
+    name: str
+    # Positions and the size count from the header, since pdfium itself looks no further than 1 KB for it.
+    header: int
+    size: int
+
+    def read(self, position: int, length: int) -> bytes:
+        self.file.seek(self.header + position)
+        if len(content := self.file.read(length)) != length:
+            raise incomplete(self.name, CHANGED)
+        return content
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
     pages: int = 0
-    lock: Literal["password", "drm"] | None = None
-    lack: Literal["unreadable", "empty", "portfolio", "xfa"] | None = None
-
-    @property
-    def fault(self) -> str | None:
-        return self.lock or ("unreadable" if self.pages < 1 else self.lack)
+    fault: Literal["password", "drm", "unreadable", "empty", "portfolio", "xfa"] | None = None
 
 
 class ReaderDied(Exception):
@@ -61,40 +69,59 @@ class ReaderDied(Exception):
         self.out_of_time, self.found = out_of_time, found
 
 
-def examine(read: Read, size: int, look_inside: bool) -> Findings:
-    """Pages are opened only to `look_inside`. Raises ReaderDied, or whatever `read` raised."""
-    return _pool_of(os.getpid()).examine(read, size, look_inside)
+def examine(pdf: Pdf, look_inside: bool) -> Findings:
+    """Pages are opened only to `look_inside`. Raises ReaderDied, or whatever reading the file raised."""
+    pool = _pool_of(os.getpid())
+    with pool.places:
+        if reader := pool.take_idle():
+            try:
+                return pool.use(reader, pdf, look_inside)
+            except ReaderDied as death:
+                # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
+                if death.out_of_time:
+                    raise
+        return pool.use(_Reader(), pdf, look_inside)
 
 
 class Pipeline:
-    """Sends whole documents to one reader without waiting for it. Their answers must be asked for in the same order."""
+    """Sends whole documents to one reader without waiting for it. Their answers come in the same order."""
 
     def __init__(self) -> None:
-        self._pool = _pool_of(os.getpid())
+        self._pool, self._borrowed = _pool_of(os.getpid()), ExitStack()
         self._reader: _Reader | None = None
+        self._sent_to: deque[_Reader | None] = deque()
 
-    def send(self, content: bytes) -> Callable[[], Findings | None]:
-        """The answer is None if no reader could be spared, or if it died over this document or another."""
+    def send(self, content: bytes) -> None:
         try:
-            if reader := self._reader or self._pool.lend():
-                self._reader = reader
+            if reader := self._reader or self._borrow():
                 reader.ask(content, len(content), _PIPELINE_SECONDS, look_inside=True)
-                return partial(self._answer, reader)
         except ReaderDied, DocferryError:
             self.close()
-        return lambda: None
+        self._sent_to.append(self._reader)
 
-    def close(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            self._pool.take_back(reader)
-
-    def _answer(self, reader: _Reader) -> Findings | None:
+    def next_answer(self) -> Findings | None:
+        """None if no reader could be spared, or if it died over this document or another."""
+        reader = self._sent_to.popleft()
         try:
-            return reader.answer() if reader is self._reader else None
+            return reader.answer() if reader and reader is self._reader else None
         except ReaderDied:
             self.close()
             return None
+
+    def close(self) -> None:
+        self._reader = None
+        self._borrowed.close()
+
+    def _borrow(self) -> _Reader | None:
+        """Never waits for one."""
+        for lock in (self._pool.lent, self._pool.places):
+            if not lock.acquire(blocking=False):
+                self.close()
+                return None
+            self._borrowed.callback(lock.release)
+        self._reader = self._pool.take_idle() or _Reader()
+        self._borrowed.callback(self._pool.put_away, self._reader)
+        return self._reader
 
 
 class _Reader:
@@ -133,12 +160,12 @@ class _Reader:
         request = {"size": size, "sent": len(start), "seconds": seconds, "look_inside": look_inside}
         self._send(json.dumps(request).encode() + b"\n" + start)
 
-    def answer(self, read: Read | None = None) -> Findings:
-        """Of the oldest document that has none yet. `read` serves one that wasn't sent whole."""
+    def answer(self, pdf: Pdf | None = None) -> Findings:
+        """Of the oldest document that has none yet. `pdf` is needed if it wasn't sent whole."""
         while True:
             message = json.loads(self._receive().decode())
-            if read and "read" in message:
-                self._send(read(*message["read"]))
+            if pdf and "read" in message:
+                self._send(pdf.read(*message["read"]))
             elif "done" in message:
                 self.unanswered, self._found = self.unanswered - 1, Findings()
                 return Findings(**message["found"])
@@ -182,56 +209,25 @@ class _Reader:
 
 class _Pool:
     def __init__(self) -> None:
-        self._places = threading.Semaphore(MAX_READERS)
+        self.places = threading.Semaphore(MAX_READERS)
         # Only one reader is lent at a time, so the other is always there for single documents.
-        self._lent = threading.Lock()
+        self.lent = threading.Lock()
         self._idle: list[_Reader] = []
 
-    def examine(self, read: Read, size: int, look_inside: bool) -> Findings:
-        with self._places:
-            if reader := self._take_idle():
-                try:
-                    return self._use(reader, read, size, look_inside)
-                except ReaderDied as death:
-                    # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
-                    if death.out_of_time:
-                        raise
-            return self._use(_Reader(), read, size, look_inside)
-
-    def lend(self) -> _Reader | None:
-        """Never waits for one."""
-        with ExitStack() as unless_lent:
-            for lock in (self._lent, self._places):
-                if not lock.acquire(blocking=False):
-                    return None
-                unless_lent.callback(lock.release)
-            reader = self._take_idle() or _Reader()
-            unless_lent.pop_all()
-            return reader
-
-    def take_back(self, reader: _Reader) -> None:
-        self._put_away(reader)
-        self._places.release()
-        self._lent.release()
-
-    def stop_idle(self) -> None:
-        while reader := self._take_idle():
-            reader.stop()
-
-    def _take_idle(self) -> _Reader | None:
+    def take_idle(self) -> _Reader | None:
         with suppress(IndexError):
             return self._idle.pop()
         return None
 
-    def _use(self, reader: _Reader, read: Read, size: int, look_inside: bool) -> Findings:
+    def use(self, reader: _Reader, pdf: Pdf, look_inside: bool) -> Findings:
         try:
-            start = read(0, size) if size <= SENT_WHOLE_BYTES else b""
-            reader.ask(start, size, SECONDS + size / BYTES_PER_EXTRA_SECOND, look_inside)
-            return reader.answer(read)
+            start = pdf.read(0, pdf.size) if pdf.size <= SENT_WHOLE_BYTES else b""
+            reader.ask(start, pdf.size, SECONDS + pdf.size / BYTES_PER_EXTRA_SECOND, look_inside)
+            return reader.answer(pdf)
         finally:
-            self._put_away(reader)
+            self.put_away(reader)
 
-    def _put_away(self, reader: _Reader) -> None:
+    def put_away(self, reader: _Reader) -> None:
         if reader.unanswered:
             reader.stop()
         else:
@@ -248,7 +244,8 @@ def _pool_of(process_id: int) -> _Pool:
 
 @atexit.register
 def stop_idle() -> None:
-    _pool_of(os.getpid()).stop_idle()
+    while reader := _pool_of(os.getpid()).take_idle():
+        reader.stop()
 
 
 @cache

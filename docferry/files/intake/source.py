@@ -41,6 +41,8 @@ class Source:
     arguments: Sequence[Argument] = field(default=(), compare=False, repr=False)
     # The file name that its results are named after, in place of its own.
     alias: str = ""
+    # Another upload of the same call has the same stem.
+    has_namesake: bool = False
 
     @classmethod
     def named(cls, name: str) -> Self:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
+from pathlib import PurePosixPath
 
 from docferry.errors import DocferryError, InvalidRequest
 from docferry.files import locations
@@ -22,8 +23,6 @@ from docferry.files.intake.refusals import refusal
 from docferry.files.intake.source import Argument, Neighbours, Source
 from docferry.files.intake.spelling import has_document_suffix, safe_part
 from docferry.model.text import folded
-
-__all__ = ["MAX_BATCH", "PassedOver", "Source", "Unusable", "walk"]
 
 MAX_BATCH = 1_000_000
 
@@ -51,7 +50,7 @@ class Unusable:
 
 
 def walk(
-    sources: Iterable[str | os.PathLike[str]], out: str, is_result: Callable[[str], bool]
+    sources: Iterable[Argument], out: str, is_result: Callable[[str], bool], exclude: Sequence[str] = ()
 ) -> Iterator[Source | PassedOver | Unusable]:
     """Past `MAX_BATCH` documents, the last item is an Unusable with the code `batch_too_large`.
 
@@ -68,7 +67,19 @@ def walk(
             if documents > MAX_BATCH:
                 yield _too_many(item.location)
                 return
-        yield item
+        # Only after it has counted as a namesake, so that each result goes where a full run puts it.
+        yield item if isinstance(item, PassedOver) else excluded(item, exclude) or item
+
+
+def excluded(found: Source | Unusable, folded_patterns: Sequence[str]) -> PassedOver | None:
+    if not folded_patterns:
+        return None
+    path = PurePosixPath(folded(found.location))
+    named = found.arguments[0] if found.arguments else found.location
+    top = str(PurePosixPath(folded(locations.locate(named))))
+    lineage = [path, *(folder for folder in path.parents if is_within(str(folder), top))]
+    matches = any(each.match(pattern) for each in lineage for pattern in folded_patterns)
+    return PassedOver(found.location, "excluded") if matches else None
 
 
 def _too_many(location: str) -> Unusable:
@@ -116,7 +127,7 @@ class _Walk:
         self._answered: set[str] = set()
         self._other_formats: defaultdict[str, set[str]] = defaultdict(set)
 
-    def run(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Source | PassedOver | Unusable]:
+    def run(self, named: Iterable[Argument]) -> Iterator[Source | PassedOver | Unusable]:
         yield from self._sort_arguments(named)
         roots = [_Folder(location, real, "", (real,)) for real, location in sorted(self._roots.items())]
         top = self._read(roots)
@@ -133,7 +144,7 @@ class _Walk:
                 error = refusal("nothing_to_convert", root.location, cause)
                 yield Unusable(root.location, error, self._arguments[root.real, ""])
 
-    def _sort_arguments(self, named: Iterable[str | os.PathLike[str]]) -> Iterator[Unusable]:
+    def _sort_arguments(self, named: Iterable[Argument]) -> Iterator[Unusable]:
         real_parent = cache(real_location)
         for source in named:
             try:

@@ -16,6 +16,7 @@ from docferry.files.intake import readers
 from docferry.files.intake.documents import inspect_location
 from docferry.files.intake.pdf import count_pdf_pages
 from docferry.files.intake.read_ahead import with_documents
+from docferry.files.intake.source import Source
 from tests.files.intake.builders import endless_pdf, inflating_pdf, pdf
 from tests.support.processes import DOCFERRY_IN_1_GIB, is_alive
 from tests.support.waiting import PATIENCE, until
@@ -141,11 +142,12 @@ def test_a_batch_that_is_read_ahead_gets_what_each_file_would_get_alone(tmp_path
         path.write_bytes(odd.get(number, pdf(number + 1)))
     paths.insert(0, tmp_path / "missing.pdf")
 
-    documents = list(with_documents(paths, str))
+    sources = [Source(str(path)) for path in paths]
+    documents = list(with_documents(sources))
 
-    assert [path for path, _ in documents] == paths
-    assert all(document in (None, document and inspect_location(str(path))) for path, document in documents)
-    vouched_for = {int(path.stem) for path, document in documents if document}
+    assert [source for source, _ in documents] == sources
+    assert all(document in (None, document and inspect_location(each.location)) for each, document in documents)
+    vouched_for = {int(each.name.removesuffix(".pdf")) for each, document in documents if document}
     # Those that were in a reader when it died are left to be inspected alone.
     assert vouched_for >= {*range(150, 200)}
     assert vouched_for.isdisjoint(odd)
@@ -153,7 +155,7 @@ def test_a_batch_that_is_read_ahead_gets_what_each_file_would_get_alone(tmp_path
 
 def test_batches_that_stand_still_keep_no_reader_from_single_documents_and_leave_them_no_answer(tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf(2))
-    first, second = (with_documents([tmp_path / "a.pdf"] * 200, str) for _ in range(2))
+    first, second = (with_documents([Source(str(tmp_path / "a.pdf"))] * 200) for _ in range(2))
 
     assert (next(first)[1].pages, next(second)[1], pages(pdf(3))) == (2, None, 3)
 

@@ -1,0 +1,107 @@
+"""A source's way to a job. `submit_one` shows it whole, and a batch takes the same stages.
+
+    finding       what the caller named      -> a File or an Upload
+    wants         the options, or a row      -> a Want for each output
+    inspection    a File or an Upload        -> Inspected: its format, hash and pages
+    destinations  Inspected and a Want       -> a Destination: the result's name, and what lies there
+    candidates    all of these               -> a Candidate, which the ledger can take
+    recording     Candidates                 -> jobs. In a dry run, `plan` takes its place
+
+No stage calls a later one, or this file.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+
+from docferry.client.job import Job
+from docferry.client.submit import arrivals
+from docferry.client.submit.candidates import Candidate, Offered, Refusal, document_candidate, job_entries
+from docferry.client.submit.destinations import choose_destination
+from docferry.client.submit.finding import BatchSources, File, OneSource, Upload, find_all, find_one
+from docferry.client.submit.inspection import Inspected, inspect_found
+from docferry.client.submit.overwriting import spare_results
+from docferry.client.submit.recording import record_job
+from docferry.client.submit.submission import Submission
+from docferry.client.submit.wants import BatchRequest, Want
+from docferry.errors import DocferryError
+from docferry.files.intake.lists import ListRow
+from docferry.files.intake.source import Source
+from docferry.files.intake.walk import PassedOver, Unusable
+
+BEYOND_THE_LIMIT = "beyond the limit"
+
+
+def submit_one(submission: Submission, source: OneSource, name: str | None, want: Want) -> Job:
+    found = find_one(source, name)
+    with ExitStack() as open_files:
+        inspected = inspect_found(found, submission.most_download_mb, open_files)
+        destination = choose_destination(submission, inspected, want)
+        candidate = document_candidate(submission, inspected, want, destination)
+    return record_job(submission, candidate)
+
+
+def batch_candidates(submission: Submission, sources: BatchSources, request: BatchRequest) -> Iterable[Offered]:
+    """All stages but the last, a source at a time. One that is refused never stops the rest."""
+    offered = _of_sources(submission, sources, request)
+    return spare_results(submission.folder, offered) if submission.overwrite else offered
+
+
+def _of_sources(submission: Submission, sources: BatchSources, request: BatchRequest) -> Iterator[Offered]:
+    left = request.limit
+    for found in find_all(sources, submission.folder, request.exclude, read_ahead=left is None):
+        if isinstance(found, PassedOver):
+            yield found
+        elif isinstance(found, Unusable):
+            yield from _refusals(found)
+        elif left is None:
+            yield from _of_source(submission, request, found)
+        # A URL's bad row is refused even beyond the limit.
+        elif left > 0 or (isinstance(found, Upload) and isinstance(next(request.wants_of(found.source)), Unusable)):
+            made = list(_of_source(submission, request, found))
+            decisions = submission.ledger.jobs.plan(submission.account, job_entries(made), {}, {})
+            # A document that is done or can't be done doesn't count, or reruns would stall.
+            left -= any(each.verdict in ("convert", "collect") and not each.failed for each in decisions)
+            yield from made
+        else:
+            yield PassedOver(found.source.location, BEYOND_THE_LIMIT)
+
+
+def _of_source(submission: Submission, request: BatchRequest, found: File | Upload) -> Iterator[Candidate | Refusal]:
+    for wants in request.wants_of(found.source):
+        if isinstance(wants, Unusable):
+            yield from _refusals(wants)
+            continue
+        with ExitStack() as open_files:
+            try:
+                inspected = inspect_found(found, submission.most_download_mb, open_files)
+            except DocferryError as error:
+                yield from (_refusal(found, want, error) for want in wants)
+                continue
+            candidates = (_of_output(submission, found, inspected, want) for want in wants)
+            if isinstance(found, File) and found.is_arrival:
+                made = list(candidates)
+                if marked := arrivals.marked_if_taken(submission, inspected, made):
+                    made = [_of_output(submission, found, marked, want) for want in wants]
+                candidates = (arrivals.with_copy(submission, each) for each in made)
+            yield from candidates
+
+
+def _of_output(submission: Submission, found: File | Upload, inspected: Inspected, want: Want) -> Candidate | Refusal:
+    try:
+        destination = choose_destination(submission, inspected, want)
+        return document_candidate(submission, inspected, want, destination)
+    except DocferryError as error:
+        return _refusal(found, want, error, inspected.document.pages)
+
+
+def _refusal(found: File | Upload, want: Want, error: DocferryError, pages: int | None = None) -> Refusal:
+    name, parameters = found.source.location, want.output.parameters.to_dict()
+    if isinstance(found, Upload):
+        return Refusal.of(Source.named(name).name, error, want.row, parameters=parameters)
+    return Refusal.of(name, error, want.row, parameters=parameters, pages=pages)
+
+
+def _refusals(unusable: Unusable) -> list[Refusal]:
+    """One for each time that it was named."""
+    rows = [each.number if isinstance(each, ListRow) else None for each in unusable.arguments]
+    return [Refusal.of(unusable.location, unusable.error, row) for row in rows or [None]]
