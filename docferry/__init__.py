@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from docferry.client.batch import Batch
     from docferry.client.client import Client
     from docferry.client.job import Job
-    from docferry.client.submit.urls import Url
+    from docferry.client.submit.finding import Url
     from docferry.files.intake.lists import read_list
     from docferry.model.job import Status
 
@@ -54,7 +54,7 @@ __all__ = [
 # Loaded on first use, so that `docferry --help` and the small helper processes start quickly.
 _HOMES = {"Batch": "client.batch", "Client": "client.client", "Job": "client.job", "Status": "model.job"}
 _HOMES |= dict.fromkeys(("AsyncBatch", "AsyncClient", "AsyncJob"), "client.aio")
-_HOMES |= {"Url": "client.submit.urls", "read_list": "files.intake.lists"}
+_HOMES |= {"Url": "client.submit.finding", "read_list": "files.intake.lists"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,10 +13,9 @@ from docferry.client.job import Job, find_job
 from docferry.client.routing import account_for
 from docferry.client.submit import pipeline, recording
 from docferry.client.submit.candidates import task_candidate
-from docferry.client.submit.finding import BatchSource, Content
+from docferry.client.submit.finding import BatchSource, Content, Url
 from docferry.client.submit.plan import Plan, make_plan
 from docferry.client.submit.submission import Handling, Options, Path, Submission, checked_key, refuse_unknown
-from docferry.client.submit.urls import Url
 from docferry.client.submit.wants import BatchRequest, Want, outputs
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files.store import Store
@@ -343,4 +342,4 @@ class Client:
 
     def _submission(self, out: Path | None, options: Handling, known: type = Options) -> Submission:
         refuse_unknown(options, known)
-        return Submission(self.ledger, self.settings, self.account(options.get("account")), out, options, self.owner)
+        return Submission(self.ledger, self.settings, out, options, self.owner)

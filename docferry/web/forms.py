@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from docferry.client.client import Client
 from docferry.client.submit.destinations import request_folder
+from docferry.client.submit.finding import Url
 from docferry.client.submit.submission import Options
-from docferry.client.submit.urls import Url
 from docferry.client.submit.wants import outputs
 from docferry.errors import InvalidRequest
 from docferry.files import locations

@@ -15,6 +15,7 @@ from docferry.client.submit.submission import Submission, scoped_id
 from docferry.client.submit.wants import Output, Want
 from docferry.errors import DocferryError, InvalidRequest
 from docferry.files import locations, sources
+from docferry.files.intake import folder_books
 from docferry.files.intake.source import Source
 from docferry.files.intake.spelling import safe_stem
 from docferry.files.intake.walk import PassedOver
@@ -77,6 +78,20 @@ def document_candidate(submission: Submission, inspected: Inspected, want: Want,
         with locations.reaching(source.location):
             job["device"] = os.stat(source.location).st_dev
     return _candidate(submission, want, destination, job)
+
+
+def with_copy(submission: Submission, arrival: Candidate | Refusal) -> Candidate | Refusal:
+    """A file in a drop folder may be replaced at any moment, so its job reads a copy in the store."""
+    if isinstance(arrival, Candidate) and arrival.found != "there" and submission.store:
+        location = arrival.job["source"]
+        try:
+            read = folder_books.pack if folder_books.is_book(location) else locations.open_read
+            with locations.reaching(location), read(location) as file:
+                copy = sources.put_in_store(submission.store, submission.ledger_id, file)
+        except DocferryError as error:
+            return Refusal.of(location, error)
+        arrival.job |= {"source": copy, "stored": True}
+    return arrival
 
 
 def task_candidate(submission: Submission, path: str, task_input: Any, name: str | None, key: str | None) -> Candidate:

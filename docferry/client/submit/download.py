@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 
 import httpx
 
-from docferry.client.submit.urls import Url
+from docferry.client.submit.finding import Url
 from docferry.errors import InvalidDocument, InvalidRequest
 from docferry.files import locations
 from docferry.model.text import printable

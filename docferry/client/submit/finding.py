@@ -1,13 +1,15 @@
 """From what a caller names to the files and uploads that it stands for."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
+from urllib.parse import unquote, urlsplit
 
 from docferry.client.submit.submission import Path
-from docferry.client.submit.urls import Url, as_url
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.documents import Document
@@ -17,6 +19,25 @@ from docferry.files.intake.source import Source
 from docferry.files.intake.spelling import safe_stem
 from docferry.files.intake.walk import PassedOver, Unusable, excluded, walk
 from docferry.files.results.folder import OutputFolder
+
+_WEB = re.compile(r"https?://", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Url:
+    """Unless `allow_private`, it and each redirect must lead to a public address."""
+
+    address: str = field(repr=False)
+    allow_private: bool = False
+
+    @property
+    def name(self) -> str:
+        """The address may be a credential, so only this goes any further."""
+        path = ""
+        with suppress(ValueError):
+            path = urlsplit(self.address).path if _WEB.match(self.address) else ""
+        return Source.named(unquote(path)).name
+
 
 Content = bytes | bytearray | memoryview | BinaryIO
 OneSource = Path | Url | Content
@@ -42,7 +63,7 @@ class Upload:
 
 
 def find_one(given: OneSource, name: str | None) -> File | Upload:
-    if url := as_url(given):
+    if url := _as_url(given):
         return Upload(Source(name or url.name), url)
     if isinstance(given, str | os.PathLike):
         return File(Source(locations.locate(given)).called(name))
@@ -79,9 +100,9 @@ def _told_apart(given: BatchSource, number: int) -> Path | Upload | Source | Unu
         row = given if isinstance(given, ListRow) else ListRow.of(given, number)
         if row.fault:
             return Unusable(row.source or f"row {row.number}", InvalidRequest(row.fault, field="sources"), [row])
-        url = as_url(row.source)
+        url = _as_url(row.source)
         return Upload(Source(row.name or url.name, arguments=[row]), url) if url else row
-    if url := as_url(given):
+    if url := _as_url(given):
         return Upload(Source(url.name, arguments=[url.name]), url)
     if isinstance(given, str | os.PathLike | Source):
         return given
@@ -89,6 +110,13 @@ def _told_apart(given: BatchSource, number: int) -> Path | Upload | Source | Unu
         return Upload(Source(name, arguments=[name]), given[1])
     error = InvalidRequest("Each source must be a path, a URL, or a pair of a name and its bytes.", field="sources")
     return Unusable(f"source {number} ({type(given).__name__})", error)
+
+
+def _as_url(source: object) -> Url | None:
+    """Plain text comes from the program itself, and is trusted as a path is."""
+    if isinstance(source, str) and _WEB.match(source):
+        return Url(source, allow_private=True)
+    return source if isinstance(source, Url) else None
 
 
 def _stem(upload: Upload) -> str:

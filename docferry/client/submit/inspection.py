@@ -7,8 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
-from docferry.client.submit.finding import File, Upload
-from docferry.client.submit.urls import Url
+from docferry.client.submit.finding import File, Upload, Url
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.documents import Document, inspect, inspect_location

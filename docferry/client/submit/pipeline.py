@@ -14,13 +14,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
 from docferry.client.job import Job
-from docferry.client.submit import arrivals
-from docferry.client.submit.candidates import Candidate, Offered, Refusal, document_candidate, job_entries
-from docferry.client.submit.destinations import choose_destination
-from docferry.client.submit.finding import BatchSources, File, OneSource, Upload, find_all, find_one
-from docferry.client.submit.inspection import Inspected, inspect_found
-from docferry.client.submit.overwriting import spare_results
-from docferry.client.submit.recording import record_job
+from docferry.client.submit import candidates, conflicts, destinations, finding, inspection, recording
+from docferry.client.submit.candidates import Candidate, Offered, Refusal
+from docferry.client.submit.finding import BatchSources, File, OneSource, Upload
+from docferry.client.submit.inspection import Inspected
 from docferry.client.submit.submission import Submission
 from docferry.client.submit.wants import BatchRequest, Want
 from docferry.errors import DocferryError
@@ -32,23 +29,23 @@ BEYOND_THE_LIMIT = "beyond the limit"
 
 
 def submit_one(submission: Submission, source: OneSource, name: str | None, want: Want) -> Job:
-    found = find_one(source, name)
+    found = finding.find_one(source, name)
     with ExitStack() as open_files:
-        inspected = inspect_found(found, submission.most_download_mb, open_files)
-        destination = choose_destination(submission, inspected, want)
-        candidate = document_candidate(submission, inspected, want, destination)
-    return record_job(submission, candidate)
+        inspected = inspection.inspect_found(found, submission.most_download_mb, open_files)
+        destination = destinations.choose_destination(submission, inspected, want)
+        candidate = candidates.document_candidate(submission, inspected, want, destination)
+    return recording.record_job(submission, candidate)
 
 
 def batch_candidates(submission: Submission, sources: BatchSources, request: BatchRequest) -> Iterable[Offered]:
     """All stages but the last, a source at a time. One that is refused never stops the rest."""
     offered = _of_sources(submission, sources, request)
-    return spare_results(submission.folder, offered) if submission.overwrite else offered
+    return conflicts.spare_results(submission.folder, offered) if submission.overwrite else offered
 
 
 def _of_sources(submission: Submission, sources: BatchSources, request: BatchRequest) -> Iterator[Offered]:
     left = request.limit
-    for found in find_all(sources, submission.folder, request.exclude, read_ahead=left is None):
+    for found in finding.find_all(sources, submission.folder, request.exclude, read_ahead=left is None):
         if isinstance(found, PassedOver):
             yield found
         elif isinstance(found, Unusable):
@@ -58,7 +55,7 @@ def _of_sources(submission: Submission, sources: BatchSources, request: BatchReq
         # A URL's bad row is refused even beyond the limit.
         elif left > 0 or (isinstance(found, Upload) and isinstance(next(request.wants_of(found.source)), Unusable)):
             made = list(_of_source(submission, request, found))
-            decisions = submission.ledger.jobs.plan(submission.account, job_entries(made), {}, {})
+            decisions = submission.ledger.jobs.plan(submission.account, candidates.job_entries(made), {}, {})
             # A document that is done or can't be done doesn't count, or reruns would stall.
             left -= any(each.verdict in ("convert", "collect") and not each.failed for each in decisions)
             yield from made
@@ -73,23 +70,23 @@ def _of_source(submission: Submission, request: BatchRequest, found: File | Uplo
             continue
         with ExitStack() as open_files:
             try:
-                inspected = inspect_found(found, submission.most_download_mb, open_files)
+                inspected = inspection.inspect_found(found, submission.most_download_mb, open_files)
             except DocferryError as error:
                 yield from (_refusal(found, want, error) for want in wants)
                 continue
-            candidates = (_of_output(submission, found, inspected, want) for want in wants)
             if isinstance(found, File) and found.is_arrival:
-                made = list(candidates)
-                if marked := arrivals.marked_if_taken(submission, inspected, made):
+                made = [_of_output(submission, found, inspected, want) for want in wants]
+                if marked := conflicts.marked_if_taken(submission, inspected, made):
                     made = [_of_output(submission, found, marked, want) for want in wants]
-                candidates = (arrivals.with_copy(submission, each) for each in made)
-            yield from candidates
+                yield from (candidates.with_copy(submission, each) for each in made)
+            else:
+                yield from (_of_output(submission, found, inspected, want) for want in wants)
 
 
 def _of_output(submission: Submission, found: File | Upload, inspected: Inspected, want: Want) -> Candidate | Refusal:
     try:
-        destination = choose_destination(submission, inspected, want)
-        return document_candidate(submission, inspected, want, destination)
+        destination = destinations.choose_destination(submission, inspected, want)
+        return candidates.document_candidate(submission, inspected, want, destination)
     except DocferryError as error:
         return _refusal(found, want, error, inspected.document.pages)
 

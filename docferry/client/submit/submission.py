@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, cast
 
 from docferry import notify
+from docferry.client.routing import account_for
 from docferry.errors import InvalidRequest
 from docferry.files import locations
 from docferry.files.intake.listing import is_within
@@ -93,17 +94,11 @@ def checked_key(key: str | None) -> str | None:
 
 class Submission:
     def __init__(
-        self,
-        ledger: Ledger,
-        settings: Settings,
-        account: Account,
-        out: Path | None,
-        options: Handling,
-        owner: str | None,
+        self, ledger: Ledger, settings: Settings, out: Path | None, options: Handling, owner: str | None
     ) -> None:
+        self.ledger, self.account = ledger, account_for(settings, ledger, options.get("account"))
         if out is not None and (not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out)):
             raise InvalidRequest("out must name the folder that results go to.", field="out")
-        self.ledger, self.account = ledger, account
         #: Where uploads wait. None in a dry run.
         self.store: str | None = settings.store_location
         self.kept = Store.at_hand(settings)
