@@ -15,7 +15,7 @@ from docferry.client.submit import pipeline, recording
 from docferry.client.submit.candidates import task_candidate
 from docferry.client.submit.finding import BatchSource, Content, Url
 from docferry.client.submit.plan import Plan, make_plan
-from docferry.client.submit.submission import Handling, Options, Path, Submission, checked_key, refuse_unknown
+from docferry.client.submit.submission import Handling, Options, Path, Submission, checked_key
 from docferry.client.submit.wants import BatchRequest, Want, outputs
 from docferry.errors import InvalidRequest, NotFound
 from docferry.files.store import Store
@@ -341,5 +341,7 @@ class Client:
         return find_job(self.ledger, job_id).seq if job_id else None
 
     def _submission(self, out: Path | None, options: Handling, known: type = Options) -> Submission:
-        refuse_unknown(options, known)
+        # A misspelled `budget` must not pass for no budget.
+        if unknown := options.keys() - known.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         return Submission(self.ledger, self.settings, out, options, self.owner)

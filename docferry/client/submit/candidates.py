@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 from docferry.client.submit.destinations import Destination, subfolder
 from docferry.client.submit.inspection import Inspected
@@ -30,7 +30,7 @@ _TASK_PATH = re.compile(r"(/[\w~-][\w.~-]*)+/?", re.ASCII)
 
 @dataclass
 class Candidate:
-    # The fields of the job's record.
+    # These become the fields of the job's record.
     job: dict[str, Any]
     # The destination is free, there, gone or a conflict, as a Finding says.
     found: str
@@ -49,11 +49,6 @@ class Refusal:
     error: dict[str, Any]
     parameters: dict[str, Any] | None = None
     pages: int | None = None
-
-    @classmethod
-    def of(cls, source: str, error: DocferryError, row: int | None = None, **details: Any) -> Self:
-        stored = error.to_stored()
-        return cls(source, stored | {"message": f"Row {row}: {stored['message']}"} if row else stored, **details)
 
 
 Offered = Candidate | Refusal | PassedOver
@@ -89,7 +84,7 @@ def with_copy(submission: Submission, arrival: Candidate | Refusal) -> Candidate
             with locations.reaching(location), read(location) as file:
                 copy = sources.put_in_store(submission.store, submission.ledger_id, file)
         except DocferryError as error:
-            return Refusal.of(location, error)
+            return Refusal(location, error.to_stored())
         arrival.job |= {"source": copy, "stored": True}
     return arrival
 

@@ -30,20 +30,20 @@ def spare_results(folder: OutputFolder, offered: Iterable[Offered]) -> Iterator[
     owners: dict[str | None, str] = {}
     last: list[Candidate] = []
     for each in offered:
-        if not isinstance(each, Candidate):
+        if isinstance(each, Candidate) and each.found == "there":
+            owners[each.output_place] = each.job["name"]
+        if not isinstance(each, Candidate) or each.found != "conflict":
             yield each
-        elif each.found == "conflict" and not folder.is_as_delivered(each.job["target"]):
-            last.append(each)
-        else:
-            if each.found == "there":
-                owners[each.output_place] = each.job["name"]
+        elif folder.is_as_delivered(each.job["target"]):
             yield _sparing(each, owners)
+        else:
+            last.append(each)
     yield from (_sparing(each, owners) for each in last)
 
 
 def _sparing(candidate: Candidate, owners: dict[str | None, str]) -> Candidate:
     job = candidate.job
-    if candidate.found == "conflict" and (owner := owners.get(job["place"])):
+    if owner := owners.get(job["place"]):
         message = "$path is the result of $owner. Move it, or choose another folder."
         facts = {"path": locations.join(job["out"], job["target"]), "owner": owner}
         candidate.conflict, job["overwrite"] = OutputConflict(message, field="out", facts=facts).to_stored(), None

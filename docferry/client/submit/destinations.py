@@ -11,7 +11,7 @@ from docferry.client.submit.wants import Output, Want
 from docferry.errors import OutputConflict
 from docferry.files import locations
 from docferry.files.intake.listing import is_within, real_location
-from docferry.files.intake.names import output_name
+from docferry.files.intake.source import output_name
 from docferry.files.paid import Order, Paid, find_paid
 from docferry.files.results.receipts import Receipt
 from docferry.model.account import Account
@@ -19,6 +19,7 @@ from docferry.model.account import Account
 
 @dataclass(frozen=True, slots=True)
 class Destination:
+    # The order names the result that is wanted, and its path in the output folder.
     order: Order
     paid: Paid
 

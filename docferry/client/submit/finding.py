@@ -51,13 +51,13 @@ class File:
     source: Source
     # A batch's small PDF has been inspected ahead of its turn.
     document: Document | None = None
-    # It has settled in a drop folder.
+    # An arrival is a file that has settled in a drop folder.
     is_arrival: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Upload:
-    # Its location is the name that the caller gave, which may be empty and is not trusted.
+    # The source's location is the name that the caller gave, which may be empty and is not trusted.
     source: Source
     content: Content | Url
 

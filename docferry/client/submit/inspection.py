@@ -19,7 +19,7 @@ from docferry.files.intake.source import Source
 class Inspected:
     source: Source
     document: Document
-    # An upload's bytes are here until `open_files` is closed.
+    # An upload's bytes can be read here while the caller keeps its files open.
     upload: BinaryIO | None = None
 
 

@@ -7,11 +7,12 @@
     candidates    all of these               -> a Candidate, which the ledger can take
     recording     Candidates                 -> jobs. In a dry run, `plan` takes its place
 
-No stage calls a later one, or this file.
+No stage calls a later one, or this file. A batch's candidates also pass through `conflicts`.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from typing import Any
 
 from docferry.client.job import Job
 from docferry.client.submit import candidates, conflicts, destinations, finding, inspection, recording
@@ -92,13 +93,17 @@ def _of_output(submission: Submission, found: File | Upload, inspected: Inspecte
 
 
 def _refusal(found: File | Upload, want: Want, error: DocferryError, pages: int | None = None) -> Refusal:
-    name, parameters = found.source.location, want.output.parameters.to_dict()
+    name, stored, parameters = found.source.location, _numbered(error, want.row), want.output.parameters.to_dict()
     if isinstance(found, Upload):
-        return Refusal.of(Source.named(name).name, error, want.row, parameters=parameters)
-    return Refusal.of(name, error, want.row, parameters=parameters, pages=pages)
+        return Refusal(Source.named(name).name, stored, parameters)
+    return Refusal(name, stored, parameters, pages)
 
 
 def _refusals(unusable: Unusable) -> list[Refusal]:
     """One for each time that it was named."""
-    rows = [each.number if isinstance(each, ListRow) else None for each in unusable.arguments]
-    return [Refusal.of(unusable.location, unusable.error, row) for row in rows or [None]]
+    return [Refusal(unusable.location, _numbered(unusable.error, each)) for each in unusable.arguments or [""]]
+
+
+def _numbered(error: DocferryError, argument: object) -> dict[str, Any]:
+    prefix = f"Row {argument.number}: " if isinstance(argument, ListRow) and argument.number else ""
+    return error.to_stored() | {"message": prefix + error.template}

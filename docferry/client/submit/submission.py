@@ -75,12 +75,6 @@ class Terms:
         return cls(tenant, None if tenant is None else tenant_id(tenant), rank, bool(priority), budget)
 
 
-def refuse_unknown(options: Handling, known: type) -> None:
-    """A misspelled `budget` must not pass for no budget."""
-    if unknown := options.keys() - known.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-
-
 def scoped_id(account: Account, tenant: str | None, *parts: str, length: int = 32) -> str:
     return digest(account.id, *parts, *([] if tenant is None else [tenant_id(tenant)]), length=length)
 
@@ -99,7 +93,7 @@ class Submission:
         self.ledger, self.account = ledger, account_for(settings, ledger, options.get("account"))
         if out is not None and (not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out)):
             raise InvalidRequest("out must name the folder that results go to.", field="out")
-        #: Where uploads wait. None in a dry run.
+        #: Uploads wait in this store. It is None in a dry run.
         self.store: str | None = settings.store_location
         self.kept = Store.at_hand(settings)
         self.most_download_mb = settings.max_upload_mb

@@ -43,7 +43,7 @@ class Want:
     # Only a job outside a batch has an idempotency key of its own.
     key: str | None = None
     # A refusal names the row of the list that asked.
-    row: int | None = None
+    row: ListRow | None = None
 
 
 def outputs(to: Several, translate: Several, options: Options) -> list[Output]:
@@ -95,4 +95,4 @@ class BatchRequest:
         own |= {"priority": row.priority or None, "tenant": row.tenant or None, "budget": row.budget or None}
         options = cast(Options, self._options | {name: value for name, value in own.items() if value is not None})
         wanted, terms = outputs(row.to or self._to or (), translate, options), Terms.of(options)
-        return [Want(output, terms, row=row.number) for output in wanted]
+        return [Want(output, terms, row=row) for output in wanted]

@@ -51,7 +51,13 @@ def inspect_location(location: str) -> Document:
             if folder_books.is_book(location):
                 with folder_books.pack(location) as packed:
                     return inspect(packed, location, from_folder=True)
-            return _inspect_local(location) if locations.is_local(location) else _inspect_remote(location)
+            if locations.is_local(location):
+                return _inspect_local(location)
+            filesystem, path = locations.resolve(location)
+            if filesystem.info(path)["type"] == "directory":
+                raise _not_a_document(location, "a folder")
+            with locations.open_read(location) as file:
+                return inspect(file, location)
         except (OSError, ValueError) as error:  # ValueError: a path with a NUL in it
             raise unreadable(location, error) from error
 
@@ -64,29 +70,17 @@ def _inspect_local(path: str) -> Document:
     with locations.open_read(path) as file:
         try:
             document = inspect(file, path)
+            if is_unchanged(path, before):
+                return document
         except InvalidDocument:
-            _check_unchanged(path, before)
-            raise
-    _check_unchanged(path, before)
-    return document
-
-
-def _inspect_remote(location: str) -> Document:
-    filesystem, path = locations.resolve(location)
-    if filesystem.info(path)["type"] == "directory":
-        raise _not_a_document(location, "a folder")
-    with locations.open_read(location) as file:
-        return inspect(file, location)
+            if is_unchanged(path, before):
+                raise
+    raise incomplete(path, CHANGED)
 
 
 def is_unchanged(path: str, before: os.stat_result) -> bool:
     now = os.stat(path)
     return (now.st_ino, now.st_size, now.st_mtime_ns) == (before.st_ino, before.st_size, before.st_mtime_ns)
-
-
-def _check_unchanged(path: str, before: os.stat_result) -> None:
-    if not is_unchanged(path, before):
-        raise incomplete(path, CHANGED)
 
 
 def _identify(file: BinaryIO, name: str, size: int, from_folder: bool) -> tuple[InputFormat, int]:

@@ -13,10 +13,10 @@ from contextlib import ExitStack
 from typing import BinaryIO
 
 from docferry.files import locations
-from docferry.files.intake.listing import read_entries
+from docferry.files.intake.listing import list_folder
 from docferry.files.intake.package import CONTAINER
 from docferry.files.intake.refusals import too_large
-from docferry.files.intake.source import is_named_epub
+from docferry.files.intake.spelling import is_named_epub
 
 # A larger archive may need ZIP64, which Python's versions write differently.
 _MAX_BYTES = 1 << 30
@@ -60,7 +60,7 @@ def pack(location: str) -> BinaryIO:
 
 
 def _names(folder: str, prefix: str = "") -> Iterator[str]:
-    for entry in read_entries(folder):
+    for entry in list_folder(folder):
         if entry.name.lower().startswith(_LEFT_OUT):
             continue
         if entry.kind == "folder":

@@ -6,7 +6,6 @@ import posixpath
 from typing import Literal, NamedTuple
 
 from docferry.files import locations
-from docferry.files.intake.refusals import unreadable
 from docferry.files.intake.spelling import has_document_suffix
 
 
@@ -16,17 +15,17 @@ class Entry(NamedTuple):
 
 
 def list_folder(location: str) -> list[Entry]:
-    """Sorted by name. Raises InvalidDocument, or StorageUnavailable for a store that can't be reached."""
-    with locations.reaching(location):
-        try:
-            return read_entries(location)
-        except OSError as error:
-            raise unreadable(location, error) from error
-
-
-def read_entries(location: str) -> list[Entry]:
-    """Like `list_folder`, but with the storage's own errors."""
-    return sorted(_local_entries(location) if locations.is_local(location) else _remote_entries(location))
+    """Sorted by name. Raises the storage's own errors."""
+    if locations.is_local(location):
+        with os.scandir(location) as entries:
+            return sorted(map(_local_entry, entries))
+    filesystem, path = locations.resolve(location)
+    return sorted(
+        Entry(posixpath.basename(info["name"].rstrip("/")), "folder" if info["type"] == "directory" else "file")
+        for info in filesystem.ls(path, detail=True)
+        # An object store may list a marker for the folder itself.
+        if info["name"].strip("/") != path.strip("/")
+    )
 
 
 def is_folder(location: str) -> bool:
@@ -46,21 +45,6 @@ def real_location(location: str) -> str:
 
 def is_within(location: str, folder: str) -> bool:
     return location == folder or location.startswith(folder.rstrip("/") + "/")
-
-
-def _remote_entries(location: str) -> list[Entry]:
-    filesystem, path = locations.resolve(location)
-    return [
-        Entry(posixpath.basename(info["name"].rstrip("/")), "folder" if info["type"] == "directory" else "file")
-        for info in filesystem.ls(path, detail=True)
-        # An object store may list a marker for the folder itself.
-        if info["name"].strip("/") != path.strip("/")
-    ]
-
-
-def _local_entries(location: str) -> list[Entry]:
-    with os.scandir(location) as entries:
-        return [_local_entry(entry) for entry in entries]
 
 
 def _local_entry(entry: os.DirEntry[str]) -> Entry:

@@ -114,20 +114,15 @@ def _row(number: int, header: list[str], cells: list[str], folder: str) -> ListR
         fault = f"translate says 'no'. Write {NO_TRANSLATION} for no translation, or Norwegian for that language."
     elif footnotes and footnotes.lower() not in _FLAGS:
         fault = f"footnotes can't be {footnotes[:40]!r}. Write yes or no."
-    return ListRow(
-        _located(given["source"].partition("\n")[0], folder) if "source" in given else "",
-        re.findall(r"[^\s,;]+", given.get("to", "")) or None,
-        ["no" if language == "norwegian" else language for language in languages] or None,
-        given.get("name"),
-        given.get("priority", "").lower() or None,
-        given.get("tenant"),
-        given.get("budget"),
-        given.get("rendering"),
-        given.get("prompt"),
-        _FLAGS.get(footnotes.lower()),
-        number,
-        fault,
-    )
+    columns: dict[str, Any] = {
+        **{column: given.get(column) for column in COLUMNS},
+        "source": _located(given["source"].partition("\n")[0], folder) if "source" in given else "",
+        "to": re.findall(r"[^\s,;]+", given.get("to", "")) or None,
+        "translate": ["no" if language == "norwegian" else language for language in languages] or None,
+        "priority": given.get("priority", "").lower() or None,
+        "footnotes": _FLAGS.get(footnotes.lower()),
+    }
+    return ListRow(**columns, number=number, fault=fault)
 
 
 def _located(source: str, folder: str) -> str:

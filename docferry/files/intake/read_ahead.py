@@ -23,39 +23,33 @@ _AHEAD = 80
 
 def with_documents[Item](items: Iterable[Item]) -> Iterator[tuple[Item, Document | None]]:
     """Each item in its order, with its document if it is a source that proved sound."""
-    waiting: deque[tuple[Item, Document | None]] = deque()
+    waiting: deque[tuple[Item, str | None, int]] = deque()
     with closing(readers.Pipeline()) as pipeline:
+
+        def next_in_turn() -> tuple[Item, Document | None]:
+            item, sha256, size = waiting.popleft()
+            if sha256 and (found := pipeline.next_answer()) and not found.fault:
+                return item, Document("pdf", sha256, size, found.pages)
+            return item, None
+
         for item in items:
-            uncounted = None
-            if (
-                isinstance(item, Source)
-                and locations.is_local(item.location)
-                and (content := _whole_small_pdf(item.location))
-            ):
+            if isinstance(item, Source) and (content := _whole_small_pdf(item.location)):
                 pipeline.send(content)
-                uncounted = Document("pdf", hashlib.sha256(content).hexdigest(), len(content), pages=0)
-            waiting.append((item, uncounted))
+                waiting.append((item, hashlib.sha256(content).hexdigest(), len(content)))
+            else:
+                waiting.append((item, None, 0))
             if len(waiting) > _AHEAD:
-                yield _counted(*waiting.popleft(), pipeline)
-        yield from (_counted(*each, pipeline) for each in waiting)
-
-
-def _counted[Item](item: Item, sent: Document | None, pipeline: readers.Pipeline) -> tuple[Item, Document | None]:
-    if sent and (found := pipeline.next_answer()) and not found.fault:
-        return item, Document(sent.format, sent.sha256, sent.size, found.pages)
-    return item, None
+                yield next_in_turn()
+        while waiting:
+            yield next_in_turn()
 
 
 def _whole_small_pdf(path: str) -> bytes | None:
     with suppress(OSError, ValueError):
-        before = os.stat(path)
-        if stat.S_ISREG(before.st_mode) and before.st_size <= readers.SENT_WHOLE_BYTES:
+        before = os.stat(path) if locations.is_local(path) else None
+        if before and stat.S_ISREG(before.st_mode) and (size := before.st_size) <= readers.SENT_WHOLE_BYTES:
             with open(path, "rb", buffering=0) as file:
-                content = file.read(before.st_size)
-            if len(content) == before.st_size and is_unchanged(path, before) and _is_plain_pdf(content):
-                return content
+                content = file.read(size)
+            is_plain = find_header(content[:HEAD_BYTES]) == 0 and not is_cut_short(io.BytesIO(content), size)
+            return content if is_plain and len(content) == size and is_unchanged(path, before) else None
     return None
-
-
-def _is_plain_pdf(content: bytes) -> bool:
-    return find_header(content[:HEAD_BYTES]) == 0 and not is_cut_short(io.BytesIO(content), len(content))

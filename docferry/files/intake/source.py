@@ -1,14 +1,17 @@
-"""A document to convert, and the others whose results go to the same folder."""
+"""A document to convert, and the name of its result among the others that go to the same folder."""
 
+import hashlib
 import os
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from docferry.errors import InvalidRequest
-from docferry.files.intake.spelling import safe_stem
+from docferry.files.intake.spelling import is_named_epub, safe_stem
+from docferry.model.parameters import Parameters
 from docferry.model.text import folded
 
 Argument = str | os.PathLike[str]
@@ -21,12 +24,13 @@ class Neighbours:
     """
 
     def __init__(self, names: Iterable[str], is_occupied: Callable[[str], bool]) -> None:
-        self.is_occupied = is_occupied
+        self._is_occupied = is_occupied
         self._stems = Counter((folded(safe_stem(name)), is_named_epub(name)) for name in names)
 
-    def count(self, stem: str, *, with_epubs: bool) -> int:
+    def contest(self, stem: str, ending: str, *, with_epubs: bool) -> bool:
         key = folded(stem)
-        return self._stems[key, False] + (self._stems[key, True] if with_epubs else 0)
+        namesakes = self._stems[key, False] + (self._stems[key, True] if with_epubs else 0)
+        return namesakes > 1 or self._is_occupied(folded(stem + ending))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +42,7 @@ class Source:
     origin: str = field(default="", compare=False, repr=False)
     neighbours: Neighbours | None = field(default=None, compare=False, repr=False)
     # What the caller named that led to it: the file, or a folder above it. Rows of a list may do so several times.
-    arguments: Sequence[Argument] = field(default=(), compare=False, repr=False)
+    arguments: list[Argument] = field(default_factory=list, compare=False, repr=False)
     # The file name that its results are named after, in place of its own.
     alias: str = ""
     # Another upload of the same call has the same stem.
@@ -53,18 +57,47 @@ class Source:
     def name(self) -> str:
         return self.location.rpartition("/")[2]
 
-    @property
-    def name_for_results(self) -> str:
-        return self.alias or self.name
-
     def called(self, name: object) -> Self:
         """With its results named after `name`, if that is given."""
         if not isinstance(name, str | None):
             raise InvalidRequest(f"name must be text, not {type(name).__name__}.", field="name")
-        return (
-            replace(self, alias=safe_stem(name) + (".epub" if is_named_epub(self.name) else ".pdf")) if name else self
-        )
+        if not name:
+            return self
+        return replace(self, alias=safe_stem(name) + (".epub" if is_named_epub(self.name) else ".pdf"))
 
 
-def is_named_epub(name: str) -> bool:
-    return name.lower().endswith(".epub")
+@dataclass(frozen=True, slots=True)
+class OutputName:
+    """Relative posix paths. `contested` says that another source of the same call could want `plain` too."""
+
+    plain: str
+    distinct: str
+    contested: bool
+
+
+def output_name(source: Source, parameters: Parameters, keep_zip: bool) -> OutputName:
+    stem, ending = safe_stem(source.alias or source.name), _ending(parameters, keep_zip)
+    contested = source.has_namesake
+    if source.neighbours:
+        # Neighbours are judged by their suffix, unread. A PDF that is called .epub therefore gives way to any namesake.
+        with_epubs = is_named_epub(source.name) or _suits_epub(parameters)
+        contested = source.neighbours.contest(stem, ending, with_epubs=with_epubs)
+    # Changing this renames results that people already have, and so buys them again.
+    mark = hashlib.sha256((source.origin or source.location).encode(errors="surrogatepass")).hexdigest()[:10]
+    path = posixpath.join(source.folder, stem)
+    return OutputName(path + ending, f"{path}-{mark}{ending}", contested)
+
+
+def _ending(parameters: Parameters, keep_zip: bool) -> str:
+    language = f".{parameters.translate}" if parameters.translate else ""
+    if parameters.to == "markdown":
+        return f"{language}.zip" if keep_zip else language
+    return f"{language}.{parameters.to}"
+
+
+def _suits_epub(parameters: Parameters) -> bool:
+    try:
+        parameters.check_input("epub")
+    except InvalidRequest:
+        return False
+    return True

@@ -7,8 +7,6 @@ from pathvalidate import FileNameSanitizer
 
 from docferry.model.text import UNPRINTABLE
 
-DOCUMENT_SUFFIXES = (".pdf", ".epub")
-
 # With a mark and the longest ending (".zh-CN.epub"), a name stays within 220 bytes.
 MAX_PART_BYTES = 198
 
@@ -36,7 +34,11 @@ def safe_stem(name: str) -> str:
 
 
 def has_document_suffix(name: str) -> bool:
-    return name.lower().endswith(DOCUMENT_SUFFIXES)
+    return name.lower().endswith((".pdf", ".epub"))
+
+
+def is_named_epub(name: str) -> bool:
+    return name.lower().endswith(".epub")
 
 
 def _trimmed(name: str) -> str:

@@ -19,7 +19,7 @@ from docferry.files.intake.clutter import clutter_kind, other_format
 from docferry.files.intake.folder_books import is_book
 from docferry.files.intake.listing import Entry, is_folder, is_within, list_folder, real_location
 from docferry.files.intake.lists import ListRow
-from docferry.files.intake.refusals import refusal
+from docferry.files.intake.refusals import refusal, unreadable
 from docferry.files.intake.source import Argument, Neighbours, Source
 from docferry.files.intake.spelling import has_document_suffix, safe_part
 from docferry.model.text import folded
@@ -62,11 +62,10 @@ def walk(
         return
     documents = 0
     for item in _Walk(locations.locate(out), is_result).run(named):
-        if isinstance(item, Source):
-            documents += 1
-            if documents > MAX_BATCH:
-                yield _too_many(item.location)
-                return
+        documents += isinstance(item, Source)
+        if documents > MAX_BATCH:
+            yield _too_many(item.location)
+            return
         # Only after it has counted as a namesake, so that each result goes where a full run puts it.
         yield item if isinstance(item, PassedOver) else excluded(item, exclude) or item
 
@@ -107,10 +106,15 @@ class _Level:
     left_out: list[PassedOver | Unusable] = field(default_factory=list)
 
 
-def _as_document(entry: Entry, parent: _Folder) -> Entry:
+def _entries(folder: str) -> list[Entry]:
     """A book that is stored as a folder counts as a file."""
-    may_be_book = entry.kind in ("folder", "link to folder")
-    return Entry(entry.name, "file") if may_be_book and is_book(locations.join(parent.location, entry.name)) else entry
+    with locations.reaching(folder):
+        try:
+            entries = list_folder(folder)
+        except OSError as error:
+            raise unreadable(folder, error) from error
+    books = {name for name, kind in entries if kind.endswith("folder") and is_book(locations.join(folder, name))}
+    return [Entry(entry.name, "file") if entry.name in books else entry for entry in entries]
 
 
 class _Walk:
@@ -120,19 +124,16 @@ class _Walk:
         self._is_result = is_result
         self._named_files: dict[tuple[str, str], Source] = {}
         self._named_origins: set[str] = set()
-        # What named each root or file, by its real location and its alias.
-        self._arguments: defaultdict[tuple[str, str], list[Argument]] = defaultdict(list)
-        self._roots: dict[str, str] = {}
+        # What named each folder, by its real location.
+        self._roots: defaultdict[str, list[Argument]] = defaultdict(list)
         # The roots that gave a document or an error, and so need no `nothing_to_convert`.
         self._answered: set[str] = set()
         self._other_formats: defaultdict[str, set[str]] = defaultdict(set)
 
     def run(self, named: Iterable[Argument]) -> Iterator[Source | PassedOver | Unusable]:
         yield from self._sort_arguments(named)
-        roots = [_Folder(location, real, "", (real,)) for real, location in sorted(self._roots.items())]
-        top = self._read(roots)
-        top.files = self._named_files | top.files
-        for level in self._descend(top):
+        roots = [_Folder(locations.locate(self._roots[real][0]), real, "", (real,)) for real in sorted(self._roots)]
+        for level in self._levels(roots, self._named_files):
             yield from level.left_out
             neighbours = self._neighbours(level)
             yield from (replace(source, neighbours=neighbours) for source in level.files.values())
@@ -142,7 +143,7 @@ class _Walk:
                 if formats := self._other_formats[root.real]:
                     cause += f". Save its {', '.join(sorted(formats))} files as PDF first"
                 error = refusal("nothing_to_convert", root.location, cause)
-                yield Unusable(root.location, error, self._arguments[root.real, ""])
+                yield Unusable(root.location, error, self._roots[root.real])
 
     def _sort_arguments(self, named: Iterable[Argument]) -> Iterator[Unusable]:
         real_parent = cache(real_location)
@@ -156,34 +157,31 @@ class _Walk:
                 if is_folder(location) and not is_book(location):
                     if alias:
                         raise InvalidRequest("A name is for one document, and this is a folder.", field="name")
-                    self._roots.setdefault(real := real_location(location), location)
-                    self._arguments[real, ""].append(source)
+                    self._roots[real_location(location)].append(source)
                 else:
                     parent, _, name = location.rpartition("/")
                     file = Source(location, "", locations.join(real_parent(parent or "/"), name)).called(alias)
-                    key = (file.origin, file.alias)
-                    self._arguments[key].append(source)
-                    self._named_files.setdefault(key, replace(file, arguments=self._arguments[key]))
+                    self._named_files.setdefault((file.origin, file.alias), file).arguments.append(source)
                     self._named_origins.add(file.origin)
             except DocferryError as error:
                 yield Unusable(os.fspath(source), error, [source])
 
-    def _descend(self, level: _Level) -> Iterator[_Level]:
-        pending: list[list[_Folder]] = []
-        while True:
+    def _levels(self, top: list[_Folder], named_files: dict[tuple[str, str], Source]) -> Iterator[_Level]:
+        pending = [(top, _Level(named_files))]
+        while pending:
+            folders, level = pending.pop()
+            for folder in folders:
+                self._read(folder, level)
             yield level
-            pending += (level.subfolders[key] for key in sorted(level.subfolders, reverse=True))
-            if not pending:
-                return
-            level = self._read(pending.pop())
+            pending += ((level.subfolders[key], _Level()) for key in sorted(level.subfolders, reverse=True))
 
     def _neighbours(self, level: _Level) -> Neighbours:
-        names = [source.name_for_results for source in level.files.values()]
+        names = [source.alias or source.name for source in level.files.values()]
 
         @cache
         def is_mirrored(key: str) -> bool:
             # Only a folder with documents gets a mirror. An earlier run's result beside its source has none.
-            return any(below.files for below in self._descend(self._read(level.subfolders[key])))
+            return any(below.files for below in self._levels(level.subfolders[key], {}))
 
         # No result takes the name of a source: `report.epub` beside `report.pdf`, or a PDF without a suffix.
         in_the_way = {
@@ -193,18 +191,15 @@ class _Walk:
         }
         return Neighbours(names, lambda key: key in in_the_way or (key in level.subfolders and is_mirrored(key)))
 
-    def _read(self, folders: list[_Folder]) -> _Level:
-        level = _Level()
-        for folder in folders:
-            try:
-                entries = [_as_document(entry, folder) for entry in list_folder(folder.location)]
-            except DocferryError as error:
-                self._answered.add(folder.trail[0])
-                level.left_out.append(Unusable(folder.location, error, self._arguments[folder.trail[0], ""]))
-                continue
-            for entry in entries:
-                self._place(entry, folder, level)
-        return level
+    def _read(self, folder: _Folder, level: _Level) -> None:
+        try:
+            entries = _entries(folder.location)
+        except DocferryError as error:
+            self._answered.add(folder.trail[0])
+            level.left_out.append(Unusable(folder.location, error, self._roots[folder.trail[0]]))
+            return
+        for entry in entries:
+            self._place(entry, folder, level)
 
     def _place(self, entry: Entry, parent: _Folder, level: _Level) -> None:
         location, real = locations.join(parent.location, entry.name), locations.join(parent.real, entry.name)
@@ -221,7 +216,7 @@ class _Walk:
             level.left_out.append(PassedOver(location, reason, looks_like))
         elif entry.kind == "file":
             self._answered.add(parent.trail[0])
-            source = Source(location, parent.mirror, real, arguments=self._arguments[parent.trail[0], ""])
+            source = Source(location, parent.mirror, real, arguments=self._roots[parent.trail[0]])
             level.files.setdefault((real, ""), source)
         else:
             part = safe_part(entry.name)

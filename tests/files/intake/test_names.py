@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pathvalidate import validate_filename
 
-from docferry.files.intake.names import OutputName, output_name
-from docferry.files.intake.walk import Source, walk
+from docferry.files.intake.source import OutputName, Source, output_name
+from docferry.files.intake.walk import walk
 from docferry.model.parameters import Parameters
 from tests.files.intake.builders import touch
 

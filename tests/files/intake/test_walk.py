@@ -4,7 +4,8 @@ import fsspec
 import pytest
 
 from docferry.files.intake import walk as walking
-from docferry.files.intake.walk import PassedOver, Source, Unusable, walk
+from docferry.files.intake.source import Source
+from docferry.files.intake.walk import PassedOver, Unusable, walk
 from tests.files.intake.builders import touch
 
 
