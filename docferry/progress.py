@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-_CHUNK = 2**20
+_CHUNK = 2**18
 
 #: When this process last reported, on the monotonic clock.
 reported_at = 0.0

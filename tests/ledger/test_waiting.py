@@ -206,6 +206,8 @@ def submit_copies(shelf, names, **fields):
 
 def test_free_copies_take_their_turns_by_priority_and_tenant_and_hold_up_no_launch(shelf):
     bench = shelf.bench
+    shelf.submit("first")
+    bench.run()
     submit_copies(shelf, [f"many{number}" for number in range(200)], tenant="big")
     submit_copies(shelf, ["mine"], tenant="small")
     submit_copies(shelf, ["low"], priority=2)
@@ -217,7 +219,7 @@ def test_free_copies_take_their_turns_by_priority_and_tenant_and_hold_up_no_laun
     assert (len(sent), sent[:3]) == (1 + 2 * bench.account.slots, ["new", "high", "many0"])
     assert "mine" in sent
     bench.run_all(unserved=["download"])
-    assert shelf.launched == ["new"]
+    assert shelf.launched == ["first", "new"]
     assert bench.clockwork.redis.zrange(bench.clockwork.key("copies"), -1, -1) == [digest("low", length=16)]
 
 

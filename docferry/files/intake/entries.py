@@ -4,6 +4,8 @@ import struct
 import zipfile
 import zlib
 
+from docferry import progress
+
 MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 100 * 2**20
 MAX_UNPACKED_BYTES = 32 * 2**30
@@ -12,7 +14,6 @@ MAX_ENTRIES = 200_000
 # What zipfile raises for bad bytes. OSError is left out, because that is the disk's fault.
 DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, LookupError, OverflowError, RuntimeError, ValueError)
 
-_CHUNK_BYTES = 2**18
 _METHOD_NAMES = {zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "LZMA"}
 
 
@@ -51,7 +52,7 @@ def read_through(archive: zipfile.ZipFile) -> None:
     for entry in sorted(archive.infolist(), key=lambda entry: entry.header_offset):
         try:
             with archive.open(entry) as content:
-                while content.read(_CHUNK_BYTES):
+                for _ in progress.chunks(content):
                     pass
         except DAMAGE as error:
             raise zipfile.BadZipFile(f"{quoted(entry)} can't be read ({str(error)[:100] or 'cut short'})") from error
