@@ -193,6 +193,12 @@ class Machine(RuleBasedStateMachine):
         fields = {"budget": "pages", "pages": PAGES[document["content"]], "out_id": document["out"]}
         return self.clockwork.entry(name, **fields, **document)
 
+    @precondition(lambda self: len(self.entries) < MAX_JOBS)
+    @rule(document=documents, batch_id=st.sampled_from(BATCHES))
+    def fail_one_document_after_another(self, document, batch_id):
+        self.submit([document | {"content": None, "start_timeout": None}] * 6, batch_id)
+        self.work("failed", rounds=12)
+
     @rule(action=st.sampled_from(["pause", "pause", "resume"]), batch_id=st.sampled_from(BATCHES[2:]))
     def hold_batch(self, action, batch_id):
         self.ledger.jobs.hold_batch(action, batch_id)
