@@ -1,6 +1,7 @@
 """A handle on a batch."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import batched
 from typing import Self
 
@@ -29,6 +30,17 @@ def open_refusals(ledger: Ledger, newest: dict[tuple[str, str | None, str | None
                 if row.job is None and newest.get((row.source, row.to, row.translate), 0) < batch.seq:
                     newest[row.source, row.to, row.translate] = batch.seq
                     yield row
+
+
+@dataclass(frozen=True, slots=True)
+class _Member:
+    """As much of a job's record as it takes to pause or cancel a batch. A large one is read several times faster so."""
+
+    id: str
+    seq: int
+    batch: str | None = None
+    paused: bool | None = None
+    owner: str | None = None
 
 
 class Batch(BatchView, Waitable):
@@ -87,10 +99,11 @@ class Batch(BatchView, Waitable):
     def _view(self, record: JobRecord, repeated: bool) -> Job:
         return Job(self._ledger, record, repeated)
 
-    def _control(self, action: Action, wanted: Callable[[JobRecord], bool] = bool) -> list[Job]:
+    def _control(self, action: Action, wanted: Callable[[_Member], bool] = bool) -> list[Job]:
         # Last first, so that a job that makes room doesn't start one that is about to be stopped.
-        unfinished = filter(wanted, self._ledger.reports.each_job(self._ledger.reports.batch_members(self.id, "open")))
-        ids = [job_id for _, job_id in sorted(((job.seq, job.id) for job in unfinished), reverse=action != "resume")]
+        reports = self._ledger.reports
+        unfinished = filter(wanted, reports.each(_Member, reports.batch_members(self.id, "open")))
+        ids = [job.id for job in sorted(unfinished, key=lambda job: job.seq, reverse=action != "resume")]
         outcomes = list(self._ledger.jobs.control(action, ids))
         self.reload()
         return [Job(self._ledger, outcome.job) for outcome in outcomes if outcome.job]

@@ -65,9 +65,12 @@ class Reports:
         return filter(wanted.matches, self.each_job(self.matching_ids(wanted, before, page), page))
 
     def each_job(self, ids: Iterable[str], page: int = _PAGE) -> Iterator[JobRecord]:
-        remaining = iter(ids)
-        while chunk := list(islice(remaining, page)):
-            yield from filter(None, self.jobs(chunk))
+        return self.each(JobRecord, ids, page)
+
+    def each[Fields](self, kind: type[Fields], ids: Iterable[str], page: int = _PAGE) -> Iterator[Fields]:
+        """Those of the jobs that exist, with the fields that `kind` has."""
+        for chunk in batched(ids, page, strict=False):
+            yield from filter(None, self._connection.records(kind, "job", chunk))
 
     def search(self, ids: Sequence[str], text: str) -> list[JobRecord]:
         """Those of the jobs whose id, remote id, batch, key or source holds the text, in any case or Unicode form."""
