@@ -161,6 +161,25 @@ def test_limits_of_format_2_become_sums_of_their_payments(bench):
     assert bench.vendor.charges.total() == 1
 
 
+@pytest.mark.parametrize("paused", ["account", "batch", "job"])
+def test_a_pause_of_format_2_still_holds_and_can_be_lifted(bench, paused):
+    ledger, redis = load(bench, HERE / "format-2.json"), bench.clockwork.redis
+    keys = [key for key in sorted(redis.keys("docferry:job:*")) if "ended" not in redis.get(key)]
+    queued = [key for key in keys if json.loads(redis.get(key))["status"] == "queued"]
+    for key in {"account": [bench.clockwork.key("").rstrip(":")], "batch": keys, "job": queued[:1]}[paused]:
+        redis.set(key, json.dumps(json.loads(redis.get(key)) | {"paused": START if paused == "account" else True}))
+
+    run_to_the_end(bench)
+
+    batch = Batch(ledger, find_batch(ledger, "batch"))
+    assert (bench.status.paused, batch.record.paused) == (paused == "account", paused == "batch")
+    assert batch.unfinished == 1 if paused == "job" else batch.unfinished > 1 and not bench.vendor.charges
+    ledger.jobs.pause_account(bench.account, False)
+    batch.resume()
+    run_to_the_end(bench)
+    assert batch.reload().unfinished == 0
+
+
 def test_what_a_budget_spent_before_payments_were_recorded_stays_spent(bench):
     ledger = load(bench, RARE)
     stored = json.loads(bench.clockwork.redis.get("docferry:budget:pages"))
