@@ -27,7 +27,7 @@ from docferry.model.steps import STEPS
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
-from tests.support.clockwork import Clockwork
+from tests.support.clockwork import START, Clockwork
 
 SLOTS, BUDGET, MAX_JOBS = 2, 1000, 10
 # With fewer than in earnest, a handful of jobs can be held back for failing.
@@ -85,6 +85,8 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, clockwork):
         super().__init__()
         self.clockwork, self.redis, self.ledger = clockwork, clockwork.redis, clockwork.ledger
+        # Waits have a jitter that follows the clock, and Hypothesis needs the same steps to have the same outcome.
+        clockwork.now, clockwork.run = START, 1
         clockwork.wipe()
         self.ledger.jobs.set_budget("pages", BUDGET)
         self.ledger.jobs.set_tenant("capped", {"max_running": 1})

@@ -149,6 +149,23 @@ def test_a_capped_tenants_urgent_job_passes_its_own_that_was_uploaded_ahead(shel
     assert shelf.next(1) == ["urgent"]
 
 
+def test_a_capped_tenants_launch_in_doubt_goes_on_for_the_job_that_follows_it(shelf):
+    shelf.jobs.set_tenant("t", {"max_running": 1})
+    shelf.submit("leader", content="same", tenant="t", priority=2)
+    shelf.submit("follower", content="same", tenant="t")
+    lease = shelf.bench.lease_for("launch")
+    lease.intend_launch()
+    job(shelf, "leader").pause()
+    job(shelf, "follower").pause()
+    lease.record_failure(trouble("service"))
+    shelf.bench.run(7000)
+
+    shelf.submit("third", content="same", tenant="t", priority=2)
+    shelf.bench.run(7000)
+
+    assert (job(shelf, "third").status, shelf.bench.vendor.charges.total()) == ("running", 1)
+
+
 def cap_tenant(shelf):
     shelf.jobs.set_tenant("t", {"max_running": 1})
     shelf.submit("first", tenant="t")

@@ -3,10 +3,11 @@
 
 local STAGED_PER_SCRIPT = 200
 
--- Returns whether a job has had to give up its place in the window.
+-- Returns whether the window may have room, or more jobs may be ready.
 local function grant_tokens(account)
   local has_left = false
-  while Tokens.slots_in_use(account) < account.slots do
+  for _ = 1, STAGED_PER_SCRIPT do
+    if Tokens.slots_in_use(account) >= account.slots then return has_left end
     Shares.close_gaps()
     local id = call('ZRANGE', under(account.id, 'ready'), 0, 0)[1]
     local job = id and Jobs.listed(id)
@@ -14,7 +15,7 @@ local function grant_tokens(account)
       Flow.advance(job)
       has_left = true
     elseif not job or Waiting.reason(job, 'token') then
-      break
+      return has_left
     else
       Queue.charge(job)
       Flow.withdraw(job)
@@ -22,7 +23,7 @@ local function grant_tokens(account)
       Leases.schedule(job, 'launch')
     end
   end
-  return has_left
+  return true
 end
 
 -- The job that is furthest back in a crowded window returns to the queue. Its upload is kept.

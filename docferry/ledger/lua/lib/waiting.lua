@@ -45,11 +45,11 @@ local function without_worker(job, account)
   return derived('abandoned', job.batch and 'batch:' .. job.batch or 'job:' .. job.id)
 end
 
--- How many jobs of the scope hold a slot or would take one before this job, and how many of those are being uploaded.
+-- How many conversions of the scope hold a slot or would take one before this job, and how many of those are being uploaded.
 local function ahead_in(scope, job)
   local count, staging = 0, 0
   local function add(other)
-    if other.id == job.id or not set_of(Blockers.scopes_of(other))[scope] then return end
+    if other.conversion == job.conversion or not set_of(Blockers.scopes_of(other))[scope] then return end
     count, staging = count + 1, staging + (other.status == 'staging' and 1 or 0)
   end
   for _, id in ipairs(call('SMEMBERS', under(job.account, 'tokens'))) do
