@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal, Protocol
 Remedy = Literal[
     "retry",
     "retry_paying",
+    "redo",
+    "redo_paying",
     "abandon",
     "cancel_batch",
     "show",
@@ -33,6 +35,8 @@ class Wording:
     commands: ClassVar[Mapping[Remedy, str]] = {
         "retry": "docferry retry $job",
         "retry_paying": "docferry retry $job --pay",
+        "redo": "docferry retry $job --redo",
+        "redo_paying": "docferry retry $job --redo --pay",
         "abandon": "docferry cancel $job --abandon",
         "cancel_batch": "docferry cancel $batch",
         "show": "docferry show $job",

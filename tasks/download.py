@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from docferry.conversion import KeptResult, TaskGone, Trouble
-from docferry.errors import StorageUnavailable
+from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files.paid import find_paid
 from docferry.files.results import archive
 from docferry.files.results.archive import UnreadableResult, UnsafeResult
 from docferry.files.results.originals import Copy
+from docferry.files.results.receipts import warnings_of
 from docferry.files.store import StoreUnavailable
 from docferry.ledger.work import StepResult
 from docferry.model.job import ErrorShape
@@ -29,14 +30,27 @@ def download(step: Step) -> StepResult:
         return _deliver(step, partial(_from_service, step))
     folder = step.destination.folder
     paid = find_paid(step.order, folder=folder, outputs=step.lease.outputs())
-    # A copy under another name counts as already there, unless the job is to replace what has its own.
-    if paid.copy and (not paid.finding.copy or (paid.finding.conflict and step.job.overwrite)):
+    other, job = paid.finding.copy, step.job
+    if step.destination.is_outdated(paid.finding):
+        return step.lease.gone(step.store.id)
+    # The job's own result may have been moved, or another source with the same content may have one here.
+    is_anothers = other and paid.finding.state != "there"
+    is_anothers_edit = is_anothers and folder.is_edited(str(other), job.is_folder, step.order.receipt)
+    # Either counts as already there, unless the job is to replace what has its own name.
+    if paid.copy and (not other or is_anothers_edit or (paid.finding.conflict and job.overwrite)):
         return _deliver(step, partial(_from_copy, step, paid.copy))
     if step.conversion.delivered:
         # The last copy may lie in a folder that is away.
         step.destination.require_marker()
-    place = paid.finding.copy and folder.place_id(paid.finding.copy)
-    return step.lease.gone(step.store.id, paid.proof.output if paid.proof else None, place)
+    warnings = warnings_of(paid.finding.receipt, job.id)
+    if is_anothers_edit and paid.finding.receipt:
+        message = (
+            "No clean copy is left. This is the result that was delivered as $path for the same content, and edited."
+        )
+        facts = {"path": paid.finding.receipt.result}
+        warnings.append(DocferryError(message, code="result_edited", facts=facts).to_stored())
+    output = paid.proof.output if paid.proof else None
+    return step.lease.gone(step.store.id, output, other and folder.place_id(other), warnings)
 
 
 def _deliver(step: Step, fetch: Fetch) -> StepResult:

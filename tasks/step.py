@@ -11,6 +11,7 @@ from docferry.files import locations
 from docferry.files.paid import Order, Service, find_paid
 from docferry.files.results.destination import Destination
 from docferry.files.results.launches import Launch, Launches
+from docferry.files.results.receipts import warnings_of
 from docferry.files.store import Store
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.accepts import ANYTHING
@@ -47,8 +48,9 @@ class Step:
         self.destination.check_before_paying(paid.finding)
         if paid.proof and paid.proof.generation >= self.conversion.generation:
             return self.lease.found(paid.proof)
-        if paid.finding.state == "there":
-            return self.lease.delivered(locations.join(self.job.out, str(paid.finding.copy)), already_there=True)
+        if paid.finding.state == "there" and not self.destination.is_outdated(paid.finding):
+            output = locations.join(self.job.out, str(paid.finding.copy))
+            return self.lease.delivered(output, warnings_of(paid.finding.receipt, self.job.id), already_there=True)
         return self._take_over(paid.waiting) if paid.waiting else None
 
     def announce_launch(self) -> None:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from docferry.cli import control, convert, deliveries, reports, retry, run, sandbox, task, tenants
+from docferry.cli import check, control, convert, deliveries, reports, retry, run, sandbox, task, tenants
 from docferry.cli.doctor import doctor
 from docferry.cli.output import complain
 from docferry.errors import ConfigurationError, DocferryError, InvalidRequest
@@ -65,7 +65,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Convert", convert.convert, convert.submit, task.task, convert.demo)
 _add("Look", reports.status, reports.jobs, reports.batches, reports.show, convert.wait, deliveries.deliveries, doctor)
-_add("Look", tenants.usage)
+_add("Look", check.check, tenants.usage)
 _add("Control", control.cancel, retry.retry, control.pause, control.resume, deliveries.redeliver, tenants.forget)
 _add("Run", run.worker, run.up, run.flower, run.serve, sandbox.sandbox)
 app.add_typer(control.budget, name="budget", rich_help_panel="Control")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from docferry.cli import cost, summary
+from docferry.cli import check, cost, summary
 from docferry.cli.common import (
     AccountName,
     Json,
@@ -215,6 +215,7 @@ def run_convert(client: Client, request: dict[str, Any], as_json: bool) -> None:
         goes_on = "The same command carries on, without paying again." if supervisor else "The workers carry on."
         note(f"Stopped with batch {batch.id} unfinished. {goes_on}")
         raise Exit(130) from None
+    check.note_rehearsals(client, request["out"])
     raise Exit(summary.report_batch(batch, as_json, "news", client.ledger.jobs.report_charges))
 
 
@@ -261,8 +262,10 @@ def wait(
 
 
 def _standing_failures(client: Client) -> list[Job]:
-    """Failed jobs, oldest first, but for those whose destination a later job has taken over."""
-    failed = {job.id: job for job in client.iter_jobs(status="failed")}
+    """Failed and incomplete jobs, oldest first, but for those whose destination a later job has taken over."""
+    from docferry.model.job import INCOMPLETE
+
+    failed = {job.id: job for job in (*client.iter_jobs(status="failed"), *client.iter_jobs(warning=INCOMPLETE))}
     places, standing = set(), []
     for job in client.iter_jobs():
         if not failed:

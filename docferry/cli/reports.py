@@ -59,6 +59,7 @@ def jobs(
     metadata: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only jobs with this. Repeatable.")] = None,
     since: Since = None,
     until: Until = None,
+    warning: Annotated[str | None, Option(metavar="CODE", help="Only jobs with it, such as result_incomplete.")] = None,
     limit: Annotated[int | None, Option(min=1, show_default=f"{_NEWEST}; all with --csv or --batch")] = None,
     as_csv: Annotated[bool, Option("--csv", help="One row for each source and output, refused files too.")] = False,
     as_json: Json = False,
@@ -69,7 +70,7 @@ def jobs(
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
-    filters = Filters(tenant=tenant, metadata=metadata_of(metadata), since=since, until=until)
+    filters = Filters(tenant=tenant, metadata=metadata_of(metadata), since=since, until=until, warning=warning)
     statuses = statuses and [name.lower() for name in statuses]
     with connected() as client:
         rows: Iterable[Row[Job]]
@@ -98,7 +99,7 @@ def jobs(
 
 
 def _cells(row: Row[Job]) -> list[object]:
-    problem = row.error or (row.job and row.job.trouble)
+    problem = row.problem or (row.job and row.job.trouble)
     state = row.job and ("paused" if row.job.paused and row.job.status == "queued" else row.job.status)
     result = problem.code if problem else row.output and short(row.output)
     return [row.job and row.job.id, state or row.outcome, row.pages, short(row.source), result]
@@ -107,7 +108,7 @@ def _cells(row: Row[Job]) -> list[object]:
 def _csv_cells(row: Row[Job]) -> list[object]:
     from docferry.model.batch import bill
 
-    error = (row.error.code, row.error.message) if row.error else (None, None)
+    error = (row.problem.code, row.problem.message) if row.problem else (None, None)
     cells = [row.source, row.to, row.translate, row.pages, row.outcome, *error, row.output, row.job and row.job.id]
     return [*cells, *map((bill(row.job) if row.job else {}).get, _BILL_HEADER)]
 

@@ -22,6 +22,7 @@ _LISTED = 20
 def retry(
     ids: Annotated[list[str], Argument(metavar="ID...", help="Jobs, or batches whose missing outputs to retry.")],
     pay: Annotated[bool, Option("--pay", help="Pay for a new conversion where no result can be fetched.")] = False,
+    redo: Annotated[bool, Option("--redo", help="Buy a result again; of a batch, each that is incomplete.")] = False,
     as_json: Json = False,
 ) -> None:
     """Fetch a result again, or with --pay convert again. On the embedded Redis, this waits for the end."""
@@ -29,7 +30,8 @@ def retry(
 
     with connected() as client:
         client.ledger.reports_charges = True
-        outcomes = [outcome for target in [find(client, name) for name in ids] for outcome in _retry(target, pay)]
+        targets = [find(client, name) for name in ids]
+        outcomes = [outcome for target in targets for outcome in _retry(target, pay, redo)]
         if not as_json:
             _say_outcomes(outcomes)
         started = [job for job, error in outcomes if not error]
@@ -46,18 +48,18 @@ def retry(
     elif ended:
         summary.say_rows(map(job_row, ended))
         say(cost.charged(charged))
-    raise Exit(1 if len(started) < len(outcomes) or any(job.error for job in ended) else 0)
+    raise Exit(1 if len(started) < len(outcomes) or any(job.error or job.incomplete for job in ended) else 0)
 
 
-def _retry(target: Job | Batch, pay: bool) -> Outcomes:
+def _retry(target: Job | Batch, pay: bool, redo: bool) -> Outcomes:
     from docferry import Job
 
     if not isinstance(target, Job):
         # What an interrupted retry began is no longer missing, and the same command must carry it on.
         begun = [job for job in target.jobs if not job.status.finished and job.record.asked > job.record.created]
-        return [*((job, None) for job in begun), *target.retry(pay=pay)]
+        return [*((job, None) for job in begun), *target.retry(pay=pay, redo=redo)]
     try:
-        target.retry(pay=pay)
+        target.retry(pay=pay, redo=redo)
     except DocferryError as error:
         return [(target, error)]
     return [(target, None)]

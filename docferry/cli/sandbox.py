@@ -4,7 +4,7 @@ import shlex
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -34,6 +34,10 @@ def sandbox(
     base_seconds: Annotated[float, Option(min=0, help="Seconds that any task takes.", rich_help_panel=_TIMING)] = 0.2,
     seconds_per_page: Annotated[float, Option(min=0, help="Seconds more for a page.", rich_help_panel=_TIMING)] = 0,
     jitter: Annotated[float, Option(min=0, max=1, help="Share by which times vary.", rich_help_panel=_TIMING)] = 0,
+    spoil: Annotated[
+        Literal["empty", "stops_early", "hole", "placeholder", "missing_image", "untranslated"] | None,
+        Option(help="Make every result incomplete in this way.", rich_help_panel=_FAULTS),
+    ] = None,
     seed: Annotated[int, Option(help="Seed of the faults and the jitter.", rich_help_panel=_FAULTS)] = 0,
     lost_answer_rate: Annotated[
         float, Option(min=0, max=1, help="Share of requests acted on but not answered.", rich_help_panel=_FAULTS)
@@ -63,6 +67,7 @@ def sandbox(
             base_seconds=base_seconds,
             seconds_per_page=seconds_per_page,
             jitter=jitter,
+            spoil=spoil,
             seed=seed,
             lost_answer_rate=lost_answer_rate,
             gateway_error_rate=gateway_error_rate,

@@ -34,13 +34,15 @@ def row_line(row: Row[Job]) -> str:
     if row.error:
         wanted = " ".join(filter(None, [row.to, row.translate]))
         return f"{start}{f' ({wanted})' if wanted else ''}: {_beside_its_source(row.error)} [{row.error.code}]"
-    warnings = "".join(f" ({warning.message})" for warning in row.job.warnings) if row.job else ""
+    warnings = "".join(f" ({warning.message} [{warning.code}])" for warning in row.warnings)
     return f"{start} -> {short(row.output)}{warnings}" if row.output else start
 
 
 def totals(summary: Summary) -> str:
     parts = [f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in summary.counts.items()]
     line = ", ".join(parts) or "Nothing to report"
+    if incomplete := sum(not row.error for row in summary.missing):
+        line += f"; {incomplete:,} incomplete"
     if summary.passed_over:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(summary.passed_over.items()))
         line += f"; passed over {sum(summary.passed_over.values()):,} ({reasons})"
@@ -75,11 +77,13 @@ def report_batch(
         say_json(batch.to_dict() | {"summary": report, "rows": [row.to_dict() for row in rows]})
     else:
         if listing == "news" and summary.counts["already_there"] > 1:
-            rows = [row for row in rows if row.outcome != "already_there"]
-        say_rows(row for row in rows if listing != "errors" or row.error)
+            rows = [row for row in rows if row.outcome != "already_there" or row.warnings]
+        say_rows(row for row in rows if listing != "errors" or row.problem)
         _say_other_formats(summary.passed_over)
         if sum(bool(row.job and row.error) for row in rows) > 1:
             say(f"To try them all again: docferry retry {batch.id} --pay")
+        if sum(not row.error for row in summary.missing) > 1:
+            say(f"To buy all the incomplete ones again: docferry retry {batch.id} --redo")
         if summary.pages_charged or (
             listing != "errors" and any(row.job and not row.job.already_there for row in rows)
         ):
@@ -105,12 +109,12 @@ def report_job(job: Job, as_json: bool) -> int:
         say_json(job.to_dict())
     else:
         say(f"Job {job.id}: {row_line(rows_of([job])[0])}")
-    return 1 if job.error else 0
+    return 1 if job.error or job.incomplete else 0
 
 
 def say_rows(rows: Iterable[Row[Job]]) -> None:
     # Errors last, where the eye lands.
-    for row in sorted(rows, key=lambda row: row.error is not None):
+    for row in sorted(rows, key=lambda row: row.problem is not None):
         say(row_line(row))
 
 

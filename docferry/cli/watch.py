@@ -93,7 +93,7 @@ class Watch:
         self._following.add(row.job.record for row in rows if row.job)
         ended = [row for row in rows if not row.job or row.job.status.finished]
         self._take_charges(row.job.record for row in ended if row.job)
-        summary.say_rows(row for row in ended if row.outcome != "already_there")
+        summary.say_rows(row for row in ended if row.outcome != "already_there" or row.warnings)
         if there := sum(row.outcome == "already_there" for row in ended):
             say(f"{there:,} already there.")
         for row in ended:

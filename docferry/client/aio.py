@@ -84,8 +84,8 @@ class AsyncJob(_AsyncHandle, JobView):
     read_text = _threaded(Job.read_text)
     delete = _threaded(Job.delete)
 
-    async def retry(self, *, pay: bool = False) -> Self:
-        await asyncio.to_thread(self.sync.retry, pay=pay)
+    async def retry(self, *, pay: bool = False, redo: bool = False) -> Self:
+        await asyncio.to_thread(self.sync.retry, pay=pay, redo=redo)
         return self
 
 

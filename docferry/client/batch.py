@@ -1,6 +1,6 @@
 """A handle on a batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import batched
 from typing import Self
@@ -89,10 +89,14 @@ class Batch(BatchView, Waitable):
         self._control("resume", lambda job: job.batch != self.id or bool(job.paused or job.owner))
         return self
 
-    def retry(self, *, pay: bool = False) -> list[tuple[Job, DocferryError | None]]:
-        """Retries each failed or cancelled job. One that can't be retried comes with the reason."""
-        missing = self._ledger.reports.each_job(self._ledger.reports.batch_members(self.id, "missing"))
-        outcomes = retries.retry(self._ledger, retries.look_for_payments(self._ledger, missing), pay)
+    def retry(self, *, pay: bool = False, redo: bool = False) -> list[tuple[Job, DocferryError | None]]:
+        """Retries each failed or cancelled job, or redoes each incomplete one. A refusal comes with its reason."""
+        reports = self._ledger.reports
+        if redo:
+            jobs: Iterable[JobRecord] = [job.record for job in self.jobs if job.incomplete]
+        else:
+            jobs = reports.each_job(reports.batch_members(self.id, "missing"))
+        outcomes = retries.retry(self._ledger, retries.look_for_payments(self._ledger, jobs), pay, redo)
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]
 

@@ -55,9 +55,12 @@ class Job(JobView, Waitable):
         """
         return self._control("abandon" if abandon else "cancel").status == Status.CANCELLED
 
-    def retry(self, *, pay: bool = False) -> Self:
-        """Delivers the result again if it can be had. Only `pay` buys a new one; raises PaymentRequired if it must."""
-        self._take(*retries.retry(self._ledger, retries.look_for_payments(self._ledger, [self.record]), pay))
+    def retry(self, *, pay: bool = False, redo: bool = False) -> Self:
+        """Delivers the result again if it can be had. Only `pay` buys a new one; raises PaymentRequired if it must.
+
+        `redo` replaces the result that a job has with a new one, and moves the old one aside.
+        """
+        self._take(*retries.retry(self._ledger, retries.look_for_payments(self._ledger, [self.record]), pay, redo))
         self._ended_earlier = False
         return self
 

@@ -22,9 +22,9 @@ def look_for_payments(ledger: Ledger, jobs: Iterable[JobRecord]) -> Proofs:
     return proofs
 
 
-def retry(ledger: Ledger, proofs: Proofs, pay: bool) -> list[Outcome]:
+def retry(ledger: Ledger, proofs: Proofs, pay: bool, redo: bool = False) -> list[Outcome]:
     # The jobs of one call have one output folder.
     for job in ledger.reports.each_job(islice(proofs, 1)):
         prepare_output(ledger, OutputFolder.of(job))
     reporter = ANYONE if ledger.reports_charges else None
-    return list(ledger.jobs.retry(proofs, pay=pay, marker=host_marker(), reporter=reporter))
+    return list(ledger.jobs.retry(proofs, pay=pay, redo=redo, marker=host_marker(), reporter=reporter))

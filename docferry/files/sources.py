@@ -4,12 +4,12 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from socket import gethostname
 from typing import BinaryIO
 
-from docferry.errors import InvalidDocument, StorageUnavailable
+from docferry.errors import DocferryError, InvalidDocument, StorageUnavailable
 from docferry.files import locations
 from docferry.files.intake import folder_books
 from docferry.files.results.folder import host_marker
@@ -62,6 +62,19 @@ def read_verified(job: JobRecord) -> Iterator[bytes]:
     if digest.hexdigest() != job.sha256:
         raise _refusal(job, "source_changed", "has changed since it was submitted")
     yield held
+
+
+@contextmanager
+def opened(job: JobRecord) -> Iterator[BinaryIO]:
+    with locations.reaching(job.source), _open(job) as file:
+        yield file
+
+
+def is_unchanged(job: JobRecord) -> bool:
+    """False too if it can't be read."""
+    with suppress(DocferryError):
+        return sum(map(len, read_verified(job))) == job.size
+    return False
 
 
 def _read(file: BinaryIO, location: str) -> bytes:

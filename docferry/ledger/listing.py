@@ -27,6 +27,8 @@ class Listing:
         for name, value in wanted.metadata.items():
             digest = hashlib.sha1(f"{name}={value}".encode(), usedforsecurity=False).hexdigest()
             self._conditions.append([f"metadata:{digest[:24]}"])
+        if wanted.warning is not None:
+            self._conditions.append([f"account:{account}:warning:{wanted.warning}" for account in accounts])
         if len(wanted.statuses) < len(Status) or not self._conditions:
             pairs = product(accounts, wanted.statuses)
             self._conditions.append([f"account:{account}:jobs:{status}" for account, status in pairs])

@@ -6,7 +6,7 @@ from typing import Any
 
 from docferry.ledger.connection import Connection, decode
 from docferry.model.blockers import Blocker
-from docferry.model.job import JobRecord, Status
+from docferry.model.job import INCOMPLETE, JobRecord, Status
 from docferry.model.records import AccountOverview, AccountRecord, Backlog, DeliverySince, JobSince, Outlook
 
 _SHOWN, _READ, _HOUR = 20, 200, 3_600_000
@@ -49,6 +49,7 @@ def read_overview(
         stepping=[jobs[job_id] for job_id in index["due"] if job_id in jobs and jobs[job_id].step],
         troubled=list(_shown(jobs[job_id] for job_id in index["troubled"] if job_id in jobs)),
         troubled_count=index["troubled_count"],
+        incomplete=index["incomplete"],
         passed={queue: int(at) for queue, at in index["passed"].items()},
         samples=list(map(float, index["samples"])),
         history=list(map(json.loads, index.get("history", ()))),
@@ -65,6 +66,7 @@ def _read_indexes(connection: Connection, account_id: str, now: int, history: bo
         "troubled": ("ZRANGE", f"{own}troubled", 0, _READ - 1),
         "troubled_count": ("ZCARD", f"{own}troubled"),
         "blockers": ("ZRANGE", f"{own}blockers", "+inf", 0, "BYSCORE", "REV", "LIMIT", 0, _READ),
+        "incomplete": ("ZCARD", f"{own}warning:{INCOMPLETE}"),
         "passed": ("HGETALL", f"{own}passed"),
         "samples": ("LRANGE", f"{own}samples", 0, -1),
         "erasures": ("ZCARD", f"{connection.prefix}erasures"),

@@ -15,6 +15,7 @@ LUA = Path(__file__).with_name("lua")
 _CONSTANTS = {
     "FORMAT": FORMAT,
     "ANYONE": job.ANYONE,
+    "INCOMPLETE": job.INCOMPLETE,
     "SANDBOX": account.SANDBOX,
     "STATUSES": tuple(job.Status),
     "FINISHED": dict.fromkeys(job.FINISHED, True),

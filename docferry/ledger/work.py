@@ -137,9 +137,16 @@ class Lease:
     def found(self, proof: Proof) -> StepResult:
         return self._end("found", proof=asdict(proof))
 
-    def gone(self, store: str | None = None, output: str | None = None, place: str | None = None) -> StepResult:
+    def gone(
+        self,
+        store: str | None = None,
+        output: str | None = None,
+        place: str | None = None,
+        warnings: Sequence[ErrorShape] = (),
+    ) -> StepResult:
         """A download names its store, which lacks the result too, and where the result last lay."""
-        return self._end("gone", remote_id=self.conversion.remote_id, store=store, output=output, output_place=place)
+        copy = {"output": output, "output_place": place, "warnings": list(warnings) or None}
+        return self._end("gone", remote_id=self.conversion.remote_id, store=store, **copy)
 
     def saved(self, store: str, warnings: Sequence[ErrorShape]) -> None:
         self._run("saved", remote_id=self.conversion.remote_id, store=store, warnings=list(warnings) or None)

@@ -27,6 +27,15 @@ class Row[AnyJob: JobView]:
     output: str | None = None
     job: AnyJob | None = None
 
+    @property
+    def problem(self) -> DocferryError | None:
+        """Why its output is missing, or what that lacks."""
+        return self.error or (self.job.incomplete if self.job else None)
+
+    @property
+    def warnings(self) -> list[DocferryError]:
+        return self.job.warnings if self.job else []
+
     def to_dict(self) -> dict[str, Any]:
         return RowReport.of(self).model_dump()
 
@@ -64,12 +73,12 @@ class Summary:
                 self.pages_charged += 0 if is_rehearsal(job.account) else job.pages
             if row.outcome == "delivered":
                 self.pages_delivered += row.pages or 0
-            if row.error:
+            if row.problem:
                 self.missing.append(row)
 
     @property
     def warnings(self) -> list[dict[str, Any]]:
-        """One for each missing output: the error's shape, with `source`, `to`, `translate` and `job`."""
+        """One for each missing or incomplete output: the error's shape, with `source`, `to`, `translate` and `job`."""
         return [MissingOutput.of(row).model_dump() for row in self.missing]
 
     def to_dict(self) -> dict[str, Any]:

@@ -24,6 +24,8 @@ class Filters(TypedDict, total=False):
     # When the job was created: from `since` on, and before `until`.
     since: Moment | None
     until: Moment | None
+    # The code of a warning that the job has.
+    warning: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class JobFilter:
     batch: str | None = None
     since: int | None = None
     until: int | None = None
+    warning: str | None = None
 
     @classmethod
     def parse(
@@ -46,6 +49,7 @@ class JobFilter:
         batch: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        warning: str | None = None,
     ) -> Self:
         return cls(
             _statuses(status),
@@ -54,6 +58,7 @@ class JobFilter:
             batch,
             _milliseconds(since, "since"),
             _milliseconds(until, "until"),
+            warning,
         )
 
     def matches(self, job: JobRecord) -> bool:
@@ -63,6 +68,7 @@ class JobFilter:
             and job.status in self.statuses
             and self.tenant_id in (None, job.tenant_id)
             and self.metadata.items() <= job.metadata.items()
+            and self.warning in (None, *(each.code for each in job.warnings))
             and self.batch in (None, job.batch)
             and (self.since is None or self.since <= job.created)
             and (self.until is None or job.created < self.until)

@@ -15,6 +15,9 @@ ANYONE = "*"
 # What a Markdown result is read from. Its assets lie beside it.
 MAIN_FILE = "document.md"
 
+# The code of the warning on a result that lacks part of its source.
+INCOMPLETE = "result_incomplete"
+
 # What `DocferryError.to_stored` and `to_dict` return.
 ErrorShape = Mapping[str, Any]
 
@@ -89,6 +92,7 @@ class JobRecord:
     # What it may spend.
     budget: str | None = None
     pay_again: bool = False  # It was told to buy again what can't be had.
+    redo: int = 0  # It is to replace its result of this generation with a later one.
     may_pay: bool = False  # It holds its pages in its limits, and has yet to pay.
     pays: bool = False  # A launch was billed to it since it last began.
     charged: int = 0  # The pages of all its payments.

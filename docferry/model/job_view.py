@@ -6,7 +6,7 @@ from typing import Any
 
 from docferry.errors import DocferryError
 from docferry.model.blockers import trouble_of
-from docferry.model.job import MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
+from docferry.model.job import INCOMPLETE, MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
 from docferry.model.records import Outlook
 from docferry.model.reports import JobReport
 from docferry.model.text import moment, timestamp
@@ -115,6 +115,11 @@ class JobView:
     @property
     def warnings(self) -> list[DocferryError]:
         return list(self.record.warnings)
+
+    @property
+    def incomplete(self) -> DocferryError | None:
+        """The warning that its result lacks part of the source, if it has that."""
+        return next((warning for warning in self.record.warnings if warning.code == INCOMPLETE), None)
 
     @property
     def why_not_cancelled(self) -> DocferryError | None:

@@ -34,6 +34,12 @@ _PROBLEMS = {
         field="out",
     ),
     "payment_required": _Problem("A retry of $name would pay for $pages. To go ahead: $remedy", "retry_paying", "pay"),
+    "already_redone": _Problem(
+        "$name was bought again less than a day ago, so nothing more is paid for it now.", field="redo"
+    ),
+    "source_missing": _Problem(
+        "$name was deleted from the store when it was delivered, so it can't be converted again.", field="source"
+    ),
     "cancelled": _Problem("The job was cancelled before its launch."),
     "superseded": _Problem("Job $job took over its destination."),
     "start_timeout": _Problem("The job was not launched in time. Nothing was paid.", retryable=True),
@@ -77,6 +83,8 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
             return _Problem(f"$name needs $pages, and {left}.", field=field)
         holder = "Batch $batch holds $held for jobs that haven't paid yet. To release them: $remedy"
         return _Problem(f"$name needs $pages, and {left}. {holder}", "cancel_batch", field)
+    if code == "payment_required" and "redo" in facts:
+        return _Problem("Buying $name again would pay for $pages. To go ahead: $remedy", "redo_paying", "pay")
     if code == "output_conflict" and "job" not in facts:
         return _Problem("$path is taken. Choose another folder.", field="out")
     if code == "worker_crashed":

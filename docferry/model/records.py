@@ -154,6 +154,7 @@ class AccountOverview:
     stepping: Sequence[JobRecord]  # Some of the jobs that have a step to run.
     troubled: Sequence[JobRecord]  # Some of the jobs that wait to try again.
     troubled_count: int
+    incomplete: int  # How many jobs on record have an incomplete result.
     passed: Mapping[str, int]  # For each queue, when its most recently claimed message was sent.
     samples: Sequence[float]  # The milliseconds a page of recent conversions.
     history: Sequence[list[int]]

@@ -105,6 +105,7 @@ class RowReport(Report):
     outcome: str = Field(description="delivered, already_there, refused, or the job's status.")
     output: Location | None
     error: Error | None
+    warnings: list[Error]
     job: str | None = read_at("job", "id")
 
 
@@ -118,7 +119,7 @@ class MissingOutput(Error):
     @classmethod
     def _word(cls, row: Any, info: ValidationInfo) -> Any:
         where = {"source": row.source, "to": row.to, "translate": row.translate, "job": row.job and row.job.id}
-        return row.error.to_dict(info.context) | where
+        return row.problem.to_dict(info.context) | where
 
 
 class SummaryReport(Report):

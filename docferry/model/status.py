@@ -28,6 +28,7 @@ class AccountStatus:
         self.in_doubt = any(holder.job.status == Status.READY for holder in overview.holders)
         self.workers = [worker for worker in record.workers.values() if worker.ends > now]
         self.troubled, self.troubled_count = overview.troubled, overview.troubled_count
+        self.incomplete = overview.incomplete
         aside = ("jobs_paused", "tenant_limit")
         unasked = (job.asked for job, blocker in overview.unlaunched if not blocker or blocker.code not in aside)
         #: The age in seconds of the oldest unlaunched job that isn't set aside on purpose.

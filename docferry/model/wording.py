@@ -20,6 +20,8 @@ class RemoteWording(Wording):
     commands: ClassVar[Mapping[Remedy, str]] = {
         "retry": "POST /v1/jobs/$job/retry",
         "retry_paying": "POST /v1/jobs/$job/retry?pay=true",
+        "redo": "POST /v1/jobs/$job/retry?redo=true",
+        "redo_paying": "POST /v1/jobs/$job/retry?redo=true&pay=true",
         "abandon": "POST /v1/jobs/$job/cancel?abandon=true",
         "cancel_batch": "POST /v1/batches/$batch/cancel",
         "show": "GET /v1/jobs/$job",

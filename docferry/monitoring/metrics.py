@@ -21,6 +21,7 @@ _ACCOUNT_GAUGES: dict[str, tuple[str, Callable[[AccountStatus], float]]] = {
     "paused": ("1 if the account was paused by hand.", lambda account: account.paused),
     "stalled": ("1 if there is work, and a fault keeps it from finishing.", lambda account: account.stalled),
     "troubled_jobs": ("Jobs that wait to try again.", lambda account: account.troubled_count),
+    "incomplete_results": ("Jobs whose result lacks part of its source.", lambda account: account.incomplete),
     "oldest_wait_seconds": ("Age of the oldest job that isn't launched yet.", lambda account: account.oldest_wait),
 }
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Envelope = Literal["nested", "top-level", "detail", "bare"]
+Spoiling = Literal["empty", "stops_early", "hole", "placeholder", "missing_image", "untranslated"]
 
 
 class Options(BaseModel):
@@ -45,6 +46,7 @@ class Options(BaseModel):
     convert: bool = True
     result_bytes: NonNegativeInt = 0
     fake_translation: bool = False
+    spoil: Spoiling | None = None
 
     seed: int = 0
     lost_answer_rate: Share = 0

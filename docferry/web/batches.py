@@ -8,7 +8,7 @@ from fastapi import Depends, File, Request, Response
 from docferry.client.aio import AsyncBatch
 from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
-from docferry.web.jobs import Abandon, Pay, cancel_outcome
+from docferry.web.jobs import Abandon, Pay, Redo, cancel_outcome
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
@@ -66,9 +66,9 @@ def cancel_batch(client: TheClient, batch_id: Id, abandon: Abandon = False) -> s
 
 
 @router.post("/batches/{batch_id}/retry")
-def retry_batch(client: TheClient, batch_id: Id, pay: Pay = False) -> shapes.Items[shapes.Outcome]:
+def retry_batch(client: TheClient, batch_id: Id, pay: Pay = False, redo: Redo = False) -> shapes.Items[shapes.Outcome]:
     """One outcome for each job that had failed or was cancelled."""
-    outcomes = client.batch(batch_id).retry(pay=pay)
+    outcomes = client.batch(batch_id).retry(pay=pay, redo=redo)
     return shapes.Items(items=[shapes.Outcome.of({"job": job, "error": error}) for job, error in outcomes])
 
 

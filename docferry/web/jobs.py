@@ -21,6 +21,7 @@ from docferry.web.waits import Wait, wait_for_end
 router = guarded_router("jobs")
 
 Abandon = Annotated[bool, Query(description="Give up even a launched job, without fetching its result.")]
+Redo = Annotated[bool, Query(description="Replace a result with a new one. For a batch, each that is incomplete.")]
 Pay = Annotated[bool, Query(description="Pay for a new conversion if the old one can't be fetched again.")]
 
 
@@ -54,6 +55,7 @@ def list_jobs(
     batch: Annotated[str | None, Query(description="The batch that first recorded the job.")] = None,
     since: Since = None,
     until: Until = None,
+    warning: Annotated[str | None, Query(description="The code of a warning, such as result_incomplete.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> shapes.Page[shapes.Job]:
@@ -61,7 +63,7 @@ def list_jobs(
     filters = Filters(
         status=status, tenant=tenant, metadata=metadata_of(metadata), batch=batch, since=since, until=until
     )
-    jobs = client.jobs(limit=limit + 1, after=cursor, **filters)
+    jobs = client.jobs(limit=limit + 1, after=cursor, **filters | {"warning": warning})
     return shapes.Page.of([shapes.Job.of(job) for job in jobs], limit)
 
 
@@ -108,9 +110,9 @@ def cancel_outcome(job: Job) -> shapes.Outcome:
 
 
 @router.post("/jobs/{job_id}/retry")
-def retry_job(client: TheClient, job_id: Id, pay: Pay = False) -> shapes.Job:
+def retry_job(client: TheClient, job_id: Id, pay: Pay = False, redo: Redo = False) -> shapes.Job:
     """Without `pay`, a retry that would cost anything is refused with the number of pages."""
-    return shapes.Job.of(client.get(job_id).retry(pay=pay))
+    return shapes.Job.of(client.get(job_id).retry(pay=pay, redo=redo))
 
 
 @router.post("/jobs/{job_id}/pause")

@@ -87,7 +87,7 @@ class Outcome(Answer):
     error: Error | None
 
 
-@_allowing("source to translate pages outcome error job result_url")
+@_allowing("source to translate pages outcome error warnings job result_url")
 class Row(reports.RowReport):
     result_url: Annotated[str | None, BeforeValidator(_result_url)] = reports.read_at("job", "record")
 

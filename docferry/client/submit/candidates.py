@@ -20,7 +20,8 @@ from docferry.files.intake.source import Source
 from docferry.files.intake.spelling import safe_stem
 from docferry.files.intake.walk import PassedOver
 from docferry.files.paid import Order, find_paid
-from docferry.files.results.receipts import Receipt, receipt_name
+from docferry.files.results.receipts import Receipt, receipt_name, warnings_of
+from docferry.model.job import ErrorShape
 from docferry.model.parameters import Parameters
 from docferry.model.text import digest
 
@@ -39,6 +40,8 @@ class Candidate:
     output_place: str | None
     proof: dict[str, Any] | None
     conflict: dict[str, Any] | None
+    # What the check of the result that is there has found.
+    warnings: list[ErrorShape] | None
     # A repeat lowers its job's priority only if it names one.
     lowers_priority: bool | None
 
@@ -146,6 +149,7 @@ def _candidate(submission: Submission, want: Want, destination: Destination, job
         output_place=finding.copy and folder.place_id(finding.copy),
         proof=asdict(proof) if proof else None,
         conflict=finding.conflict.to_stored() if finding.conflict else None,
+        warnings=warnings_of(finding.receipt, job_id) or None,
         lowers_priority=want.terms.names_priority or None,
     )
 

@@ -36,8 +36,8 @@ def choose_destination(submission: Submission, inspected: Inspected, want: Want)
     plain, distinct = posixpath.join(within, names.plain), posixpath.join(within, names.distinct)
     name, other = (distinct, plain) if names.contested else (plain, distinct)
     # A namesake may have come or gone since this source was converted. Its result keeps the name that it got.
-    if (earlier := folder.receipt_at(other)) and not (names.contested and earlier.differs_from(wanted)):
-        own = folder.receipt_at(name)
+    if (earlier := folder.receipt_at(other, wanted)) and not (names.contested and earlier.differs_from(wanted)):
+        own = folder.receipt_at(name, wanted)
         name = name if own and not own.differs_from(wanted) else other
     order = Order(account.id, wanted, name, is_folder=output.parameters.to == "markdown" and not output.zip)
     paid = find_paid(order, store=submission.kept, folder=folder)
@@ -45,7 +45,7 @@ def choose_destination(submission: Submission, inspected: Inspected, want: Want)
         if is_within(real_location(source.location), place := locations.join(folder.real_location, name)):
             message = "Replacing $path would destroy the source. Choose another folder."
             raise OutputConflict(message, field="out", facts={"path": place})
-        if refusal := folder.refusal_to_replace(name):
+        if refusal := folder.refusal_to_replace(name, wanted):
             raise refusal
     return Destination(order, paid)
 

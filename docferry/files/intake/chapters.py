@@ -69,6 +69,10 @@ def measure(chapter: IO[bytes]) -> Content | None:
     return content
 
 
+def text_of(markup: str) -> str:
+    return html.unescape(_TAG.sub(" ", "".join(_without_asides(iter([markup])))))
+
+
 def encoding_of(content: bytes) -> str:
     if marked := next((name for mark, name in _MARKS.items() if content.startswith(mark)), None):
         return marked

@@ -84,7 +84,8 @@ def _count_text(archive: zipfile.ZipFile, chapters: list[Chapter], name: str) ->
     if not chapters:
         raise refusal("no_content", name, "lists no chapters")
     text_bytes, has_words, has_pictures = 0, False, any(not chapter.is_markup for chapter in chapters)
-    for entry in (chapter.entry for chapter in chapters if chapter.is_markup):
+    # In the file's own order, because an object store fetches a whole block for each jump.
+    for entry in sorted((each.entry for each in chapters if each.is_markup), key=lambda entry: entry.header_offset):
         with archive.open(entry) as markup:
             content = measure(markup)
         if content is None:

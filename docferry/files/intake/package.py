@@ -48,23 +48,23 @@ class Package:
         return self._parse(entry).findall(f".//{{*}}{tag}") if entry else []
 
     def spine(self) -> tuple[list[Chapter], list[str]]:
-        """The chapters, each once and in the archive's order, and the paths of those that are missing."""
+        """The chapters, each once and in reading order, and the paths of those that are missing."""
         paths = (rootfile.get("full-path", "") for rootfile in self.elements(CONTAINER, "rootfile"))
         document = next(filter(None, map(self.find, paths)), None)
         if document is None:
             raise zipfile.BadZipFile("its package document is missing")
         root = self._parse(document)
         items = {item.get("id"): item for item in root.iterfind(".//{*}item")}
-        chapters, missing = set(), []
+        chapters, missing = [], []
         for reference in root.iterfind(".//{*}itemref"):
             if (item := items.get(reference.get("idref"))) is None:
                 continue
             path = posixpath.join(posixpath.dirname(document.filename), item.get("href", ""))
             if entry := self.find(path) or self.find(path.partition("#")[0]):
-                chapters.add(Chapter(entry, _is_markup(entry, item.get("media-type", ""))))
+                chapters.append(Chapter(entry, _is_markup(entry, item.get("media-type", ""))))
             else:
                 missing.append(path)
-        return sorted(chapters, key=lambda chapter: chapter.entry.header_offset), missing
+        return list(dict.fromkeys(chapters)), missing
 
     def _parse(self, entry: zipfile.ZipInfo) -> ElementTree.Element:
         with self._archive.open(entry) as file:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import BinaryIO
 
 from docferry.files.intake import readers
@@ -51,13 +52,11 @@ def is_cut_short(file: BinaryIO, size: int) -> bool:
 
 def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: bool = False) -> int:
     """Raises InvalidDocument, a DocferryError if no reader can start, or whatever reading the file raised."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    header = find_header(file.read(HEAD_BYTES)) or 0
+    pdf = _opened(file, name)
     try:
-        found = readers.examine(readers.Pdf(file, name, header, size - header), look_inside=require_content)
+        found = readers.examine(pdf, look_inside=require_content)
     except readers.ReaderDied as death:
-        if death.found.pages and size > _SMALL_BYTES:
+        if death.found.pages and pdf.size > _SMALL_BYTES:
             # It opened, and a page was too much to look at, as a map may be. That page is certainly not empty.
             return death.found.pages
         memory = f"needs over {readers.MEMORY_BYTES >> 20} MiB of memory to open, or crashes the PDF reader"
@@ -67,6 +66,18 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: b
         code, cause = _REFUSALS[found.fault]
         raise refusal(code, name, cause)
     return found.pages
+
+
+def read_pdf_texts(file: BinaryIO, pages: Sequence[int]) -> Sequence[str]:
+    """The text layers of those pages, counted from 0. Raises ReaderDied for a document that passes the limits."""
+    return readers.examine(_opened(file, "The PDF"), texts=pages).texts
+
+
+def _opened(file: BinaryIO, name: str) -> readers.Pdf:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    header = find_header(file.read(HEAD_BYTES)) or 0
+    return readers.Pdf(file, name, header, size - header)
 
 
 def _find_last_end(file: BinaryIO, size: int) -> int | None:

@@ -30,6 +30,8 @@ _BLOCK_BYTES = 1 << 16
 _LOCKS = {pdfium.FPDF_ERR_PASSWORD: "password", pdfium.FPDF_ERR_SECURITY: "drm"}
 _MAX_COVER_PAGES = 2
 _PREVIEW_PIXELS = 512
+# Of one page's text.
+_MOST_CHARACTERS = 16_000
 _XFA_NOTICE = re.compile(r"not\s+eventually\s+replaced|adobe\.com/(go/|products/acrobat/readstep)")
 
 # pdfium tells of a portfolio only by reporting it as a feature that it lacks.
@@ -49,7 +51,8 @@ def main(memory_bytes: int) -> None:
         request = json.loads(line.decode())
         # Processor time, so that a busy host or a slow disk isn't held against a document. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, request["seconds"])
-        _say(found=_examine(request["size"], _hear(request["sent"]), request["look_inside"]), done=True)
+        start = _hear(request["sent"])
+        _say(found=_examine(request["size"], start, request["look_inside"], request["texts"]), done=True)
 
 
 def _next_request() -> bytes:
@@ -72,7 +75,7 @@ def _accept_limits(memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
 
-def _examine(size: int, start: bytes, look_inside: bool) -> dict[str, Any]:
+def _examine(size: int, start: bytes, look_inside: bool, texts: list[int]) -> dict[str, Any]:
     _unsupported.clear()
     # pdfium goes on using `start` or `access` until the document is closed.
     if len(start) == size:
@@ -83,12 +86,15 @@ def _examine(size: int, start: bytes, look_inside: bool) -> dict[str, Any]:
     if not document:
         return {"fault": _LOCKS.get(pdfium.FPDF_GetLastError(), "unreadable")}
     pages = pdfium.FPDF_GetPageCount(document)
-    found = {"pages": pages, "fault": None if pages > 0 else "unreadable"}
+    found: dict[str, Any] = {"pages": pages, "fault": None if pages > 0 else "unreadable"}
     if look_inside and pages > 0:
         # Only a larger document is forgiven a page that ends this process, and each message costs a switch.
         if size > _BLOCK_BYTES:
             _say(found=found)
         found["fault"] = _lack(document, pages)
+    for index in texts:
+        with _page(document, index) as page:
+            found.setdefault("texts", []).append(_text(page) if page else "")
     pdfium.FPDF_CloseDocument(document)
     return found
 
@@ -152,9 +158,12 @@ def _is_writing_or_picture(part: Any) -> bool:
 
 def _text(page: Any) -> str:
     text = pdfium.FPDFText_LoadPage(page)
-    codes = [pdfium.FPDFText_GetUnicode(text, index) for index in range(pdfium.FPDFText_CountChars(text))]
+    count = min(max(pdfium.FPDFText_CountChars(text), 0), _MOST_CHARACTERS)
+    # A character may take two units of UTF-16, and a terminator follows.
+    units = (ctypes.c_ushort * (2 * count + 1))()
+    written = pdfium.FPDFText_GetText(text, 0, count, units)
     pdfium.FPDFText_ClosePage(text)
-    return "".join(chr(min(code, sys.maxunicode)) for code in codes)
+    return bytes(units)[: 2 * max(written - 1, 0)].decode("utf-16-le", errors="replace")
 
 
 def _has_ink(page: Any) -> bool:

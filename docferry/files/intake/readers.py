@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from docferry import progress
 from docferry.errors import DocferryError
 from docferry.files.intake.refusals import CHANGED, incomplete
 
@@ -52,6 +54,7 @@ class Pdf:
     size: int
 
     def read(self, position: int, length: int) -> bytes:
+        progress.report()
         self.file.seek(self.header + position)
         if len(content := self.file.read(length)) != length:
             raise incomplete(self.name, CHANGED)
@@ -62,6 +65,8 @@ class Pdf:
 class Findings:
     pages: int = 0
     fault: Literal["password", "drm", "unreadable", "empty", "portfolio", "xfa"] | None = None
+    # The text layers of the pages that were asked for.
+    texts: Sequence[str] = ()
 
 
 class ReaderDied(Exception):
@@ -69,18 +74,18 @@ class ReaderDied(Exception):
         self.out_of_time, self.found = out_of_time, found
 
 
-def examine(pdf: Pdf, look_inside: bool) -> Findings:
-    """Pages are opened only to `look_inside`. Raises ReaderDied, or whatever reading the file raised."""
+def examine(pdf: Pdf, look_inside: bool = False, texts: Sequence[int] = ()) -> Findings:
+    """Opens pages only to `look_inside` or for their `texts`. Raises ReaderDied, or what reading the file raised."""
     pool = _pool_of(os.getpid())
     with pool.places:
         if reader := pool.take_idle():
             try:
-                return pool.use(reader, pdf, look_inside)
+                return pool.use(reader, pdf, look_inside, texts)
             except ReaderDied as death:
                 # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
                 if death.out_of_time:
                     raise
-        return pool.use(_Reader(), pdf, look_inside)
+        return pool.use(_Reader(), pdf, look_inside, texts)
 
 
 class Pipeline:
@@ -155,10 +160,10 @@ class _Reader:
             self.stop()
             raise
 
-    def ask(self, start: bytes, size: int, seconds: float, look_inside: bool) -> None:
+    def ask(self, start: bytes, size: int, seconds: float, look_inside: bool, texts: Sequence[int] = ()) -> None:
         self.unanswered += 1
         request = {"size": size, "sent": len(start), "seconds": seconds, "look_inside": look_inside}
-        self._send(json.dumps(request).encode() + b"\n" + start)
+        self._send(json.dumps(request | {"texts": list(texts)}).encode() + b"\n" + start)
 
     def answer(self, pdf: Pdf | None = None) -> Findings:
         """Of the oldest document that has none yet. `pdf` is needed if it wasn't sent whole."""
@@ -195,7 +200,7 @@ class _Reader:
         while b"\n" not in self._heard:
             more = b""
             with suppress(ConnectionError, TimeoutError):
-                more = self._socket.recv(4096)
+                more = self._socket.recv(1 << 16)
             if not more:
                 raise self._death()
             self._heard += more
@@ -219,10 +224,10 @@ class _Pool:
             return self._idle.pop()
         return None
 
-    def use(self, reader: _Reader, pdf: Pdf, look_inside: bool) -> Findings:
+    def use(self, reader: _Reader, pdf: Pdf, look_inside: bool, texts: Sequence[int]) -> Findings:
         try:
             start = pdf.read(0, pdf.size) if pdf.size <= SENT_WHOLE_BYTES else b""
-            reader.ask(start, pdf.size, SECONDS + pdf.size / BYTES_PER_EXTRA_SECOND, look_inside)
+            reader.ask(start, pdf.size, SECONDS + pdf.size / BYTES_PER_EXTRA_SECOND, look_inside, texts)
             return reader.answer(pdf)
         finally:
             self.put_away(reader)

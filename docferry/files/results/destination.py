@@ -10,12 +10,15 @@ from typing import Literal
 
 from docferry import progress
 from docferry.errors import DocferryError
-from docferry.files import locations
+from docferry.files import locations, sources
+from docferry.files.completeness import faults_of
+from docferry.files.completeness.texts import UNREADABLE, read_result
 from docferry.files.results import archive, fingerprints, originals
 from docferry.files.results.folder import Finding, OutputFolder, marker_name
 from docferry.files.results.places import Mode, Parcel, files_in
-from docferry.files.results.receipts import LABEL, REPLACED, Receipt
+from docferry.files.results.receipts import LABEL, REHEARSED, REPLACED, Receipt, warnings_of
 from docferry.files.results.workspaces import DOWNLOAD
+from docferry.model.account import SANDBOX
 from docferry.model.job import ErrorShape, JobRecord
 
 
@@ -46,14 +49,19 @@ class Destination:
         with locations.reaching(self._job.out):
             # An attempt that was killed just after it delivered has left its workspace.
             self.folder.place.workspaces.tidy(self._job.id)
-            there = self._look(self._job.target).state == "there"
-            return Delivery(self.location, self._replaced(), already_there=True) if there else None
+            if (finding := self._look(self._job.target)).state != "there":
+                return None
+            return Delivery(self.location, [*warnings_of(finding.receipt, self._job.id), *self._replaced()], True)
+
+    def is_outdated(self, finding: Finding) -> bool:
+        """Whether that is the result which the job is to buy again, or one from before that."""
+        return bool(finding.receipt and finding.receipt.generation <= self._job.redo)
 
     def check_before_paying(self, finding: Finding) -> None:
         """Raises if the result could not be delivered now."""
         if finding.conflict and not self._job.overwrite:
             raise finding.conflict
-        if finding.conflict and (refusal := self.folder.refusal_to_replace(self._job.target)):
+        if finding.conflict and (refusal := self.folder.refusal_to_replace(self._job.target, self._receipt)):
             raise refusal
         if finding.state != "there":
             with locations.reaching(self._job.out):
@@ -85,8 +93,9 @@ class Destination:
             if packed:
                 shutil.copyfile(packed, download)
             raise self._keep_rejected(download, fault, confirm_lease)
+        faults = self._faults_of(packed or download)
         self.require_marker()
-        name, warnings = job.target, []
+        name, warnings = job.target, warnings_of(replace(self._receipt, faults=faults), job.id)
         mode = self._way_into(name, job.overwrite)
         if mode == "taken":
             name = self._beside("" if job.is_folder else PurePosixPath(job.target).suffix)
@@ -97,10 +106,27 @@ class Destination:
         if mode == "taken":
             raise FileExistsError(f"both {job.target} and {name} are taken")
         if mode != "there":
-            self._publish(result, name, mode, confirm_lease)
+            self._publish(result, name, mode, confirm_lease, faults)
         # A rehearsal that made way is no news.
         replaced = self._replaced(mode == "replace" and name != job.target)
         return Delivery(locations.join(job.out, name), [*warnings, *replaced])
+
+    def _faults_of(self, download: Path) -> list[str]:
+        job, trouble = self._job, self._job.trouble
+        if job.task:
+            return []
+        try:
+            with download.open("rb") as file:
+                result = read_result(file, job.parameters.to)
+        except (DocferryError, *UNREADABLE):
+            return []
+        # A paid result never waits for a source that hangs.
+        if not (trouble and trouble.facts.get("hung") and trouble.facts["path"] == job.source):
+            faults = faults_of(result, job.parameters, job.pages, lambda: sources.opened(job))
+            # Hashing the source takes long, so that is done only before a result is blamed.
+            if not faults or sources.is_unchanged(job):
+                return faults
+        return faults_of(result, job.parameters, job.pages)
 
     def _way_into(self, name: str, overwrite: bool) -> Mode | Literal["there", "taken"]:
         finding = self._look(name)
@@ -110,16 +136,21 @@ class Destination:
             return "replace"
         if not finding.conflict and not self.folder.place.exists(name):
             return "new"
+        if self.is_outdated(finding) and not finding.conflict:
+            overwrite = True
         # What remains of a folder may hold edits and the user's own files. Only the same task's files fit with it.
-        if finding.state == "gone" and finding.receipt:
-            emptied = all(file.startswith(LABEL) for file in self.folder.place.files(name))
+        elif finding.state == "gone" and finding.receipt:
+            files = set(self.folder.place.files(name))
+            emptied = all(file.startswith(LABEL) for file in files - self.folder.place.empty_files(name, files))
             if emptied or finding.receipt.remote_id == self._receipt.remote_id:
                 return "mend"
-        return "replace" if overwrite and not self.folder.refusal_to_replace(name) else "taken"
+        return "replace" if overwrite and not self.folder.refusal_to_replace(name, self._receipt) else "taken"
 
-    def _publish(self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None]) -> None:
+    def _publish(
+        self, result: Path, name: str, mode: Mode, confirm_lease: Callable[[], None], faults: Sequence[str] = ()
+    ) -> None:
         checksum = originals.checksum(files_in(result), lambda file: (result / file).open("rb"))
-        receipt, books = replace(self._receipt, result=name, checksum=checksum), self.folder.books
+        receipt, books = replace(self._receipt, result=name, checksum=checksum, faults=faults), self.folder.books
         if result.is_dir():
             receipt = replace(receipt, files=files_in(result))
             (result / f"{LABEL}{receipt.key}").write_bytes(receipt.label())
@@ -133,6 +164,8 @@ class Destination:
             if earlier and earlier.key != receipt.key:
                 books.note_set_aside(earlier, aside)
 
+        if receipt.service == SANDBOX and not self.folder.temporary:
+            self.folder.place.mark(REHEARSED)
         books.tell_folders_above(receipt)
         parcel = Parcel(result, name, receipt.encode(), books.names_for(receipt), self._aside, setting_aside)
         self.folder.place.publish(parcel, mode, confirm_lease)
@@ -144,7 +177,7 @@ class Destination:
 
     def _replaced(self, just_now: bool = False) -> list[ErrorShape]:
         """Read from the folder, so that what an attempt moved just before it was killed is reported too."""
-        places = self._set_aside() if just_now or self._job.overwrite else []
+        places = self._set_aside() if just_now or self._job.overwrite or self._job.redo else []
         paths = [locations.join(self._job.out, place) for place in places]
         message = "What was there is now at $path."
         return [DocferryError(message, code="output_replaced", facts={"path": path}).to_stored() for path in paths]
@@ -161,4 +194,5 @@ class Destination:
         return type(fault)("$fault It is kept as it came, at $path.", retryable=False, facts=facts)
 
     def _look(self, name: str) -> Finding:
-        return self.folder.look(name, self._job.is_folder, self._receipt)
+        finding = self.folder.look(name, self._job.is_folder, self._receipt)
+        return replace(finding, state="gone") if finding.state == "there" and self.is_outdated(finding) else finding

@@ -20,6 +20,7 @@ from docferry.files.results.launches import Launches
 from docferry.files.results.places import place_at
 from docferry.files.results.receipts import BOOKKEEPING, Receipt
 from docferry.files.results.recognition import Recognition, is_whole
+from docferry.model.account import SANDBOX
 from docferry.model.job import MAIN_FILE, JobRecord
 from docferry.model.text import digest, folded
 
@@ -29,7 +30,7 @@ type _CopyKind = Literal["delivered", "moved"] | None
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What is at a destination. `gone` is a result that was paid for, and isn't there or lacks some of its files."""
+    """What is at a destination. `gone` is a result that was paid for, and isn't there, or isn't whole."""
 
     state: Literal["free", "there", "gone", "conflict"]
     # Proof of an earlier payment.
@@ -38,7 +39,7 @@ class Finding:
     conflict: OutputConflict | None = None
     # Where a whole copy lies. Unless the state is `there`, that is another source's result.
     copy: str | None = None
-    # Whether an untouched result from the sandbox lies at the destination, and is to be replaced.
+    # Whether an unedited result from the sandbox lies at the destination, and is to be replaced.
     rehearsal: bool = False
 
 
@@ -62,6 +63,7 @@ class OutputFolder:
         self._recognition = Recognition(self.place, self.books, self._contents)
         # Identical sources would each look at all copies of their result.
         self._copies: dict[tuple[str, bool, str], _CopyKind] = {}
+        self._edited: dict[tuple[str, str], bool] = {}
 
     @classmethod
     def of(cls, job: JobRecord) -> Self:
@@ -91,9 +93,11 @@ class OutputFolder:
             if locations.is_local(self.location):
                 self.place.workspaces.tidy()
 
-    def receipt_at(self, name: str) -> Receipt | None:
+    def receipt_at(self, name: str, wanted: Receipt) -> Receipt | None:
+        """A rehearsal's has no say in what a real result is called."""
         with locations.reaching(self.location):
-            return self.books.at(name)
+            own = self.books.at(name)
+        return None if own and own.service == SANDBOX != wanted.service else own
 
     def is_result(self, location: str) -> bool:
         name = location.removeprefix(self.location).lstrip("/")
@@ -144,7 +148,9 @@ class OutputFolder:
                 return replace(finding, copy=last.result)
             others = set()
             for place in self._candidates(name, is_folder, last, was_here):
-                if (copy := self._copy_at(place, is_folder, wanted)) == "moved":
+                copy = self._copy_at(place, is_folder, wanted)
+                # Edits that were made for another source aren't taken for this one's.
+                if copy == "moved" and (was_here or not self.is_edited(place, is_folder, wanted)):
                     self._contents.found_moved(place)
                     return replace(finding, state="there", copy=place)
                 if copy:
@@ -153,15 +159,28 @@ class OutputFolder:
             last = last if others else self.books.payment(wanted, name) or last
         return replace(finding, receipt=last, copy=min(others, default=None))
 
+    def is_edited(self, name: str, is_folder: bool, wanted: Receipt) -> bool:
+        """Of a whole copy of the wanted result."""
+        with locations.reaching(self.location):
+            if (key := (name, wanted.key)) not in self._edited:
+                finding = self._recognise(name, is_folder, wanted, expected=False)
+                receipt = finding.receipt if finding else None
+                self._edited[key] = receipt is not None and originals.Copy(self.place, name, receipt).is_edited()
+        return self._edited[key]
+
     def is_as_delivered(self, name: str) -> bool:
         """Whether what lies there is the result that was put there, edited or not."""
         with locations.reaching(self.location):
             own = self.books.at(name)
             return own is not None and self._recognise(name, bool(own.files), own, expected=True) is not None
 
-    def refusal_to_replace(self, name: str) -> OutputConflict | None:
+    def refusal_to_replace(self, name: str, wanted: Receipt) -> OutputConflict | None:
         """`--overwrite` is for one result. It doesn't take sources or other results along with a folder."""
         with locations.reaching(self.location):
+            own = self.books.at(name)
+            if wanted.service == SANDBOX and (own.service != SANDBOX if own else self._recognition.is_result(name)):
+                message = "$path was paid for, and a rehearsal never replaces that. Choose another folder."
+                return OutputConflict(message, field="out", facts={"path": locations.join(self.location, name)})
             precious = next((file for file in self.place.files(name) if file and self._is_precious(name, file)), None)
         if precious is None:
             return None
@@ -198,7 +217,7 @@ class OutputFolder:
             receipt = self._recognition.folder(name, files, wanted, expected)
         if receipt is None:
             return None
-        if is_folder and not is_whole(files, receipt):
+        if (is_folder and not is_whole(files, receipt)) or originals.emptied(self.place, name, files, receipt):
             return Finding("gone", receipt)
         return Finding("there", receipt, copy=name)
 

@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +13,7 @@ from docferry.files.results import fingerprints
 from docferry.files.results.places import Place
 from docferry.files.results.receipts import LABEL, Receipt
 from docferry.model.account import SANDBOX
+from docferry.model.job import MAIN_FILE
 from docferry.model.text import digest
 
 # What a file manager leaves in a folder that was only looked at.
@@ -23,13 +24,17 @@ def checksum(files: Iterable[str], open_file: Callable[[str], BinaryIO]) -> str:
     """Of a result's names and contents. A lone file has the name ''."""
     parts: list[str] = []
     for name in sorted(files):
-        if not name.startswith(LABEL) and posixpath.basename(name) not in _TRACES:
+        if _is_content(name):
             content = hashlib.sha256()
             with open_file(name) as file:
                 for chunk in progress.chunks(file):
                     content.update(chunk)
             parts += (name, content.hexdigest())
     return digest(*parts, length=32)
+
+
+def _is_content(name: str) -> bool:
+    return not name.startswith(LABEL) and posixpath.basename(name) not in _TRACES
 
 
 def _checksum_at(place: Place, name: str, files: Iterable[str]) -> str | None:
@@ -39,11 +44,25 @@ def _checksum_at(place: Place, name: str, files: Iterable[str]) -> str | None:
         return None
 
 
+def emptied(place: Place, name: str, files: Collection[str], receipt: Receipt) -> set[str]:
+    """The result's files that have lost all their bytes, which is damage and no edit. A lone file has the name ''."""
+    own = receipt.files or [""]
+    empty = place.empty_files(name, set(files).intersection(own))
+    # The service may have sent them so.
+    return set() if empty and receipt.checksum == _checksum_at(place, name, own) else empty
+
+
 def gives_way(place: Place, name: str, own: Receipt | None, wanted: Receipt) -> bool:
-    """Whether it is an untouched result from the sandbox, where a real one is wanted. `own` is that place's receipt."""
+    """Whether it is an unedited result from the sandbox, or its remains, where a real one is wanted.
+
+    `own` is that place's receipt.
+    """
     if own is None or own.service != SANDBOX or wanted.service == SANDBOX:
         return False
-    return own.checksum == _checksum_at(place, name, place.files(name))
+    files = place.files(name)
+    left = {file for file in set(files) - emptied(place, name, files, own) if _is_content(file)}
+    is_remains = left.issubset(own.files) and MAIN_FILE not in left
+    return is_remains or own.checksum == _checksum_at(place, name, files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +81,10 @@ class Copy:
             return False
         with self.place.open(self.name) as file:
             return self.receipt.fingerprints[0] in fingerprints.of(file)
+
+    def is_edited(self) -> bool:
+        """Only if its receipt can tell."""
+        return bool(self.receipt.checksum or self.receipt.fingerprints) and not self.is_unedited()
 
     def pack(self, path: Path) -> None:
         """Writes it as one file, as the service would send it."""

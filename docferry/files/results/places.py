@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +59,9 @@ class Place(Protocol):
     def output_folders(self) -> Iterator[str]:
         """The folders below this one that have receipts of their own."""
 
+    def empty_files(self, name: str, files: Iterable[str]) -> set[str]:
+        """Those of the files under that name that have no bytes."""
+
     def modified_at(self, name: str) -> float: ...
 
     def open(self, name: str) -> BinaryIO: ...
@@ -103,6 +106,12 @@ def make_parents(root: Path, name: str) -> None:
     """Never `root` itself, which may be on a drive that has dropped out."""
     for parent in reversed(Path(name).parents[:-1]):
         (root / parent).mkdir(exist_ok=True)
+
+
+def _is_empty(path: str | Path) -> bool:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.stat(path).st_size == 0 and os.path.isfile(path)
+    return False
 
 
 def _raise(error: OSError) -> None:
@@ -158,6 +167,9 @@ class Disk:
             if BOOKKEEPING in subfolders and folder != str(self._out):
                 yield os.path.relpath(folder, self._out)
             subfolders[:] = filter(_is_searched, subfolders)
+
+    def empty_files(self, name: str, files: Iterable[str]) -> set[str]:
+        return {file for file in files if _is_empty(f"{self._out}/{name}/{file}".rstrip("/"))}
 
     def modified_at(self, name: str) -> float:
         return os.lstat(f"{self._out}/{name}").st_mtime
@@ -247,7 +259,7 @@ class Disk:
         return self._out / folder
 
     def _move_in(self, path: Path, name: Path) -> None:
-        if not self.exists(str(name)):
+        if not self.exists(str(name)) or _is_empty(self._out / name):
             make_parents(self._out, str(name))
             path.rename(self._out / name)
             locations.sync(*(self._out / parent for parent in name.parents))
@@ -283,6 +295,10 @@ class ObjectStore:
         names = (name.partition(f"/{BOOKKEEPING}/") for name in locations.list_files(self._out))
         folders = {folder for folder, found, _ in names if found}
         return (folder for folder in sorted(folders) if all(map(_is_searched, folder.split("/"))))
+
+    def empty_files(self, name: str, files: Iterable[str]) -> set[str]:
+        listed = locations.list_files(locations.join(self._out, name))
+        return {file for file in files if file in listed and not listed[file]["size"]}
 
     def modified_at(self, name: str) -> float:
         return locations.modified_at(self._filesystem.info(f"{self._root}/{name}"))
@@ -327,6 +343,8 @@ class ObjectStore:
         wanted, present = files_in(parcel.result), set(self.files(parcel.name))
         if mode == "new" and present:
             raise FileExistsError(errno.EEXIST, f"{parcel.name} was taken just now")
+        if mode == "mend":
+            present -= self.empty_files(parcel.name, present)
         confirm_lease()
         if mode == "replace":
             self._set_aside(parcel, present, confirm_lease)

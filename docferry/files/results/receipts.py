@@ -6,12 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+from docferry.errors import DocferryError
+from docferry.model.job import INCOMPLETE, ErrorShape
 from docferry.model.text import digest
 
 FORMAT = 2
 BOOKKEEPING = ".docferry"
 PAID = f"{BOOKKEEPING}/paid"
 LAUNCHES = f"{BOOKKEEPING}/launches"
+# Says that the sandbox has delivered here, so that a real run looks for what is left of that.
+REHEARSED = f"{BOOKKEEPING}/rehearsed"
 REPLACED = f"{BOOKKEEPING}/replaced"
 # Starts the name of the file inside a result folder that says which result it is, wherever the folder is moved.
 LABEL = ".docferry-result-"
@@ -54,6 +58,8 @@ class Receipt:
     fingerprints: Sequence[str] = ()
     # A hash of all names and contents in the result, which shows whether it was edited.
     checksum: str = ""
+    # What the check of the result found missing, each as a clause.
+    faults: Sequence[str] = ()
 
     @classmethod
     def wanted(cls, service: str, sha256: str, parameters: Mapping[str, Any], tenant_id: str | None) -> Self:
@@ -125,7 +131,17 @@ class Receipt:
 
     def _is_sound(self) -> bool:
         texts = (self.service, self.conversion, self.remote_id, self.result, *self.files, *self.fingerprints)
+        texts += tuple(self.faults)
         numbers = (self.generation, self.paid_at or 0, self.size)
         if not all(isinstance(text, str) and text for text in texts) or not all(type(n) is int for n in numbers):
             return False
         return all(map(stays_inside, (self.result, *self.files)))
+
+
+def warnings_of(receipt: Receipt | None, job_id: str) -> list[ErrorShape]:
+    """For each job that gets that result, or finds it there."""
+    if not (receipt and receipt.faults):
+        return []
+    message = "The result is incomplete: $faults. To buy it again: $remedy"
+    facts = {"faults": "; ".join(receipt.faults), "job": job_id}
+    return [DocferryError(message, code=INCOMPLETE, facts=facts, remedy="redo").to_stored()]

@@ -53,10 +53,12 @@ _BLOCK_END = re.compile(r"</(?:p|div|li|tr|h[1-6])>|<br\b[^>]*>")
 _TAG = re.compile(r"<[^>]*>")
 
 
-def write_epub(file: BinaryIO, paragraphs: list[str], padding: int = 0) -> None:
+def write_epub(file: BinaryIO, paragraphs: list[str], padding: int = 0, image: str | None = None) -> None:
+    """It refers to `image`, and doesn't hold it."""
     paragraphs = [_NOT_XML.sub("", paragraph) for paragraph in paragraphs]
     title = escape(textwrap.shorten(paragraphs[0], 60, placeholder="…") or "Untitled")
     body = "\n".join(f"<p>{escape(paragraph, quote=False)}</p>" for paragraph in paragraphs)
+    body += f'<p><img src="{image}" alt=""/></p>' if image else ""
     digest = hashlib.sha256(body.encode()).hexdigest()
     with ZipFile(file, "w") as book:
         add_text(book, "mimetype", "application/epub+zip", ZIP_STORED)

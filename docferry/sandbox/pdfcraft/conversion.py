@@ -8,10 +8,12 @@ from docferry.sandbox.documents.errors import ConversionFailed
 from docferry.sandbox.documents.markdown import write_markdown
 from docferry.sandbox.documents.pdf import write_pdf
 from docferry.sandbox.documents.pdf_text import count_pdf_pages, read_pdf
-from docferry.sandbox.options import Options
+from docferry.sandbox.options import Options, Spoiling
 from docferry.sandbox.pdfcraft.task import Task
 
 Pages = list[list[str]]
+
+_HOLE = 4
 
 
 def count_pages(source: Path, input_format: str) -> int:
@@ -25,19 +27,19 @@ def count_pages(source: Path, input_format: str) -> int:
 def convert(task: Task, source: Path, result: Path, options: Options) -> None:
     parameters = task.parameters or {}
     if options.convert and not task.stranger:
-        pages, padding = _read(source, task.input_format, parameters, options.fake_translation), 0
+        pages, padding = _spoiled(_read(source, task.input_format, parameters, options), options.spoil), 0
     else:
         pages = [["Sandbox echo of the source with this SHA-256:", task.sha256 or "none"]]
         padding = options.result_bytes
     with result.open("wb") as file:
-        _write(file, parameters["output_format"], pages, padding)
+        _write(file, parameters["output_format"], pages, padding, options.spoil == "missing_image")
     if options.convert and task.input_format == "epub":
         carry_over(source, result)
 
 
-def _read(source: Path, input_format: str, parameters: dict[str, str], may_fake: bool) -> Pages:
-    language = parameters.get("target_language")
-    if language and not may_fake:
+def _read(source: Path, input_format: str, parameters: dict[str, str], options: Options) -> Pages:
+    language = parameters.get("target_language") if options.spoil != "untranslated" else None
+    if language and not options.fake_translation:
         raise ConversionFailed(
             "SANDBOX_CANNOT_TRANSLATE",
             "The sandbox can't translate. `docferry sandbox --fake-translation` runs one that pretends to.",
@@ -46,6 +48,21 @@ def _read(source: Path, input_format: str, parameters: dict[str, str], may_fake:
     if not any(pages):
         raise ConversionFailed("SANDBOX_NO_TEXT", "The sandbox found no text in the document.")
     return _fake_translation(pages, language, parameters["rendering_mode"]) if language else pages
+
+
+def _spoiled(pages: Pages, spoil: Spoiling | None) -> Pages:
+    middle = len(pages) // 2
+    match spoil:
+        case "empty":
+            return [[""] for _ in pages]
+        case "stops_early":
+            return pages[: max(middle, 1)]
+        case "hole":
+            return [*pages[:middle], *pages[middle + _HOLE :]] or [[""]]
+        case "placeholder":
+            placeholder = f"[[Page {middle + 1} extraction failed due to PDF rendering error]]"
+            return [*pages[:middle], [placeholder], *pages[middle + 1 :]]
+    return pages
 
 
 def _fake_translation(pages: Pages, language: str, mode: str) -> Pages:
@@ -58,9 +75,9 @@ def _fake_translation(pages: Pages, language: str, mode: str) -> Pages:
     return rendered
 
 
-def _write(file: BinaryIO, output_format: str, pages: Pages, padding: int) -> None:
+def _write(file: BinaryIO, output_format: str, pages: Pages, padding: int, lacks_image: bool) -> None:
     if output_format == "pdf":
         write_pdf(file, ["\n\n".join(page) for page in pages], padding)
     else:
-        write = write_epub if output_format == "epub" else write_markdown
-        write(file, [paragraph for page in pages for paragraph in page], padding)
+        write, image = write_epub if output_format == "epub" else write_markdown, "assets/lost.png"
+        write(file, [paragraph for page in pages for paragraph in page], padding, image if lacks_image else None)

@@ -1,6 +1,6 @@
 -- What a person does to jobs: cancel, abandon, pause, resume, adopt or retry.
 --
--- In:  action, jobs (ids); to adopt, owner; to retry, pay, marker, reporter, and proofs of payment by job id.
+-- In:  action, jobs (ids); to adopt, owner; to retry, pay, redo, marker, reporter, and proofs of payment by job id.
 -- Out: for each id, {job}, {job, error}, or {} if there is no such job.
 -- Uses: Accounts, Admission, Conversions, Flow, Jobs, Lifecycle, Payments, Slots, Waiting
 
@@ -36,9 +36,9 @@ end
 function actions.retry(job)
   if job.erased or not Jobs.is_finished(job) then return end
   local proof = args.proofs and args.proofs[job.id]
-  local decision = Admission.retry(job, proof, args.pay)
+  local decision = Admission.retry(job, proof, args.pay, args.redo)
   if decision.must_pay and not args.pay then
-    return problem('payment_required', {job = job.id, name = job.name, pages = job.pages})
+    return problem('payment_required', {job = job.id, name = job.name, pages = job.pages, redo = decision.redo})
   end
   if decision.error then return decision.error end
   if proof then Lifecycle.adopt(job, proof) end
@@ -51,7 +51,8 @@ function actions.retry(job)
     Payments.amend(conversion.payment, {failed = false})
   end
   Lifecycle.displace(decision, job)
-  job.pay_again, job.marker, job.reporter, job.owner = args.pay or nil, args.marker, args.reporter, nil
+  job.pay_again = args.pay and (decision.must_pay or not decision.redo) or nil
+  job.marker, job.reporter, job.owner = args.marker, args.reporter, nil
   Lifecycle.begin(job, decision)
 end
 

@@ -1,10 +1,10 @@
 #!lua
 -- Records jobs, and nothing else. It alone lacks the flag allow-oom, so a full Redis refuses it.
 --
--- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, lowers_priority}, where
---      `found` is what the submitter saw at the destination (free, there, gone or conflict), `output` where a whole
---      result lies, and `proof` shows a payment; for a batch, batch = {id, offset, webhook, tenant_id, sealed,
---      request}, where `request` is a digest of what a batch with an idempotency key holds.
+-- In:  account; entries, each a refusal or {job, found, output, output_place, proof, conflict, warnings,
+--      lowers_priority}, where `found` is what the submitter saw at the destination (free, there, gone or conflict),
+--      `output` where a whole result lies, and `proof` shows a payment; for a batch, batch = {id, offset, webhook,
+--      tenant_id, sealed, request}, where `request` is a digest of what a batch with an idempotency key holds.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `outlook` too outside a batch.
 --      Nothing if the same part of a batch was recorded before, or if the batch is another request's.
 -- Uses: Accounts, Admission, Batches, Brokers, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Limits, Outbox,
@@ -21,6 +21,7 @@ end
 local function finish_as_already_there(job, entry)
   job.already_there, job.output, job.remote_id = true, entry.output, entry.proof.remote_id
   job.asked, job.cancel, job.pays = now, nil, nil
+  Jobs.set_warnings(job, entry.warnings)
   Flow.finish(job, 'succeeded')
 end
 

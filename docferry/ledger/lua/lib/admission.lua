@@ -11,6 +11,9 @@
 
 local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded'})
 
+-- So that a command that is run again by accident pays nothing.
+local REDONE_FOR = 86400000
+
 local function refuse(error, displaced)
   return {verdict = 'refused', error = error, displaced = displaced}
 end
@@ -41,7 +44,8 @@ local function claim_destination(job, decision, earlier_in_call)
   -- A job that isn't told to overwrite is no danger to a result that is there.
   if not holder or holder.id == job.id or (decision.output and not holder.overwrite) then return decision end
   local abandoned = holder.owner and holder.owner ~= job.owner and not Jobs.has_worker(holder)
-  local takes_over = abandoned or (job.overwrite and holder.tenant_id == job.tenant_id)
+  local is_own = holder.tenant_id == job.tenant_id and (Jobs.is_rehearsal(holder) or not Jobs.is_rehearsal(job))
+  local takes_over = abandoned or (job.overwrite and is_own)
   if not (takes_over and Jobs.is_unlaunched(holder) and Jobs.is_certain(holder)) then
     return refuse(destination_taken(job, holder.id))
   end
@@ -71,9 +75,26 @@ function Admission.start(job, proof, earlier_in_call)
   return hold_pages(job, claim_destination(job, decision, earlier_in_call or function() end), job.budget)
 end
 
+-- For a job that is to replace the result that it has. If a later one has been bought since, it takes that.
+local function redo_decision(job, proof)
+  local conversion = Conversions.of(job)
+  local known = proof and Conversions.is_news(conversion, proof) and proof or conversion
+    or {state = 'succeeded', generation = 1, remote_id = job.remote_id}
+  if job.redo and job.pays and not job.error and job.ended > now - REDONE_FOR then
+    return refuse(problem('already_redone', {name = job.name}))
+  end
+  local is_latest = known.state == 'succeeded' and known.remote_id == job.remote_id
+  local must_pay = is_latest or not (known.state == 'succeeded' or known.state == 'running')
+  if must_pay and job.upload and not job.stored then return refuse(problem('source_missing', {name = job.name})) end
+  local decision = Admission.start(setmetatable({pay_again = must_pay}, {__index = job}), proof)
+  decision.must_pay, decision.redo = must_pay, known.generation - (is_latest and 0 or 1)
+  return decision
+end
+
 -- For a finished job that is to be tried again. `must_pay` says that no result can be asked for, so it is decided as
 -- if it were told to pay.
-function Admission.retry(job, proof, pay)
+function Admission.retry(job, proof, pay, redo)
+  if redo and (job.redo or not job.error) then return redo_decision(job, proof) end
   local conversion = Conversions.of(job) or {}
   local is_free = Conversions.can_be_asked_for(job) or (conversion.inconclusive and (conversion.remote_id or '') ~= '')
     or (proof and Conversions.is_news(Conversions.of(job), proof))

@@ -30,6 +30,7 @@ local function join(job)
   end
   -- A job that was asked for before the failure shares it.
   local spent = conversion.state == 'gone' or (conversion.state == 'failed' and conversion.ended < job.asked)
+    or (conversion.state == 'succeeded' and conversion.generation == job.redo)
   if spent and Jobs.may_pay(job) then Conversions.renew(conversion) end
   return conversion
 end
@@ -73,7 +74,8 @@ function Flow.finish(job, status, error)
   Limits.release(job)
   if status == 'succeeded' then
     job.overwrite = nil
-    Outbox.delete_source(job)
+    -- An incomplete result may be bought again, which takes the source.
+    if not Jobs.is_incomplete(job) then Outbox.delete_source(job) end
   end
   Outbox.announce_job(job, job.webhooks, job.callbacks)
   Batches.job_ended(job)

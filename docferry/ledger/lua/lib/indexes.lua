@@ -25,6 +25,7 @@ local function entries(job)
   local bucket, score = by_conversion(job.conversion)
   local scores = {[bucket] = score}
   if job.status then scores[Indexes.by_status(job.account, job.status)] = job.seq end
+  for _, warning in ipairs(job.warnings or {}) do scores[under(job.account, 'warning:' .. warning.code)] = job.seq end
   if job.tenant_id then scores[Indexes.by_tenant(job.tenant_id, 'jobs')] = job.seq end
   for name, value in pairs(job.metadata or {}) do scores[Indexes.by_metadata(name, value)] = job.seq end
   return scores

@@ -15,6 +15,11 @@ function Jobs.is_finished(job)
   return Constants.FINISHED[job.status] == true
 end
 
+-- Of a job or a payment.
+function Jobs.is_rehearsal(subject)
+  return subject.account:find('@' .. Constants.SANDBOX .. '$') ~= nil
+end
+
 function Jobs.owner(job)
   return job.owner or Constants.ANYONE
 end
@@ -85,6 +90,17 @@ function Jobs.add_metadata(job, again)
   job.metadata = job.metadata or {}
   for name, value in pairs(again.metadata) do job.metadata[name] = value end
   Indexes.add_job(job)
+end
+
+function Jobs.set_warnings(job, warnings)
+  if not (job.warnings or warnings) then return end
+  Indexes.remove_job(job)
+  job.warnings = warnings
+  Indexes.add_job(job)
+end
+
+function Jobs.is_incomplete(job)
+  return call('ZSCORE', under(job.account, 'warning:' .. Constants.INCOMPLETE), job.id) ~= false
 end
 
 local function hung(error)

@@ -22,13 +22,14 @@ function Lifecycle.begin(job, decision, proof)
 
   job.asked, job.deadline = now, job.start_timeout and now + job.start_timeout
   job.error, job.ended, job.cancel, job.pays, job.output, job.already_there = nil, nil, nil, nil, nil, nil
-  job.warnings, job.retries, job.failed_earlier = nil, nil, nil
+  job.retries, job.failed_earlier, job.redo = nil, nil, decision.redo
+  Jobs.set_warnings(job, nil)
   call('HSET', 'places', job.place, job.id)
   if decision.verdict == 'convert' then Limits.hold(job) end
   if job.status then Records.keep('job:' .. job.id) end
   Batches.job_began(job)
   if proof then Lifecycle.adopt(job, proof) end
-  if job.may_pay and not Conversions.can_be_asked_for(job) then return Queue.add(job) end
+  if job.may_pay and (job.redo or not Conversions.can_be_asked_for(job)) then return Queue.add(job) end
   if conversion and conversion.state == 'gone' then
     -- The task may only have been out of sight. It is read again, as a launch in doubt is.
     Conversions.move(conversion, 'ask_again', 'uploaded')
@@ -38,7 +39,8 @@ function Lifecycle.begin(job, decision, proof)
 end
 
 function Lifecycle.succeed(job, output, already_there, warnings)
-  job.output, job.warnings, job.already_there = output, warnings, already_there and not job.pays or nil
+  job.output, job.already_there = output, already_there and not job.pays or nil
+  Jobs.set_warnings(job, warnings)
   if not job.temporary_out then Conversions.of(job).output = output end
   if not job.already_there then call('HINCRBY', 'metrics', 'pages_delivered', job.pages) end
   Flow.finish(job, 'succeeded')

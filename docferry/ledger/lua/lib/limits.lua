@@ -2,7 +2,7 @@
 --
 -- A limit's tally is an index. `held` is the sum over the jobs that may yet pay, and `spent` the sum over the payments
 -- that weren't refunded. The sandbox has a tally of its own, so a rehearsal meets the limit without using it up.
--- Uses: Constants, Records
+-- Uses: Jobs, Records
 
 local HOLDERS_READ = 10
 
@@ -19,7 +19,7 @@ local function month_of(time)
 end
 
 local function side_of(subject)
-  return subject.account:find('@' .. Constants.SANDBOX .. '$') and 'rehearsed' or 'real'
+  return Jobs.is_rehearsal(subject) and 'rehearsed' or 'real'
 end
 
 -- The names of the limits' records. `subject` is a job or a payment.

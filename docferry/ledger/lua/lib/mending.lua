@@ -10,7 +10,7 @@ local DERIVED = {
   'tenants', 'tenant:[^:]+:.+', 'holders:.+',
 }
 local DERIVED_FOR_ACCOUNT = {
-  'jobs:.+', 'shares:.+', 'share:.+', 'parked', 'queue:.+', 'followers:.+', '%a+:pending',
+  'jobs:.+', 'warning:.+', 'shares:.+', 'share:.+', 'parked', 'queue:.+', 'followers:.+', '%a+:pending',
   'window', 'ready', 'running', 'unsaved', 'due', 'copies', 'copy_turns', 'deadlines', 'troubled', 'blockers',
 }
 for _, name in ipairs(DERIVED_FOR_ACCOUNT) do table.insert(DERIVED, under('[^:]+', name)) end

@@ -1,7 +1,8 @@
 -- The service no longer has the task, as far as the caller's key can see.
 --
 -- In:  job, fence, key, remote_id. From a download also store, which lacks the result too, output, where the
---      result last lay in the output folder, and that place's id as output_place if it is still there.
+--      result last lay in the output folder, and that place's id as output_place if it is still there,
+--      with the warnings about that copy.
 -- Out: a step result; see lib/step.lua.
 -- Uses: Conversions, Flow, Jobs, Leases, Lifecycle, Step, Stores, Tokens
 
@@ -67,7 +68,7 @@ return Step.finish(function(job, conversion)
     if args.output_place then
       local holder = Jobs.get(call('HGET', 'places', args.output_place) or '')
       if not (holder and holder.overwrite and holder.conversion ~= job.conversion) then
-        return Lifecycle.succeed(job, args.output, true)
+        return Lifecycle.succeed(job, args.output, true, args.warnings)
       end
       -- Each of two jobs may be about to replace the other's copy, so one must give up.
       if not (waits_for_copy(job) and waits_for_copy(holder)) then return wait(job, 'copy_reserved', {job = holder.id}) end
