@@ -44,9 +44,7 @@ def download(step: Step) -> StepResult:
         step.destination.require_marker()
     warnings = warnings_of(paid.finding.receipt, job.id)
     if is_anothers_edit and paid.finding.receipt:
-        message = (
-            "No clean copy is left. This is the result that was delivered as $path for the same content, and edited."
-        )
+        message = "No clean copy is left. This is $path, the edited result of a source with the same content."
         facts = {"path": paid.finding.receipt.result}
         warnings.append(DocferryError(message, code="result_edited", facts=facts).to_stored())
     output = paid.proof.output if paid.proof else None

@@ -166,6 +166,16 @@ def test_a_capped_tenants_launch_in_doubt_goes_on_for_the_job_that_follows_it(sh
     assert (job(shelf, "third").status, shelf.bench.vendor.charges.total()) == ("running", 1)
 
 
+def test_a_capped_tenants_queued_twin_of_its_staged_job_shows_the_limit_that_holds_its_queue(shelf):
+    shelf.jobs.set_tenant("t", {"max_running": 1})
+    shelf.submit("staged", content="same", tenant="t")
+    shelf.bench.lease_for("upload")
+    shelf.submit("first in line", tenant="t")
+    shelf.submit("twin", content="same", tenant="t")
+
+    assert (job(shelf, "twin").status, job(shelf, "twin").trouble.code) == ("queued", "tenant_limit")
+
+
 def cap_tenant(shelf):
     shelf.jobs.set_tenant("t", {"max_running": 1})
     shelf.submit("first", tenant="t")

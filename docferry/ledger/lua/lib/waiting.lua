@@ -49,7 +49,8 @@ end
 local function ahead_in(scope, job)
   local count, staging = 0, 0
   local function add(other)
-    if other.conversion == job.conversion or not set_of(Blockers.scopes_of(other))[scope] then return end
+    local is_same = job.joined and other.conversion == job.conversion
+    if is_same or not set_of(Blockers.scopes_of(other))[scope] then return end
     count, staging = count + 1, staging + (other.status == 'staging' and 1 or 0)
   end
   for _, id in ipairs(call('SMEMBERS', under(job.account, 'tokens'))) do
