@@ -1,6 +1,6 @@
 """What passes between the steps and a provider: a conversion, its remote task, and what can go wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, field
 from typing import Any, Literal, Self
 
@@ -8,6 +8,9 @@ from docferry.errors import DocferryError
 from docferry.model.job import ErrorShape
 
 TaskState = Literal["created", "running", "succeeded", "failed"]
+
+# Reads what the service is to convert from its start, anew on each call.
+SourceReader = Callable[[], Iterator[bytes]]
 
 # What a ledger needs of a kept result. A job is waiting for one that is `awaited`. An `only_copy` has reached nobody,
 # and its job can still be retried. One that is `spare` may be evicted, and one that is `discarded` must go.
@@ -35,6 +38,8 @@ class Conversion:
     warnings: Sequence[ErrorShape] = ()
     # Some job has received the result.
     delivered: bool = False
+    # The document. It is set for a provider's `launch`, and never stored.
+    source: SourceReader | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +96,7 @@ class SurveyPage:
 
 
 class TaskGone(Exception):
-    """The service has proved that it no longer has the task."""
+    """The service no longer has the task."""
 
 
 @dataclass(eq=False)

@@ -8,13 +8,14 @@ from pathlib import Path
 from docferry.conversion import KeptResult, TaskGone, Trouble
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files.paid import find_paid
-from docferry.files.results import archive
+from docferry.files.results import archive, markdown
 from docferry.files.results.archive import UnreadableResult, UnsafeResult
 from docferry.files.results.originals import Copy
 from docferry.files.results.receipts import warnings_of
 from docferry.files.store import StoreUnavailable
 from docferry.ledger.work import StepResult
 from docferry.model.job import ErrorShape
+from docferry.providers.base import DirectProvider
 from docferry.tasks.step import Step
 
 # Writes the result to a file, and returns all of the service's warnings about it.
@@ -97,13 +98,15 @@ def _deliver_without_store(step: Step, fetch: Fetch, cause: StoreUnavailable) ->
 
 def _from_service(step: Step, path: Path) -> Sequence[ErrorShape]:
     try:
-        with path.open("wb") as file:
+        with step.asking_for_task(), path.open("wb") as file:
             warnings = step.provider.download(str(step.conversion.remote_id), file)
     except Trouble as trouble:
         # The result is paid for, so no refusal ends the job while the service still has it.
         if trouble.scope == "final":
             raise Trouble(trouble.error, "job", refused=trouble.refused, retry_after=trouble.retry_after) from None
         raise
+    if step.job.parameters.to == "markdown" and isinstance(step.provider, DirectProvider):
+        markdown.pack(path)
     return [*warnings, *(each for each in step.conversion.warnings if each not in warnings)]
 
 

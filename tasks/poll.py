@@ -7,7 +7,7 @@ from docferry.tasks.step import Step
 
 
 def poll(step: Step) -> StepResult:
-    task = step.provider.read(str(step.conversion.remote_id))
+    task = step.read()
     if task.unknown_status:
         message = f"The service gives the task a status that docferry doesn't know: {task.unknown_status}."
         raise Trouble(DocferryError(message, code="unknown_status", retryable=True), "job")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from docferry import progress, providers
-from docferry.conversion import TaskGone, Trouble
+from docferry.conversion import Trouble
 from docferry.errors import ConfigurationError, DocferryError, LedgerUnavailable
 from docferry.files.paid import Order
 from docferry.files.results.destination import Destination
@@ -19,7 +19,7 @@ from docferry.ledger.pace import SharedPace
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.account import Account
 from docferry.monitoring import tracing
-from docferry.providers.base import Provider
+from docferry.providers.base import Provider, declared
 from docferry.settings import Settings
 from docferry.tasks.keeper import RENEW_EVERY, LeaseKeeper
 from docferry.tasks.step import Interrupted, Step
@@ -88,8 +88,9 @@ class Runner:
         span = tracing.span(f"docferry.{function.__name__}", lease.job.trace, {"docferry.job.id": lease.job.id})
         with span, self._keeper.holding(lease):
             job, order = lease.job, Order.of(lease.job, account.service, lease.conversion)
-            destination = Destination(job, order.receipt)
-            return function(Step(job, lease.conversion, lease, self.provider(account), order, destination, self.store))
+            provider, destination = self.provider(account), Destination(job, order.receipt)
+            lease = replace(lease, free=declared(provider, "free"))
+            return Step(job, lease.conversion, lease, provider, order, destination, self.store).run(function)
 
     def _keep_leases(self) -> None:
         while True:
@@ -108,8 +109,6 @@ class Runner:
 def run_and_record(name: str, lease: Lease, attempt: Callable[[], StepResult]) -> StepResult:
     try:
         return attempt()
-    except TaskGone:
-        return lease.gone()
     except Interrupted:
         return lease.record_failure(Trouble(DocferryError("The step was interrupted."), "interrupted"))
     except LedgerUnavailable:

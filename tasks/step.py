@@ -1,22 +1,22 @@
 """What a step has to work with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from docferry import progress
-from docferry.conversion import Conversion, Proof, Trouble
+from docferry.conversion import Conversion, Proof, RemoteTask, TaskGone, Trouble
 from docferry.errors import DocferryError, StorageUnavailable
-from docferry.files import locations
+from docferry.files import locations, sources
 from docferry.files.paid import Order, Service, find_paid
 from docferry.files.results.destination import Destination
 from docferry.files.results.launches import Launch, Launches
 from docferry.files.results.receipts import warnings_of
 from docferry.files.store import Store
 from docferry.ledger.work import Lease, StepResult
-from docferry.model.accepts import ANYTHING
 from docferry.model.job import JobRecord
-from docferry.providers.base import Provider
+from docferry.providers.base import Provider, declared
+from docferry.providers.http import HttpTrouble
 
 # The tries for which another ledger's launch is waited for, about 8 s in all, before it is sent from here.
 _PATIENCE = 5
@@ -37,10 +37,36 @@ class Step:
     destination: Destination
     store: Store
 
+    def run(self, function: Callable[[Step], StepResult]) -> StepResult:
+        try:
+            return function(self)
+        except TaskGone:
+            return self.lease.gone()
+
+    @property
+    def may_resend(self) -> bool:
+        return self.lease.free or bool(declared(self.provider, "idempotent"))
+
+    def source(self) -> Iterator[bytes]:
+        """What the service is to convert, whether `upload` or `launch` sends it."""
+        return sources.read_verified(self.job)
+
+    def read(self) -> RemoteTask:
+        with self.asking_for_task():
+            return self.provider.read(str(self.conversion.remote_id))
+
+    @contextmanager
+    def asking_for_task(self) -> Iterator[None]:
+        try:
+            yield
+        except HttpTrouble as answer:
+            if answer.status in declared(self.provider, "gone_statuses"):
+                raise TaskGone from None
+            raise
+
     def look_before_paying(self, in_store: bool = False) -> StepResult | None:
         """Ends the step if the content proves to be paid for. Raises if a result could not be made or delivered now."""
-        # A provider need not inherit from Provider.
-        accepts = getattr(self.provider, "accepts", ANYTHING)
+        accepts = declared(self.provider, "accepts")
         accepts.check(self.job.account, self.job.format, self.job.size, self.job.parameters)
         self.destination.require_marker()
         store, service = self.store if in_store else None, Service(self.provider.read, self.lease.signature)
@@ -54,9 +80,13 @@ class Step:
         return self._take_over(paid.waiting) if paid.waiting else None
 
     def announce_launch(self) -> None:
-        """A provider that makes no task before its launch has an idempotency key, which every ledger shares."""
-        if task := self.conversion.remote_id:
-            self._announce(task)
+        """A launch that needs no task and may be resent needs no note, since every ledger has the same key."""
+        if self.conversion.remote_id or not self.may_resend:
+            self._announce(self.conversion.remote_id or "")
+
+    def is_announced(self) -> bool:
+        with self._launches() as launches:
+            return launches.read() is not None
 
     def withdraw_launch(self) -> None:
         """It has not happened. Once the task had expired, another ledger would take the note for a payment."""
@@ -74,9 +104,10 @@ class Step:
         tries = self.job.tries if self.job.trouble and self.job.trouble.code == _LEFT_TO_ANOTHER else 0
         if launch.ledger != self.lease.signature and tries < _PATIENCE:
             raise _left_to_another()
-        if not launch.remote_id:
+        if not launch.ledger:
             with self._launches() as launches:
                 launches.withdraw(launch)
+        if not launch.remote_id:
             return None
         self._announce(launch.remote_id, take_over=True)
         if launch.remote_id == self.conversion.remote_id:

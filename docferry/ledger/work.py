@@ -102,6 +102,8 @@ class Lease:
     #: The ledger's whole id, which no other ledger has.
     signature: str
     paced: bool = False
+    #: The provider's work costs nothing.
+    free: bool = False
     #: Set before the script that ends the step is sent. From then on, a refused renewal doesn't mean a lost lease.
     ending: Event = field(default_factory=Event)
 
@@ -125,7 +127,7 @@ class Lease:
     def intend_launch(self) -> Intent | StepResult:
         """Records that a launch is about to be sent. A step result means that it must not be."""
         self.ending.set()
-        reply = self._run("intend_launch")
+        reply = self._run("intend_launch", free=self.free)
         if not reply.get("granted"):
             return StepResult(reply.get("status"))
         self.ending.clear()
@@ -146,7 +148,7 @@ class Lease:
     ) -> StepResult:
         """A download names its store, which lacks the result too, and where the result last lay."""
         copy = {"output": output, "output_place": place, "warnings": list(warnings) or None}
-        return self._end("gone", remote_id=self.conversion.remote_id, store=store, **copy)
+        return self._end("gone", remote_id=self.conversion.remote_id, free=self.free, store=store, **copy)
 
     def saved(self, store: str, warnings: Sequence[ErrorShape]) -> None:
         self._run("saved", remote_id=self.conversion.remote_id, store=store, warnings=list(warnings) or None)

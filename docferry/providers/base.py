@@ -1,14 +1,12 @@
 """What the five steps need of a service."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, BinaryIO, Protocol, runtime_checkable
 
-from docferry.conversion import Conversion, FoundTask, RemoteTask, SurveyPage, Trouble
-from docferry.model.accepts import ANYTHING, TASKS, Accepts
+from docferry.conversion import Conversion, FoundTask, RemoteTask, SourceReader, SurveyPage, Trouble
+from docferry.model.accepts import ANYTHING, DOCUMENTS, TASKS, Accepts
 from docferry.model.job import ErrorShape, JobRecord
 
-# Reads the job's source from its start, anew on each call.
-SourceReader = Callable[[], Iterator[bytes]]
 # What the earlier pages of a survey have shown of these conversions.
 EarlierFindings = Callable[[Sequence[str]], Mapping[str, FoundTask]]
 
@@ -17,6 +15,12 @@ class Provider(Protocol):
     """Every method raises Trouble when it can't finish, and TaskGone once the task is proved to have expired."""
 
     accepts: Accepts = ANYTHING
+    #: A second launch of the same conversion and generation spends nothing, so one that is in doubt is sent again.
+    idempotent: bool = True
+    #: Its work costs nothing, so no payment is recorded, and a task that the service has forgotten is sent again.
+    free: bool = False
+    #: The HTTP statuses that mean TaskGone when `read` or `download` lets them through.
+    gone_statuses: Collection[int] = ()
 
     def create(self, job: JobRecord, conversion: Conversion) -> RemoteTask | str | None:
         """Makes an unlaunched task, for free. Returns it or its id, or None if the service has no such stage."""
@@ -28,7 +32,7 @@ class Provider(Protocol):
         """Sees to it that the service has the source. Safe to repeat."""
 
     def launch(self, job: JobRecord, conversion: Conversion, seconds_left: float | None) -> RemoteTask:
-        """Spends the money. A repeat for the same conversion and generation must not spend it again."""
+        """Spends the money. A service that had no upload gets the document from `conversion.source`."""
 
     def read(self, remote_id: str) -> RemoteTask: ...
 
@@ -64,6 +68,7 @@ class DirectProvider(Provider):
     """For a service that takes a whole job in one request with an idempotency key. Add launch, read and download."""
 
     accepts = TASKS
+    gone_statuses: Collection[int] = (404, 410)
 
     def create(self, job: JobRecord, conversion: Conversion) -> None:
         return None
@@ -87,6 +92,18 @@ class DirectProvider(Provider):
 
     def observe(self, remote_id: str) -> Mapping[str, Any]:
         return {}
+
+
+class DocumentProvider(DirectProvider):
+    """For a service that takes a whole document in one request. It is taken to charge, and to have no such key."""
+
+    accepts = DOCUMENTS
+    idempotent = False
+
+
+def declared(provider: Provider, name: str) -> Any:
+    """One of Provider's attributes, since a provider need not inherit from it."""
+    return getattr(provider, name, getattr(Provider, name))
 
 
 def idempotency_key(conversion: Conversion) -> str:

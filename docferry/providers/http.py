@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any, Protocol, Self
+from tempfile import TemporaryFile
+from typing import IO, Any, Protocol, Self
 from urllib.parse import urlsplit
 
 import httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from docferry.conversion import Scope, Trouble
+from docferry.conversion import Scope, SourceReader, Trouble
 from docferry.errors import DocferryError
 from docferry.model.account import Account
 from docferry.providers.proxies import ProxyRouter
@@ -111,16 +113,31 @@ class Http:
         self.retried_statuses: Collection[int] | None = None
 
     def request(
-        self, method: str, path: str, headers: Mapping[str, str], *, body: Any = None, query: Any = None
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        *,
+        body: Any = None,
+        query: Any = None,
+        form: Mapping[str, Any] | None = None,
+        files: Mapping[str, tuple[str, SourceReader]] | None = None,
     ) -> httpx.Response:
-        """One try. `body` is bytes, or sent as JSON. No redirect is followed: only this host gets the API key."""
-        content, as_json = (body, None) if isinstance(body, bytes) else (None, body)
+        """One try. No redirect is followed: only this host gets the API key.
+
+        `body` is bytes or a source, or else is sent as JSON. `files` has a file name and a source for each field.
+        """
         if self._pace:
             self._pace.wait_for_turn()
         try:
-            response = self._api.request(
-                method, self._account.base_url + path, headers=headers, content=content, json=as_json, params=query
-            )
+            with ExitStack() as spools:
+                if callable(body):
+                    sent: dict[str, Any] = {"content": _spooled(body, spools)}
+                else:
+                    sent = {"content" if isinstance(body, bytes) else "json": body}
+                parts = {field: (name, _spooled(source, spools)) for field, (name, source) in (files or {}).items()}
+                url = self._account.base_url + path
+                response = self._api.request(method, url, headers=headers, params=query, data=form, files=parts, **sent)
         except httpx.HTTPError as error:
             self._on_answer("none")
             raise network_trouble(str(self._host), error, "service") from None
@@ -172,6 +189,14 @@ class Http:
         error = self.error_of(said, message, f"http_{status}", retryable=scope != "final")
         refused, wait = 400 <= status < 500 and status != 408, retry_after(response) if scope == "service" else None
         return HttpTrouble(error, scope, status, explained, refused=refused, retry_after=wait)
+
+
+def _spooled(source: SourceReader, spools: ExitStack) -> IO[bytes]:
+    """From a file, a request has a length, and doesn't begin until the whole source has proved to be the right one."""
+    file = spools.enter_context(TemporaryFile())  # noqa: SIM115
+    file.writelines(source())
+    file.seek(0)
+    return file
 
 
 def json_value(response: httpx.Response) -> Any:

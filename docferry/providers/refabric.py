@@ -47,6 +47,9 @@ CONTRADICTED = "assumption_contradicted"
 
 
 class Refabric(DirectProvider):
+    # A 404 may be a proxy's, or mean that READ_PATH is wrong.
+    gone_statuses = ()
+
     def __init__(self, account: Account, http: Http) -> None:
         if not account.auth_header:
             setting = f"DOCFERRY_ACCOUNTS__{account.name.upper()}__AUTH_HEADER"

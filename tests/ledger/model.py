@@ -120,7 +120,7 @@ class Simulation:
             order = Order.of(lease.job, self.account.service, lease.conversion)
             destination = self.destination(lease, order)
             step = Step(lease.job, lease.conversion, lease, worker.provider, order, destination, self.store)
-            return STEP_FUNCTIONS[index](step)
+            return step.run(STEP_FUNCTIONS[index])
 
         worker.result = run_and_record(name, lease, attempt)
         if worker.result.fence is not None:

@@ -238,6 +238,9 @@ class Destination:
     def launches(self, name, wanted):
         return Launches([], wanted)
 
+    def is_outdated(self, finding):
+        return False
+
     def check_before_paying(self, finding):
         pass
 

@@ -1,7 +1,6 @@
 """Tasks go through the same workers as documents."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -199,9 +198,7 @@ def test_there_is_no_webhook_address_without_a_long_secret(art):
 
 @pytest.fixture
 def acme(art):
-    page = (ROOT / "docs" / "providers.md").read_text()
-    (art.folder / "acme.py").write_text(re.search(r"```python\n(# acme\.py.*?)```", page, re.DOTALL)[1])
-    art.env |= {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "acme:Acme", "PYTHONPATH": f"{art.folder}{os.pathsep}{ROOT}"}
+    art.env |= {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "tests.providers.acme:Acme", "PYTHONPATH": str(ROOT)}
 
 
 @pytest.mark.usefixtures("acme")

@@ -14,7 +14,7 @@ from docferry.files.results.receipts import LAUNCHES, Receipt
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """One that is being written, or is damaged, has no ledger and no task."""
+    """One that is being written, or is damaged, has no ledger. One without a task must never be sent again."""
 
     ledger: str = ""
     remote_id: str = ""

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from docferry.conversion import Conversion, FoundTask, RemoteTask, SurveyPage, TaskGone, Trouble
+from docferry.conversion import Conversion, FoundTask, RemoteTask, SourceReader, SurveyPage, TaskGone, Trouble
 from docferry.errors import DocferryError
 from docferry.model.accepts import DOCUMENTS
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
 from docferry.providers import transfer
-from docferry.providers.base import EarlierFindings, SourceReader
+from docferry.providers.base import EarlierFindings, Provider
 from docferry.providers.http import Http, HttpTrouble, json_object, quick_tries, unexpected_answer
 from docferry.providers.pdfcraft import wire
 from docferry.providers.pdfcraft.lists import Lists, Position
@@ -22,7 +22,7 @@ _PREFERENCE = ("created", "failed", "running", "succeeded")
 _PAGES_FOR_A_404 = 2
 
 
-class PdfCraft:
+class PdfCraft(Provider):
     accepts = DOCUMENTS
 
     def __init__(self, account: Account, http: Http) -> None:

@@ -204,6 +204,17 @@ function Flow.snooze(job, delay)
   Leases.schedule(job, job.step, delay)
 end
 
+-- The task has come to nothing and cost nothing, so the job starts a new generation without being told to pay.
+function Flow.begin_again(job, conversion, cause)
+  Jobs.note(job, cause)
+  Tokens.release(conversion)
+  Conversions.renew(conversion)
+  conversion.paid_at, job.retries, job.pays = nil, (job.retries or 0) + 1, nil
+  Limits.hold(job)
+  Flow.advance(job)
+  if job.step then Flow.snooze(job, backoff(job.retries, 1000, 30000)) end
+end
+
 -- The step's worker died or froze. That is nobody's fault at first, and it never fails a job.
 function Flow.lease_expired(job)
   -- Celery may report a crash only after the lease has expired, and the two must count once.

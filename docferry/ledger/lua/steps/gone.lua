@@ -1,8 +1,8 @@
 -- The service no longer has the task, as far as the caller's key can see.
 --
--- In:  job, fence, key, remote_id. From a download also store, which lacks the result too, output, where the
---      result last lay in the output folder, and that place's id as output_place if it is still there,
---      with the warnings about that copy.
+-- In:  job, fence, key, remote_id, and free if its work costs nothing.
+--      From a download also store, which lacks the result too, output, where the result last lay in the
+--      output folder, and that place's id as output_place if it is still there, with the warnings about that copy.
 -- Out: a step result; see lib/step.lua.
 -- Uses: Conversions, Flow, Jobs, Leases, Lifecycle, Step, Stores, Tokens
 
@@ -73,6 +73,13 @@ return Step.finish(function(job, conversion)
       -- Each of two jobs may be about to replace the other's copy, so one must give up.
       if not (waits_for_copy(job) and waits_for_copy(holder)) then return wait(job, 'copy_reserved', {job = holder.id}) end
     end
+  end
+
+  if args.free then
+    if job.step ~= 'download' then Conversions.move(conversion, 'lose') end
+    job.store = nil
+    Jobs.clear_trouble(job)
+    return Flow.begin_again(job, conversion, 'task_forgotten')
   end
 
   if not conversion.delivered and not (job.pay_again and Conversions.paid_at(job) and Jobs.may_pay(job)) then

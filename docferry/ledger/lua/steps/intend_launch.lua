@@ -1,7 +1,7 @@
 -- The last check before money is spent, and the record that it may have been.
 -- If a launch was in doubt, the caller has just read the task and found it waiting.
 --
--- In:  job, fence.
+-- In:  job, fence, and free if the launch costs nothing.
 -- Out: {granted = true, start_timeout}, or else a step result; see lib/step.lua.
 -- Uses: Conversions, Flow, Leases, Step, Tokens, Waiting
 
@@ -16,6 +16,7 @@ local must_repeat = not readable and Conversions.in_doubt(conversion)
 if must_repeat or (Tokens.is_held_by(conversion) and Waiting.may_launch(job)) then
   conversion.unanswered, conversion.seen_waiting = conversion.unanswered or {}, nil
   conversion.unanswered[tostring(args.fence)] = true
+  if args.free then conversion.billed = true end
   -- Every launch of a generation must be the same request, so the time that is left is reckoned once.
   if conversion.start_timeout == nil then conversion.start_timeout = job.deadline and job.deadline - now or false end
   return {granted = true, start_timeout = conversion.start_timeout or nil}

@@ -2,7 +2,7 @@
 --
 -- In:  job, fence, key, task = {remote_id, state, error, refund, try_again, inconclusive}.
 -- Out: a step result; see lib/step.lua.
--- Uses: Blockers, Conversions, Flow, Jobs, Limits, Payments, Step, Tokens
+-- Uses: Blockers, Conversions, Flow, Payments, Step, Tokens
 
 local FREE_RETRIES = 3
 local task = args.task
@@ -26,15 +26,9 @@ return Step.succeed(function(job, conversion, account)
   conversion.error, conversion.refund = task.state == 'failed' and task.error or nil, task.refund
   conversion.warnings = task.state == 'succeeded' and task.error and {task.error} or nil
   if task.try_again and (job.retries or 0) < FREE_RETRIES then
-    Jobs.note(job, task.error.code)
-    Tokens.release(conversion)
     -- The failure cost nothing.
     Payments.amend(conversion.payment, {failed = true, refund = 'submitted'})
-    Conversions.renew(conversion)
-    conversion.paid_at, job.retries, job.pays = nil, (job.retries or 0) + 1, nil
-    Limits.hold(job)
-    Flow.advance(job)
-    if job.step then Flow.snooze(job, backoff(job.retries, 1000, 30000)) end
+    Flow.begin_again(job, conversion, task.error.code)
   else
     Flow.advance_all(conversion)
   end
