@@ -46,7 +46,8 @@ def test_a_rehearsal_gives_way_and_only_the_real_run_is_charged(embedded):
     assert kinds == [(False, "0"), (False, "3"), (True, "0"), (True, "0")]
 
     again = embedded.run(*both, "--exclude", "edited.pdf", "--exclude", "*.djvu")
-    assert (again.stderr, again.stdout.count("already there"), "Charged" in again.stdout) == ("", 1, False)
+    assert (again.stdout.count("already there"), "Charged" in again.stdout) == (1, False)
+    assert again.stderr == "Still there from a rehearsal, and not real: 2 results (out/edited, out/edited.epub).\n"
 
 
 @pytest.mark.parametrize(

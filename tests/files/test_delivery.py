@@ -50,6 +50,7 @@ def test_a_receipt_has_the_documented_format(out):
             "size": 0,
             "fingerprints": [],
             "checksum": "0b11432e68941b0798a62f9720f07f00",
+            "faults": [],
             "result": "book",
             "service": "service",
             "sha256": "41cf6794ba4200b839c53531555f0f3998df4cbb01a4d5cb0b94e3ca5e23947d",

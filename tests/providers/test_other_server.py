@@ -78,7 +78,7 @@ class Vendor:
         if not path.startswith("/edge/"):
             return 302, b"", {"Location": f"/edge{request.path}"}
         with zipfile.ZipFile(result := io.BytesIO(), "w") as archive:
-            archive.writestr("document.md", "![](assets/source.bin)")
+            archive.writestr("document.md", "The book. ![](assets/source.bin)")
             archive.writestr("assets/source.bin", self.files[uuid])
         return 200, result.getvalue()
 
