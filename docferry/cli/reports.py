@@ -116,7 +116,7 @@ def _csv_cells(row: Row[Job]) -> list[object]:
 def batches(limit: Annotated[int, Option(min=1)] = _NEWEST, as_json: Json = False) -> None:
     """List batches, newest first."""
     with connected() as client:
-        listed = [batch.to_dict() for batch in client.batches(limit=limit)]
+        listed = [dict(batch.to_dict()) for batch in client.batches(limit=limit)]
     if as_json:
         return say_json(listed)
     for batch in listed:

@@ -1,5 +1,6 @@
 """`tenant`, `usage` and `forget`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, cast
 
 from typer import Argument, Option, Typer
@@ -62,6 +63,7 @@ def usage(
 
     if as_csv and as_json:
         raise InvalidRequest("Pass --csv or --json, not both.")
+    lines: Sequence[Mapping[str, object]]
     with connected() as client:
         if payments:
             lines = client.payments(tenant=tenant, since=since, until=until)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import batched, islice
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 from docferry import notify
 from docferry.client import in_process
@@ -24,6 +24,7 @@ from docferry.model.account import SANDBOX, Account
 from docferry.model.batch import Row, job_row
 from docferry.model.filters import Filters, JobFilter, Moment
 from docferry.model.job import UNFINISHED, Status
+from docferry.model.public import PaymentDict, To, UsageDict
 from docferry.model.reports import BudgetReport, PaymentReport, TenantReport, UsageReport
 from docferry.model.spending import Grouping
 from docferry.model.status import AccountStatus
@@ -32,6 +33,8 @@ from docferry.model.tenants import TenantLimits, checked_limits, tenant_id
 from docferry.settings import Settings
 
 _SEARCHED_PER_CALL = 10_000
+# The id of the last job or batch of the page before, or its sequence number, which outlasts its record.
+type After = str | int | None
 
 
 class Client:
@@ -66,7 +69,7 @@ class Client:
         self,
         source: Path | Url | Content,
         *,
-        to: str,
+        to: To,
         out: Path | None = None,
         translate: str | None = None,
         name: str | None = None,
@@ -88,7 +91,7 @@ class Client:
         self,
         sources: Path | Url | Iterable[BatchSource],
         *,
-        to: str | Sequence[str] | None = None,
+        to: To | Sequence[To] | None = None,
         out: Path | None = None,
         translate: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
@@ -123,7 +126,7 @@ class Client:
         self,
         sources: Path | Url | Iterable[BatchSource],
         *,
-        to: str | Sequence[str] | None = None,
+        to: To | Sequence[To] | None = None,
         out: Path | None = None,
         translate: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
@@ -154,7 +157,7 @@ class Client:
     def get(self, job_id: str) -> Job:
         return self.ledger.reports.with_outlooks([Job(self.ledger, find_job(self.ledger, job_id))], forecast=True)[0]
 
-    def jobs(self, *, limit: int | None = 100, after: str | None = None, **filters: Unpack[Filters]) -> list[Job]:
+    def jobs(self, *, limit: int | None = 100, after: After = None, **filters: Unpack[Filters]) -> list[Job]:
         """Those that match every filter, newest first. `after` is the id of the last job of the page before."""
         jobs = islice(self._matching(after, min(limit or 500, 500), filters), limit)
         return self.ledger.reports.with_outlooks(jobs, forecast=True)
@@ -207,9 +210,9 @@ class Client:
     def batch(self, batch_id: str) -> Batch:
         return Batch(self.ledger, find_batch(self.ledger, batch_id))
 
-    def batches(self, *, limit: int = 100, after: str | None = None) -> list[Batch]:
+    def batches(self, *, limit: int = 100, after: After = None) -> list[Batch]:
         """Newest first. `after` is the id of the last batch of the page before."""
-        ids = islice(self.ledger.reports.batch_ids(self.batch(after).record.seq if after else None), limit)
+        ids = islice(self.ledger.reports.batch_ids(self._seq(after, find_batch)), limit)
         return [Batch(self.ledger, record) for record in self.ledger.reports.batches(list(ids))]
 
     def deliveries(self, job_or_batch_id: str) -> list[dict[str, Any]]:
@@ -293,10 +296,10 @@ class Client:
         until: Moment | None = None,
         limit: int | None = None,
         after: str | None = None,
-    ) -> list[dict[str, Any]]:
+    ) -> list[PaymentDict]:
         """One for each launch that was charged, oldest first. `after` is the id of the last of the page before."""
         found = self.ledger.spending.payments(JobFilter.parse(tenant=tenant, since=since, until=until), after)
-        return [PaymentReport.of(payment).model_dump() for payment in islice(found, limit)]
+        return [cast(PaymentDict, PaymentReport.of(payment).model_dump()) for payment in islice(found, limit)]
 
     def usage(
         self,
@@ -305,10 +308,10 @@ class Client:
         tenant: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
-    ) -> list[dict[str, Any]]:
+    ) -> list[UsageDict]:
         """The pages that were paid for, by group and account. The service's credits also depend on translation."""
         totals = self.ledger.spending.usage(by, JobFilter.parse(tenant=tenant, since=since, until=until))
-        return [UsageReport.of(total).model_dump() for total in totals]
+        return [cast(UsageDict, UsageReport.of(total).model_dump()) for total in totals]
 
     def forget(self, *job_ids: str, tenant: str | None = None) -> dict[str, Any]:
         """Erases jobs, or a tenant with all its jobs, and their files in the store. Safe to interrupt and repeat."""
@@ -329,7 +332,7 @@ class Client:
             in_process.call_back(self.settings, on_done, [job])
         return job
 
-    def _matching(self, after: str | None, page: int, filters: Filters) -> Iterator[Job]:
+    def _matching(self, after: After, page: int, filters: Filters) -> Iterator[Job]:
         wanted = JobFilter.parse(**filters)
         if wanted.batch is not None:
             find_batch(self.ledger, wanted.batch)
@@ -337,8 +340,10 @@ class Client:
             Job(self.ledger, record) for record in self.ledger.reports.matching_jobs(wanted, self._seq(after), page)
         )
 
-    def _seq(self, job_id: str | None) -> int | None:
-        return find_job(self.ledger, job_id).seq if job_id else None
+    def _seq(self, after: After, find: Callable[[Ledger, str], Any] = find_job) -> int | None:
+        if not after:
+            return None
+        return after if isinstance(after, int) else int(find(self.ledger, after).seq)
 
     def _submission(self, out: Path | None, options: Handling, known: type = Options) -> Submission:
         # A misspelled `budget` must not pass for no budget.

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
+from docferry.ledger.canvas import Canvas
 from docferry.ledger.connection import Connection
 from docferry.model.filters import JobFilter
 from docferry.model.job import Status
@@ -35,6 +36,10 @@ class Listing:
 
     def ids(self, span: range, page: int) -> Iterator[str]:
         """Of the jobs whose sequence numbers are in the span."""
+        if self._wanted.task_id is not None:
+            jobs = self._connection.records(dict, "job", [Canvas(self._connection).get(self._wanted.task_id).job or ""])
+            yield from (job["id"] for job in jobs if job and job["seq"] in span)
+            return
         if (until := self._wanted.until) is not None:
             span = range(span.start, self._first_since(until, span))
         if (since := self._wanted.since) is not None:

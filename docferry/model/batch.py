@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from docferry.errors import DocferryError
 from docferry.model.account import is_rehearsal
 from docferry.model.job import Status
 from docferry.model.job_view import JobView
+from docferry.model.public import BatchDict
 from docferry.model.records import BatchRecord, RefusedSource
 from docferry.model.reports import BatchReport, MissingOutput, RowReport, SummaryReport
 from docferry.model.text import moment
@@ -107,5 +108,5 @@ class BatchView:
             return Status.RUNNING
         return Status.FAILED if self.missing >= self.total > 0 else Status.SUCCEEDED
 
-    def to_dict(self) -> dict[str, Any]:
-        return BatchReport.of(self).model_dump()
+    def to_dict(self) -> BatchDict:
+        return cast(BatchDict, BatchReport.of(self).model_dump())

@@ -26,6 +26,8 @@ class Filters(TypedDict, total=False):
     until: Moment | None
     # The code of a warning that the job has.
     warning: str | None
+    # The id of a `convert` task in the application's Celery app.
+    task_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,7 @@ class JobFilter:
     since: int | None = None
     until: int | None = None
     warning: str | None = None
+    task_id: str | None = None
 
     @classmethod
     def parse(
@@ -50,6 +53,7 @@ class JobFilter:
         since: Moment | None = None,
         until: Moment | None = None,
         warning: str | None = None,
+        task_id: str | None = None,
     ) -> Self:
         return cls(
             _statuses(status),
@@ -59,6 +63,7 @@ class JobFilter:
             _milliseconds(since, "since"),
             _milliseconds(until, "until"),
             warning,
+            task_id,
         )
 
     def matches(self, job: JobRecord) -> bool:

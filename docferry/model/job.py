@@ -86,6 +86,7 @@ class JobRecord:
     owner: str | None = None  # The `convert` command whose worker alone may launch it.
     webhooks: Sequence[str] = ()  # The URLs that hear of its end.
     callbacks: Sequence[str] = ()  # The Celery signatures that are sent at its end, as JSON.
+    tasks: Sequence[str] = ()  # The `convert` tasks that await it; see lua/lib/canvas.lua.
     brokers: Sequence[str] = ()  # The brokers whose credentials the ledger keeps for its callbacks.
     trace: Mapping[str, str] | None = None  # The headers of its submitter's trace, if one was active.
 

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from docferry.errors import DocferryError
 from docferry.model.blockers import trouble_of
 from docferry.model.job import INCOMPLETE, MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
+from docferry.model.public import JobDict
 from docferry.model.records import Outlook
 from docferry.model.reports import JobReport
 from docferry.model.text import moment, timestamp
@@ -136,8 +137,8 @@ class JobView:
             return DocferryError(message, code="already_launched")
         return DocferryError("The job will be cancelled, unless it proves to be launched.", code="cancel_pending")
 
-    def to_dict(self) -> dict[str, Any]:
-        return JobReport.of(self).model_dump()
+    def to_dict(self) -> JobDict:
+        return cast(JobDict, JobReport.of(self).model_dump())
 
     def timeline(self) -> list[dict[str, Any]]:
         events = [(self.record.created, "submitted"), *self.record.timeline]

@@ -26,7 +26,8 @@ _PROBLEMS = {
     ),
     "metadata_conflict": _Problem(
         "This repeats job $job, whose metadata has another value for $key, or no room for it. "
-        "A repeat can add keys, but not change them.",
+        "A repeat can add keys, but not change them. Repeat it without that key, or give it an idempotency key of "
+        "its own: that makes another job, which shares the conversion and is not charged again.",
         field="metadata",
     ),
     "output_conflict": _Problem(
@@ -41,6 +42,8 @@ _PROBLEMS = {
         "$name was deleted from the store when it was delivered, so it can't be converted again.", field="source"
     ),
     "cancelled": _Problem("The job was cancelled before its launch."),
+    "revoked": _Problem("The job's Celery task was revoked before its launch."),
+    "workflow_ended": _Problem("A Celery workflow has gone on without this job's result, and a retry can't resume it."),
     "superseded": _Problem("Job $job took over its destination."),
     "start_timeout": _Problem("The job was not launched in time. Nothing was paid.", retryable=True),
     "abandoned": _Problem("The job was given up, though it may have been paid for."),
@@ -83,6 +86,9 @@ def _problem(code: str, facts: Mapping[str, Any]) -> _Problem:
             return _Problem(f"$name needs $pages, and {left}.", field=field)
         holder = "Batch $batch holds $held for jobs that haven't paid yet. To release them: $remedy"
         return _Problem(f"$name needs $pages, and {left}. {holder}", "cancel_batch", field)
+    if code == "payment_required" and "workflow" in facts:
+        ended = "A Celery workflow has gone on without $name, and can't be resumed. Start it again with pay=True."
+        return _Problem(f"{ended} To pay for $pages and get only the file: $remedy", "redo_paying", "pay")
     if code == "payment_required" and "redo" in facts:
         return _Problem("Buying $name again would pay for $pages. To go ahead: $remedy", "redo_paying", "pay")
     if code == "output_conflict" and "job" not in facts:

@@ -7,23 +7,30 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from docferry.ledger.canvas import task_key
 from docferry.ledger.outbox import OutboxItem
 from docferry.model.reports import Delivery
 from docferry.notify import events, targets
 from docferry.settings import Settings
 
 JOB_HEADER = "docferry_job"
+# The callback that ends a `convert` task.
+FINISH = "docferry.canvas.finish"
 
 
 def subscriptions(settings: Settings, webhook: str | None, on_done: Any) -> dict[str, Any]:
-    """The fields of a submitted job that say whom to tell. The ledger keeps `credentials` apart from its record."""
+    """A submitted job's fields that say whom to tell. The ledger keeps `credentials` and `canvas` out of its record."""
     fields: dict[str, Any] = {}
     if webhook is not None:
         fields["webhooks"] = [targets.check_url(webhook, settings.allow_private_urls)]
     if on_done is not None:
+        from docferry.notify.arguments import to_stored
         from docferry.notify.signatures import pack
 
-        fields |= pack(on_done)
+        fields |= pack(to_stored(on_done))
+        if on_done.task == FINISH:
+            (callback,) = fields.pop("callbacks", [None])
+            fields["canvas"] = {"id": task_key(on_done.options["task_id"]), "callback": callback}
     return fields
 
 

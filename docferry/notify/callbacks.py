@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from kombu import Connection, Exchange, Queue, binding
-from kombu.utils import json as typed_json
 
 from docferry.errors import LedgerUnavailable
 from docferry.ledger import Ledger
 from docferry.ledger.outbox import Attempt, OutboxItem
 from docferry.notify import JOB_HEADER
+from docferry.notify.arguments import WORKFLOW, from_stored
 from docferry.notify.backoff import backoff
 from docferry.notify.celery_adapter import IsolatedApp
 
@@ -19,8 +19,6 @@ LONGEST_WAIT = 60
 # About six days.
 MOST_ATTEMPTS = 10_000
 
-# The options that hold other tasks, which travel in the message's body.
-_WORKFLOW = ("chain", "chord", "link", "link_error")
 _PATIENCE = 10
 # kombu would wait for ever on Redis and on AMQP, and wouldn't ask AMQP whether the message arrived.
 _TRANSPORT_DEFAULTS = {
@@ -65,12 +63,12 @@ def send(ledger: Ledger, item: OutboxItem) -> Attempt:
 
 def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any]) -> None:
     options = dict(callback["options"])
-    workflow = {name: options.pop(name) for name in _WORKFLOW if name in options}
+    workflow = {name: options.pop(name) for name in WORKFLOW if name in options}
     body: list[Any] = [callback["args"], callback["kwargs"], workflow]
     # As JSON it stays as the application wrote it, with any types that only it has registered.
     is_json = options.get("serializer", callback["settings"]["task_serializer"]) == "json"
-    args, kwargs, workflow = body if is_json else _typed(body)
-    options = _typed(options) | workflow
+    args, kwargs, workflow = body if is_json else from_stored(body)
+    options = from_stored(options) | workflow
     options.setdefault("task_id", str(uuid.uuid5(uuid.NAMESPACE_OID, item.id)))
     headers = {**(item.trace or {}), **options.get("headers", {}), JOB_HEADER: item.subject}
     options |= {"headers": headers, "retry": False}
@@ -89,10 +87,6 @@ def _publish(item: OutboxItem, callback: dict[str, Any], broker: dict[str, Any])
                 queue=callback["queue"] and _queue(callback["queue"]),
                 **options,
             )
-
-
-def _typed(value: Any) -> Any:
-    return typed_json.loads(json.dumps(value))
 
 
 def _queue(stored: dict[str, Any]) -> Any:

@@ -1,10 +1,13 @@
 """All that callbacks and workers use of Celery beyond its documented API. Each part has a test against Celery."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from celery import Celery
 from celery.exceptions import WorkerLostError
+from kombu.utils.functional import maybe_list
 
 # What a person, an orchestrator or the out-of-memory killer sends. None of these proves anything about the document.
 _KILLED_FROM_OUTSIDE = re.compile(r"SIG(KILL|TERM|INT|HUP|QUIT)|exitcode (0|15|241)\b")
@@ -40,6 +43,28 @@ def task_options(task: Any) -> dict[str, Any]:
 def in_place_of(task: Any, request: Any, args: Any, kwargs: Any) -> Any:
     """A signature with the request's id, queue, chain, chord and links, as `retry` makes one. It never expires."""
     return task.signature_from_request(request, args, kwargs).set(expires=None)
+
+
+def followers(request: Any) -> list[Any]:
+    """The signatures that Celery may send when the request's task succeeds. A chain is stored last task first."""
+    return [*(request.callbacks or ()), *(request.chain or ())[-1:], *filter(None, [request.chord])]
+
+
+def is_in_chord(request: Any) -> bool:
+    """Whether a chord counts the request's task, or the end of its chain."""
+    return bool(request.chord) or any(each["options"].get("chord") for each in request.chain or ())
+
+
+def on_revoke(listener: Callable[[list[str]], object]) -> None:
+    """Has a worker report each id that it is told to revoke. Celery's signal covers only the tasks that it holds."""
+    from celery.worker.control import Panel
+
+    def report(command: Any, state: Any, task_id: Any, **options: Any) -> Any:
+        listener([str(each) for each in maybe_list(task_id) or ()])
+        return command(state, task_id=task_id, **options)
+
+    for name in ("revoke", "terminate"):
+        Panel.data[name] = partial(report, Panel.data[name])
 
 
 def check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

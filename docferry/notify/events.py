@@ -1,6 +1,7 @@
 """What a webhook says, from the snapshot that the ledger took as its job or batch ended."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from docferry.ledger import Ledger
@@ -22,6 +23,7 @@ def event_type(item: OutboxItem) -> str:
 
 def payload(ledger: Ledger, item: OutboxItem) -> bytes:
     subject = item.announced()
+    data: Mapping[str, Any]
     if isinstance(subject, BatchView):
         data = subject.to_dict() | {"summary": _summary(ledger, subject)}
     elif subject.record.temporary_out:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from docferry.client.client import Client
+from docferry.model.public import UsageDict
 from docferry.model.store import StoreReport
 from docferry.model.text import moment
 
@@ -15,7 +16,7 @@ DAYS, _TENANTS_SHOWN = 30, 50
 class Spending:
     """The rows are those of `Client.usage`, `tenant` and `budgets`."""
 
-    days: list[dict[str, Any]]
+    days: list[UsageDict]
     #: The tenants, with those who have spent most this month first.
     tenants: list[dict[str, Any]]
     tenants_not_shown: int

@@ -7,8 +7,8 @@
 --      tenant_id, sealed, request}, where `request` is a digest of what a batch with an idempotency key holds.
 -- Out: for each entry, {error} or {id, repeated, stored_source}, with `job` and `outlook` too outside a batch.
 --      Nothing if the same part of a batch was recorded before, or if the batch is another request's.
--- Uses: Accounts, Admission, Batches, Brokers, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Limits, Outbox,
--- Uses: Records, Slots, Tenants
+-- Uses: Accounts, Admission, Batches, Brokers, Canvas, Epoch, Flow, Forecast, Indexes, Jobs, Lifecycle, Limits,
+-- Uses: Outbox, Records, Slots, Tenants
 
 local account = Accounts.open(args.account)
 Epoch.current()
@@ -131,15 +131,19 @@ end
 local function submit(entry)
   if entry.error then return {error = entry.error} end
   entry.job.account = account.id
-  local job, fresh, credentials = Jobs.get(entry.job.id), true, entry.job.credentials
-  entry.job.credentials = nil
+  local job, fresh, credentials, task = Jobs.get(entry.job.id), true, entry.job.credentials, entry.job.canvas
+  entry.job.credentials, entry.job.canvas = nil, nil
+  if task and Canvas.get(task.id).revoked then return {error = problem('revoked')} end
   if not job or job.submission ~= entry.job.submission then
+    local awaited = job and not Jobs.is_finished(job) and not job.cancel
     local decision = Admission.decide(entry, earlier_in_call)
     Lifecycle.displace(decision, entry.job)
     if decision.error then return {error = decision.error} end
     fresh = carry_out(job, entry, decision)
     job = Jobs.get(entry.job.id)
-    Brokers.hold_for_job(job, entry.job.callbacks)
+    Canvas.join(job, task, awaited, fresh)
+    if task and Jobs.is_finished(job) then Outbox.announce_job(job, nil, {task.callback}) end
+    Brokers.hold_for_job(job, task and {task.callback} or entry.job.callbacks)
     Brokers.learn(credentials)
   end
   local stored_source = job.stored and job.source or nil

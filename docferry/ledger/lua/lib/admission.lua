@@ -9,7 +9,8 @@
 -- `displaced` is a job that must stop for it: one with the same destination, or the same job if it is over budget.
 -- Uses: Conversions, Jobs, Limits
 
-local MENDABLE = set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded'})
+local MENDABLE =
+  set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded', 'revoked'})
 
 -- So that a command that is run again by accident pays nothing.
 local REDONE_FOR = 86400000
@@ -99,6 +100,9 @@ function Admission.retry(job, proof, pay, redo)
   local is_free = Conversions.can_be_asked_for(job) or (conversion.inconclusive and (conversion.remote_id or '') ~= '')
     or (proof and Conversions.is_news(Conversions.of(job), proof))
   local decision = Admission.start(setmetatable({pay_again = pay or not is_free}, {__index = job}), proof)
+  if decision.verdict == 'convert' and not redo and Jobs.has_warning(job, 'workflow_ended') then
+    return refuse(problem('payment_required', {job = job.id, name = job.name, pages = job.pages, workflow = true}))
+  end
   decision.must_pay = not is_free
   return decision
 end

@@ -1,8 +1,8 @@
 -- Where a job goes next. Scripts record what happened to a conversion, and Flow.advance draws the consequence.
 --
 -- These functions call one another, because one job's end can hand the lead to another job, which then advances.
--- Uses: Accounts, Batches, Conversions, Jobs, Leases, Limits, Outbox, Payments, Queue, Records, Shares, Stores,
--- Uses: Tokens, Waiting, Watch
+-- Uses: Accounts, Batches, Canvas, Constants, Conversions, Jobs, Leases, Limits, Outbox, Payments, Queue, Records,
+-- Uses: Shares, Stores, Tokens, Waiting, Watch
 
 local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
 
@@ -75,9 +75,10 @@ function Flow.finish(job, status, error)
   if status == 'succeeded' then
     job.overwrite = nil
     -- An incomplete result may be bought again, which takes the source.
-    if not Jobs.is_incomplete(job) then Outbox.delete_source(job) end
+    if not Jobs.has_warning(job, Constants.INCOMPLETE) then Outbox.delete_source(job) end
   end
   Outbox.announce_job(job, job.webhooks, job.callbacks)
+  Outbox.announce_job(job, nil, Canvas.callbacks(job))
   Batches.job_ended(job)
   Records.retire('job:' .. job.id)
   -- An erased job's stand-in goes at the next sweep.

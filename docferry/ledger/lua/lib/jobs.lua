@@ -99,8 +99,8 @@ function Jobs.set_warnings(job, warnings)
   Indexes.add_job(job)
 end
 
-function Jobs.is_incomplete(job)
-  return call('ZSCORE', under(job.account, 'warning:' .. Constants.INCOMPLETE), job.id) ~= false
+function Jobs.has_warning(job, code)
+  return call('ZSCORE', under(job.account, 'warning:' .. code), job.id) ~= false
 end
 
 local function hung(error)

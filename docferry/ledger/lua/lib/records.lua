@@ -41,7 +41,7 @@
 --   failing_receivers      set: those of them whose last attempt failed
 --   secrets                hash, an application's broker -> its credentials, one a line, the newest first
 --   secret_users:BROKER    set: the records of the jobs and callbacks that may need them
---   canvas:ID              record: whether an application's `convert` task has ended, or who is ending it
+--   canvas:ID              record: an application's `convert` task: its job and callback, and how it has ended
 --   mounts:HOST            set: the mount points that a host's output folders were made under
 --   temporary              hash, output folder -> the jobs that keep it from being deleted
 --   expiry                 zset of finished records' names, by last use

@@ -1,8 +1,9 @@
 -- Takes finished records out of the ledger, after their retention time or because they are erased.
--- Uses: Batches, Conversions, Indexes, Outbox, Parts, Records, Stores
+-- Uses: Batches, Canvas, Conversions, Indexes, Outbox, Parts, Records, Stores
 
 function Removal.drop(name, record)
   Outbox.drop_subject(name, record)
+  Canvas.release(record, function() return true end)
   Records.delete(name)
 end
 
