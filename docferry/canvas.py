@@ -35,7 +35,7 @@ from docferry.errors import (
 from docferry.ledger.canvas import Canvas
 from docferry.model.public import Outcome, To
 from docferry.notify import FINISH
-from docferry.notify.celery_adapter import followers, in_place_of, is_in_chord, on_revoke
+from docferry.notify.celery_adapter import in_place_of, is_in_chord, on_revoke, send_followers_with
 
 __all__ = ["convert"]
 
@@ -93,8 +93,7 @@ class _EndsOnce(Task):  # type: ignore[type-arg]
         if verdict != "claimed":
             raise Ignore
         # Celery would try for a moment, and then fail a task whose result is paid for.
-        for follower in followers(self.request):
-            follower["options"] |= _UNTIL_SENT
+        send_followers_with(self, _UNTIL_SENT)
 
     def after_return(self, status: str, *outcome: Any) -> None:
         """By now Celery has stored the result, and has sent whatever follows. An error here would fail the task."""

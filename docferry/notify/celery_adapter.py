@@ -45,9 +45,15 @@ def in_place_of(task: Any, request: Any, args: Any, kwargs: Any) -> Any:
     return task.signature_from_request(request, args, kwargs).set(expires=None)
 
 
-def followers(request: Any) -> list[Any]:
-    """The signatures that Celery may send when the request's task succeeds. A chain is stored last task first."""
-    return [*(request.callbacks or ()), *(request.chain or ())[-1:], *filter(None, [request.chord])]
+def send_followers_with(task: Any, options: dict[str, Any]) -> None:
+    """Adds options to whatever Celery sends when the running task succeeds. A chain is stored last task first."""
+    request = task.request
+    for follower in (*(request.callbacks or ()), *(request.chain or ())[-1:]):
+        follower["options"] |= options
+    if request.chord:
+        # From a body's own retry policy, the Redis backend would work out how long to keep other workers off it.
+        body = request.chord = task.app.signature(request.chord)
+        body.delay = lambda *args: body.apply_async(args, **options)
 
 
 def is_in_chord(request: Any) -> bool:

@@ -174,7 +174,9 @@ def test_what_overwrite_replaces_is_moved_aside_and_named(out, live):
     assert live.run("convert", *arguments, "--dry-run").stdout.count("which is moved under .docferry") == 2
     summary = live.run("convert", *arguments).stdout
 
-    book, other = (line.partition("is now at ")[2].removesuffix(". [output_replaced])") for line in summary.splitlines()[:2])
+    book, other = (
+        line.partition("is now at ")[2].removesuffix(". [output_replaced])") for line in summary.splitlines()[:2]
+    )
     assert book.startswith(f"{out}/.docferry/")
     assert contents(book) == {"document.md": b"my corrections", "notes.txt": b"my notes"}
     assert contents(other) == {"": b"a stranger's"}

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 from celery import Celery, signals
@@ -44,6 +45,10 @@ def make_app(broker, backend, calls_file, **settings):
         record("index", result, *more)
         return result
 
+    @app.task(name="describe", shared=False)
+    def describe(result, *more, **named):
+        return repr((more, named))
+
     @app.task(name="apologise", shared=False)
     def apologise(request, error, traceback):
         record("apologise", error.code)
@@ -58,7 +63,18 @@ def die_once_if_told(task, **_):
         task.backend.mark_as_done = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL)
 
 
+def stop_if_told(sender, **_):
+    """Just before a task is sent, until the test has brought something down and says so."""
+    order, stopped = Path(f"stop-before-{sender}"), Path("stopped")
+    if order.exists():
+        order.rename(stopped)
+        while stopped.exists():
+            time.sleep(0.02)
+
+
 if __name__ == "__main__":
     signals.task_prerun.connect(die_once_if_told)
+    signals.before_task_publish.connect(stop_if_told)
     options = ["--concurrency", "1", "--queues", "library,conversions", "--without-mingle", "--without-gossip"]
-    make_app(*sys.argv[1:], worker_lost_wait=0.1).worker_main(["worker", "--loglevel", "INFO", *options])
+    app = make_app(*sys.argv[1:4], worker_lost_wait=0.1, **json.loads(sys.argv[4]))
+    app.worker_main(["worker", "--loglevel", "INFO", *options])
