@@ -1,7 +1,7 @@
 """The report that ends a command: each output or error beside its source. Functions return the exit status."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from docferry.cli import cost
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from docferry.client.submit.plan import Plan, PlannedRow
     from docferry.model.batch import Row, Summary
     from docferry.model.job import JobRecord
+
+# How many refusals of one kind get a line each.
+_MOST_ALIKE = 20
 
 
 def rows_of(things: Iterable[Job | Batch]) -> list[Row[Job]]:
@@ -114,8 +117,22 @@ def report_job(job: Job, as_json: bool) -> int:
 
 def say_rows(rows: Iterable[Row[Job]]) -> None:
     # Errors last, where the eye lands.
-    for row in sorted(rows, key=lambda row: row.problem is not None):
-        say(row_line(row))
+    ordered = sorted(rows, key=lambda row: row.problem is not None)
+    for line in _grouped((row_line(row), None if row.job else row.error) for row in ordered):
+        say(line)
+
+
+def _grouped(lines: Iterable[tuple[str, DocferryError | None]]) -> Iterator[str]:
+    """Each line comes with its refusal, if it is about one."""
+    seen: Counter[str] = Counter()
+    for line, refusal in lines:
+        if refusal:
+            seen[refusal.code] += 1
+        if not refusal or seen[refusal.code] <= _MOST_ALIKE:
+            yield line
+    for code, count in seen.items():
+        if count > _MOST_ALIKE:
+            yield f"{count - _MOST_ALIKE:,} more were refused with {code}. --json lists them all."
 
 
 def _planned(row: PlannedRow) -> str:
@@ -132,8 +149,11 @@ def report_plan(plan: Plan, as_json: bool) -> int:
     if as_json:
         say_json(plan.to_dict())
     else:
-        for row in plan.rows:
-            say(f"{row.action:<8} {short(row.source)}: {_planned(row)}")
+        for line in _grouped(
+            (f"{row.action:<8} {short(row.source)}: {_planned(row)}", row.why if row.action == "refuse" else None)
+            for row in plan.rows
+        ):
+            say(line)
         for each in plan.left_out:
             if each.reason != BEYOND_THE_LIMIT:
                 say(f"{'pass':<8} {short(each.location)}: {each.kind}")

@@ -14,8 +14,11 @@ from functools import partial
 from itertools import chain
 from typing import IO
 
+from docferry.files.intake.entities import check_growth
+
 _CHUNK_BYTES = 1 << 18
 _HEAD_BYTES = 4096
+_CHECKED_BYTES = 4 << 20
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -54,8 +57,12 @@ def measure(chapter: IO[bytes]) -> Content | None:
     """None for a chapter that is scrambled."""
     head = chapter.read(_HEAD_BYTES)
     encoding = encoding_of(head)
-    if _is_scrambled(head.decode(encoding, errors="replace")):
+    if _is_scrambled(start := head.decode(encoding, errors="replace")):
         return None
+    if "<!ENTITY" in start:
+        # Nothing here expands them, but the service does.
+        head += chapter.read(_CHECKED_BYTES)
+        check_growth(head.decode(encoding, errors="replace").lstrip())
     chunks = chain([head], iter(partial(chapter.read, _CHUNK_BYTES), b""))
     content, after_word = Content(), False
     for markup in _without_asides(codecs.iterdecode(chunks, encoding, errors="replace")):

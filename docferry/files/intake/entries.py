@@ -21,8 +21,8 @@ class UnsafeToRead(Exception):
     """The message continues a sentence that starts with the archive's name."""
 
 
-class TooLarge(UnsafeToRead):
-    pass
+class TooLarge(UnsafeToRead, ValueError):
+    """A reader that needs no reason can take it for damage."""
 
 
 def check_listing(archive: zipfile.ZipFile, packed_size: int, *, any_expansion: bool = False) -> None:

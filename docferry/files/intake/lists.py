@@ -4,10 +4,10 @@ import csv
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
+from itertools import islice
 from typing import Any, Self
 
 import charset_normalizer
@@ -18,6 +18,8 @@ COLUMNS = ("source", "to", "translate", "name", "priority", "tenant", "budget", 
 # In the column `translate`: this row is not to be translated, whatever the call says.
 NO_TRANSLATION = "none"
 
+MAX_LINES, MAX_BYTES = 250_000, 32 << 20
+
 # A row can't set these. To ignore such a column would do something else than its writer meant.
 _OPTIONS_OF_A_CALL = (
     *("out", "zip", "overwrite", "pay", "account", "sandbox", "start_timeout", "email", "email_language"),
@@ -25,6 +27,9 @@ _OPTIONS_OF_A_CALL = (
 )
 _FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
+_LONGEST_ROW = 1 << 17
+# How .xlsx, .ods and .numbers begin, and .xls.
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 # A list of one column shows no delimiter. It gets the first, since names hold commas far more often than tabs.
 _DELIMITERS = "\t;,|"
@@ -64,25 +69,50 @@ class ListRow:
 def read_list(path: str | os.PathLike[str]) -> list[ListRow]:
     """The rows of a CSV file, for `submit_many` or `plan`. Relative paths start at the file's folder."""
     try:
-        text = str(charset_normalizer.from_bytes(Path(path).read_bytes(), cp_isolation=_ENCODINGS).best() or "")
-        header, records = _table(text)
+        return _rows(_lines(path), os.path.dirname(os.path.abspath(path)))
     except (OSError, ValueError, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidRequest(f"The list {os.fspath(path)} can't be read: {cause}.", field="list") from None
-    folder = os.path.dirname(os.path.abspath(path))
-    return [_row(number, header, cells, folder) for number, cells in records]
 
 
-def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+def _lines(path: str | os.PathLike[str]) -> list[str]:
+    with open(path, "rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if content.startswith(_WORKBOOKS):
+        raise ValueError("this is a workbook: save it as CSV")
+    if len(content) <= MAX_BYTES:
+        text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "")
+        if len(lines := list(islice(io.StringIO(text, newline=None), MAX_LINES + 1))) <= MAX_LINES:
+            return lines
+    raise ValueError(f"a list may have {MAX_LINES:,} lines and {MAX_BYTES >> 20} MiB. Split it")
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    length = 0
+
+    def measured() -> Iterator[str]:
+        nonlocal length
+        for line in lines:
+            # The reader limits a cell, but would take any number of them.
+            if (length := length + len(line)) > _LONGEST_ROW:
+                raise ValueError(f"a row has over {_LONGEST_ROW:,} characters. A closing quote may be missing")
+            yield line
+
+    for cells in csv.reader(measured(), delimiter=delimiter, skipinitialspace=True):
+        length = 0
+        yield [cell.strip() for cell in cells]
+
+
+def _rows(lines: list[str], folder: str) -> list[ListRow]:
     """The header is the first row with a cell `source`, and the delimiter is the one that shows that cell."""
     for delimiter in _DELIMITERS:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        records = ((number, [cell.strip() for cell in cells]) for number, cells in enumerate(reader, 1))
+        records = enumerate(_records(lines, delimiter), 1)
         for _, titles in records:
             if "source" in (header := [title.lower() for title in titles]):
                 _check_header(header)
-                if rows := [(number, cells) for number, cells in records if any(cells) and cells != titles]:
-                    return header, rows
+                filled = ((number, cells) for number, cells in records if any(cells) and cells != titles)
+                if rows := [_row(number, header, cells, folder) for number, cells in filled]:
+                    return rows
                 raise ValueError("it has no rows under its header")
     raise ValueError("it has no column named source. Add that header, and save it as CSV in UTF-8")
 

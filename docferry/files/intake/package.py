@@ -7,6 +7,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from docferry.files.intake.chapters import encoding_of
+from docferry.files.intake.entities import check_growth
+from docferry.files.intake.entries import TooLarge, quoted
 from docferry.model.text import folded
 
 CONTAINER = "META-INF/container.xml"
@@ -67,10 +69,14 @@ class Package:
         return list(dict.fromkeys(chapters)), missing
 
     def _parse(self, entry: zipfile.ZipInfo) -> ElementTree.Element:
+        if entry.file_size > MAX_INDEX_BYTES:
+            raise TooLarge(f"has over {MAX_INDEX_BYTES >> 20} MiB in {quoted(entry)}")
         with self._archive.open(entry) as file:
             content = file.read(MAX_INDEX_BYTES)
         # The parser itself knows no legacy encoding with several bytes to a character.
-        return ElementTree.fromstring(content.decode(encoding_of(content), errors="replace").lstrip())
+        xml = content.decode(encoding_of(content), errors="replace").lstrip()
+        check_growth(xml)
+        return ElementTree.fromstring(xml)
 
 
 def _key(path: str) -> str:

@@ -10,6 +10,7 @@ from docferry.errors import DocferryError, InvalidDocument
 from docferry.files.intake.entries import DAMAGE, UnsafeToRead, check_listing, quoted, read_through
 from docferry.files.intake.pdf import count_pdf_pages, is_cut_short
 from docferry.files.results.places import make_parents
+from docferry.files.results.receipts import MAX_BYTES
 from docferry.model.job import MAIN_FILE, JobRecord
 
 MAX_PATH_BYTES = 512
@@ -94,6 +95,9 @@ def _refuse_unsafe(entries: list[zipfile.ZipInfo]) -> None:
     """Whatever would do harm, or fail, if it were unpacked into a folder."""
     if any(len(entry.filename.encode()) > MAX_PATH_BYTES for entry in entries):
         raise UnsafeResult(f"The result holds a path of more than {MAX_PATH_BYTES} bytes.")
+    # Its receipt lists them all, and has to be read again.
+    if sum(len(json.dumps(entry.filename)) + 6 for entry in entries) > MAX_BYTES - 2**20:
+        raise UnsafeResult("The result holds more paths than a receipt can list.")
     folders = {parent for entry in entries for parent in PurePosixPath(entry.filename).parents}
     for entry in entries:
         path = PurePosixPath(entry.filename.replace("\\", "/"))

@@ -57,7 +57,7 @@ class Contents:
 
     @cached_property
     def kept(self) -> Listing:
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
+        with suppress(AttributeError, LookupError, RecursionError, TypeError, ValueError):
             return Listing(each for each in json.loads(self._place.read(_KEPT) or "") if stays_inside(each[0]))
         return Listing(())
 

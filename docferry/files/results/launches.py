@@ -53,7 +53,7 @@ class Launches:
     def _read(self, book: Book) -> Launch | None:
         if (content := book.read(self._file)) is None:
             return None
-        with suppress(ValueError):
+        with suppress(RecursionError, ValueError):
             match json.loads(content):
                 case [str(ledger), str(remote_id), int(at)]:
                     return Launch(ledger, remote_id, at)

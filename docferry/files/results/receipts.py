@@ -11,6 +11,8 @@ from docferry.model.job import INCOMPLETE, ErrorShape
 from docferry.model.text import digest
 
 FORMAT = 2
+# No more of a receipt, a label or a note is read, so a longer one counts as damaged.
+MAX_BYTES = 16 << 20
 BOOKKEEPING = ".docferry"
 PAID = f"{BOOKKEEPING}/paid"
 LAUNCHES = f"{BOOKKEEPING}/launches"
@@ -77,7 +79,7 @@ class Receipt:
             stored.setdefault("conversion", conversion_id(stored["sha256"], stored["parameters"]))
             receipt = cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
             return receipt if receipt._is_sound() else None
-        except AttributeError, KeyError, TypeError, ValueError:
+        except AttributeError, KeyError, RecursionError, TypeError, ValueError:
             return None
 
     def encode(self) -> bytes:
@@ -92,7 +94,7 @@ class Receipt:
             stored = json.loads(label or "")
             receipt = replace(self, result=result, **{name: stored[name] for name in _LABEL_FIELDS})
             return receipt if receipt._is_sound() else None
-        except KeyError, TypeError, ValueError:
+        except KeyError, RecursionError, TypeError, ValueError:
             return None
 
     @property
