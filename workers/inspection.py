@@ -75,7 +75,7 @@ def probe_in(store: str) -> Iterator[str]:
     filesystem, path = locations.resolve(_location(store, probe))
     with locations.reaching(store):
         if locations.is_local(store):
-            os.makedirs(store, exist_ok=True)
+            locations.make_folder(store)
         filesystem.pipe_file(path, b"Left by docferry doctor. Safe to delete.\n")
     try:
         yield probe

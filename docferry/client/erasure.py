@@ -1,15 +1,20 @@
 """Erasing: first the records, and then the files that the ledger lists as left over, so it can stop at any point."""
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from docferry.errors import StorageUnavailable
-from docferry.files.erasure import delete_files
+from docferry.files import locations
+from docferry.files.erasure import delete_files, delete_old_versions
 from docferry.files.store import Store
 from docferry.ledger import Ledger
+from docferry.model.erasure import TORN_LOGS, ErasedFiles
 from docferry.model.reports import ErasureReport
+
+log = logging.getLogger("docferry")
 
 
 def erase(ledger: Ledger, *, jobs: Sequence[str] = (), tenant_id: str | None = None) -> dict[str, Any]:
@@ -21,23 +26,26 @@ def erase(ledger: Ledger, *, jobs: Sequence[str] = (), tenant_id: str | None = N
     # Any other Redis is its operator's to rewrite.
     if tenant_id and ledger.connection.address.embedded:
         ledger.erasures.rewrite_log()
+        locations.delete_tree(str(ledger.settings.home / "redis" / TORN_LOGS))
     return ErasureReport.of(erasure).model_dump()
 
 
 def delete_erased_files(ledger: Ledger, store: Store) -> tuple[int, float]:
     """Returns how many entries this host can't delete, and in how many seconds others must be deleted again."""
-    left = unreached = settles_in = 0
-    while entries := ledger.erasures.files(start=left):
+    listed, settles_in, deleted = 0, 0, list[ErasedFiles]()
+    while entries := ledger.erasures.files(start=listed):
         ledger.erasures.recall_messages(entries)
-        done, ledger_id = [], ledger.stores.ledger_id()
+        listed, ledger_id = listed + len(entries), ledger.stores.ledger_id()
         for files in entries:
-            deleted = False
-            with suppress(StorageUnavailable):
-                deleted = delete_files(store, files, ledger_id)
-            unreached += not deleted
             settles_in = max(settles_in, files.settles_in)
-            if deleted and not files.settles_in:
-                done.append(files)
-        ledger.erasures.done(done)
-        left += len(entries) - len(done)
-    return unreached, settles_in / 1000
+            with suppress(StorageUnavailable):
+                if delete_files(store, files, ledger_id):
+                    deleted.append(files)
+    try:
+        if deleted:
+            delete_old_versions(store, deleted)
+    except StorageUnavailable as error:
+        log.warning("Erased files may survive as old versions. %s", error)
+        deleted = []
+    ledger.erasures.done([files for files in deleted if not files.settles_in])
+    return listed - len(deleted), settles_in / 1000

@@ -1,9 +1,11 @@
 """Locations: absolute local paths and fsspec URLs. No character in one is ever a pattern."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from socket import gethostname
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -100,13 +102,27 @@ def delete_tree(location: str) -> None:
 
 def sync(*paths: str | os.PathLike[str]) -> None:
     """Makes local files, or the names in local folders, outlast a power cut."""
-    for path in paths:
+    for number, path in enumerate(paths, 1):
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+            # macOS leaves it in the drive's cache. One flush takes all that is there, and network mounts have none.
+            if number == len(paths) and hasattr(fcntl, "F_FULLFSYNC"):
+                with suppress(OSError):
+                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         finally:
             os.close(descriptor)
         progress.report()
+
+
+def make_folder(path: str | os.PathLike[str], mode: int = 0o777) -> None:
+    """With any parents that it lacks. A new folder is lost in a power cut unless its name is synced in its parent."""
+    folder = Path(path)
+    new = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(mode, parents=True, exist_ok=True)
+    # The oldest parent may allow writing but not reading.
+    with suppress(PermissionError):
+        sync(*(each.parent for each in new))
 
 
 @contextmanager

@@ -25,13 +25,13 @@ def put_in_store(store: str, ledger_id: str, file: BinaryIO) -> str:
     with locations.reaching(store):
         filesystem, path = locations.resolve(location)
         if locations.is_local(location):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            locations.make_folder(os.path.dirname(path))
         try:
             with filesystem.open(path, "wb") as stored:
                 shutil.copyfileobj(file, stored, _CHUNK)
             if locations.is_local(location):
                 # The caller is about to be told that its bytes are safe.
-                locations.sync(path, os.path.dirname(path), store)
+                locations.sync(path, os.path.dirname(path))
         except BaseException:
             with suppress(StorageUnavailable):
                 locations.delete_file(location)

@@ -68,7 +68,7 @@ class Store:
         """A file to download to. It is removed unless it is kept."""
         with self._reaching():
             if self._is_local:
-                os.makedirs(self.location, exist_ok=True)
+                locations.make_folder(self.location)
             with self.workspaces.open(job.id, job.fence) as own:
                 yield own / DOWNLOAD
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import batched
 from typing import Any
 
 import redis
@@ -48,9 +49,16 @@ class Erasures:
                     start += len(messages) - sum(client.lrem(key, 1, message) for message in named)
 
     def done(self, deleted: Sequence[ErasedFiles]) -> None:
-        if deleted:
-            with self._connection.redis() as client:
-                client.zrem(f"{self._connection.prefix}erasures", *(files.entry for files in deleted))
+        with self._connection.redis() as client:
+            for entries in batched((files.entry for files in deleted), CHUNK, strict=False):
+                client.zrem(f"{self._connection.prefix}erasures", *entries)
+
+    def unknown(self, job_ids: Sequence[str]) -> set[str]:
+        """Those that have been erased, or have expired."""
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipeline:
+            for job_id in job_ids:
+                pipeline.exists(f"{self._connection.prefix}job:{job_id}")
+            return {job_id for job_id, exists in zip(job_ids, pipeline.execute(), strict=True) if not exists}
 
     def rewrite_log(self) -> None:
         """Redis's log on disk holds what was erased until it is rewritten."""

@@ -11,7 +11,7 @@ from typing import IO
 from docferry.errors import ConfigurationError
 from docferry.files import locations
 from docferry.ledger import Ledger
-from docferry.local import redis_program
+from docferry.local import redis_log, redis_program
 from docferry.local.processes import Child, python_module
 from docferry.settings import Settings
 
@@ -39,10 +39,15 @@ def _redis(settings: Settings) -> Iterator[None]:
     ledger = Ledger(settings)
 
     def command() -> list[str]:
+        with locations.reaching(str(folder)):
+            if redis_log.drop_torn_end(folder):
+                (folder / "stopped-cleanly").unlink(missing_ok=True)
         return [redis_program.find(), *_REDIS_OPTIONS]
 
     def on_start() -> None:
         (folder / "run").write_text(ledger.jobs.reopen(_take_clean_run_id(folder)))
+        # Redis doesn't sync the name of the folder that it makes for its log.
+        locations.sync(folder)
 
     with _shared(
         folder, command, lambda: _answers(str(ledger.connection.address)) and ledger.connection.is_up(), on_start
@@ -87,8 +92,8 @@ def _shared(
 ) -> Iterator[None]:
     with ExitStack() as stack:
         with locations.reaching(str(folder)):
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            locations.make_folder(folder.parent, 0o700)
+            locations.make_folder(folder, 0o700)
             door, users = (stack.enter_context(open(folder / name, "a")) for name in ("door.lock", "users.lock"))
         # Commands come and go one at a time.
         fcntl.flock(door, fcntl.LOCK_EX)

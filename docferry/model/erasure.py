@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, field
 
+# In the embedded Redis's folder: copies of logs that a power cut had torn.
+TORN_LOGS = "torn"
+
 BEYOND_REACH = (
     "docferry can't erase results and receipts in your own output folders, logs that were already written, "
+    "the arguments and results of your own Celery tasks, which your result backend and your own Flower keep, "
     "or the service's copy, which stays there until it expires."
 )
 

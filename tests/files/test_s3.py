@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from docferry.errors import ConfigurationError, OutputConflict, StorageUnavailable
+from docferry.files import locations
 from docferry.sandbox.samples import make_pdf
 from tests.support.stack import all_delivered, delivered
 from tests.support.waiting import PATIENCE, until
@@ -94,3 +95,41 @@ assert locations.list_files(sys.argv[1])
 
 def test_a_forked_child_and_its_parent_both_reach_the_store(bucket):
     subprocess.run([sys.executable, "-c", FORKING, bucket.put("file", b"x")], check=True, timeout=PATIENCE)
+
+
+def test_erasing_deletes_each_version_or_says_that_it_could_not(bucket, stack, monkeypatch):
+    def versions():
+        listed = bucket.client.list_object_versions(Bucket=bucket.name)
+        found = (*listed.get("Versions", ()), *listed.get("DeleteMarkers", ()))
+        return sorted(each["Key"] for each in found if "/.docferry/" not in each["Key"] or ".json" in each["Key"])
+
+    def refusing_lists(method, *defaults, **arguments):
+        if method == "list_object_versions":
+            raise PermissionError("Access Denied")
+        return call(method, *defaults, **arguments)
+
+    stack.env["DOCFERRY_STORE"] = f"{bucket.url}/store"
+    s3, _ = locations.resolve(bucket.url)
+    call = s3.call_s3
+    with monkeypatch.context() as patch:
+        patch.setattr(s3, "call_s3", refusing_lists)
+        assert stack.client.submit(make_pdf("plain"), name="plain.pdf", to="epub").delete()["pending"] == 0
+
+    bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    bucket.delete(bucket.put("store/own/letter.pdf", b"not docferry's").removeprefix(f"{bucket.url}/"))
+    worker = stack.add_worker()
+    spared = delivered(stack.client.submit(make_pdf("kept"), name="kept.pdf", to="epub"))
+    until(lambda: not bucket.keys("store/sources"))
+    before = [key for key in versions() if not key.startswith("store/sources/")]
+    delivered(stack.client.submit(make_pdf("secret"), name="secret.pdf", to="markdown", tenant="acme"))
+    until(lambda: not bucket.keys("store/sources"))
+    worker.teardown()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(s3, "call_s3", refusing_lists)
+        assert stack.client.forget(tenant="acme")["pending"] > 0
+    assert any("secret" in key for key in versions())
+
+    assert stack.client.forget(tenant="acme")["pending"] == 0
+    assert versions() == before
+    assert bucket.read(str(spared.output).removeprefix(f"{bucket.url}/"))

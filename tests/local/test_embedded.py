@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from docferry import LedgerUnavailable
-from tests.support.processes import DOCFERRY
+from docferry.local import redis_log
+from tests.support.processes import DOCFERRY, RedisServer
 from tests.support.stack import delivered
 from tests.support.waiting import until
 
@@ -168,3 +169,41 @@ def test_a_data_folder_that_a_power_cut_tore_stays_whole_over_later_starts(embed
 
     (account,) = embedded.report("status")["accounts"]
     assert (account["paused"], account["counts"]["queued"]) == (True, 1)
+
+
+def test_a_log_that_ends_in_zeros_is_copied_and_cut_and_nothing_is_paid_twice(embedded):
+    embedded.document("tides.pdf")
+    assert embedded.run(*CONVERT, "--tenant", "acme").returncode == 0
+    (log,) = (embedded.home / "redis").glob("appendonlydir/*.incr.aof")
+    whole = log.read_bytes()
+    torn = whole[: whole.index(b"staging")] + bytes(5000)
+    log.write_bytes(torn)
+    shutil.rmtree(embedded.out)
+    embedded.empty_the_store()
+
+    again = embedded.run(*CONVERT, "--tenant", "acme")
+
+    (copy,) = (embedded.home / "redis" / "torn").iterdir()
+    assert (again.returncode, str(copy) in again.stderr, copy.read_bytes()) == (0, True, torn)
+    assert ((embedded.out / "tides" / "document.md").exists(), embedded.charges) == (True, 1)
+    embedded.run("forget", "--tenant", "acme")
+    assert not copy.exists()
+
+
+@pytest.mark.parametrize(
+    "end", [b"\0", b"*" + bytes(9), b"*2\r\n$3\r\nDEL\r\n$", bytes(4096) + b"\r\n", bytes(3 << 20)], ids=range(5)
+)
+def test_redis_starts_from_each_kind_of_torn_end(tmp_path, end):
+    redis = RedisServer(tmp_path / "redis")
+    try:
+        redis.client.set("kept", "yes")
+        redis.terminate()
+        (log,) = redis.folder.glob("appendonlydir/*.incr.aof")
+        log.write_bytes(log.read_bytes() + end)
+
+        assert redis_log.drop_torn_end(redis.folder) == (b"\0" in end)
+
+        redis.start()
+        assert redis.client.get("kept") == "yes"
+    finally:
+        redis.teardown()

@@ -152,8 +152,8 @@ def test_the_real_server_converts_real_documents_through_a_killed_worker_and_a_r
 
     for job in jobs:
         job.wait(600)
-        size = (stack.out / Path(job.name).stem / "document.md").stat().st_size if job.output else None
-        print(job.name, job.status, size, [warning.code for warning in job.warnings], "resent" * (job.id in lost))
+        size = (stack.out / Path(job.source).stem / "document.md").stat().st_size if job.output else None
+        print(job.source, job.status, size, [warning.code for warning in job.warnings], "resent" * (job.id in lost))
     assert {job.status for job in jobs} == {"succeeded"}
     assert lost
     assert not {job.record.remote_id for job in jobs} & {*lost.values()}

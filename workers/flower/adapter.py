@@ -80,6 +80,19 @@ class ExtensibleFlower(Flower):
         found = (task for task in self.events.tasks() if steps.job_of(task.args) == job_id)
         return sorted(found, key=lambda task: task.received or 0)
 
+    def named_jobs(self) -> list[str]:
+        """The ids of the jobs whose file's name is held here."""
+        return list({steps.job_of(task.args) for task in self.events.tasks() if " " in (task.args or "")})
+
+    def drop_names(self, job_ids: set[str]) -> None:
+        for task in self.events.tasks():
+            if (job_id := steps.job_of(task.args)) in job_ids:
+                task.args = job_id
+                self.events.state.search_engine.upsert(task)
+        # A pool's page asks for these anew.
+        for known in self.workers.values():
+            known.update(active=[], reserved=[])
+
     def pools(self) -> Iterator[Pool]:
         active = [task.worker.hostname for task in self.events.tasks() if task.state == states.STARTED]
         for name, node in sorted(self.events.state.workers.items()):

@@ -5,13 +5,16 @@ import logging
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tornado import httputil, web
 from tornado.httpserver import HTTPServer
+from tornado.ioloop import PeriodicCallback
 
 from docferry.client.client import Client
+from docferry.errors import DocferryError
 from docferry.monitoring import logs
 from docferry.settings import Settings
 from docferry.workers.celery_app import App
@@ -21,6 +24,7 @@ from docferry.workers.flower.links import Links
 from docferry.workers.flower.pages import actions, conversions, workers
 
 _HERE = Path(__file__).parent
+_FORGET_EVERY_MS = 3000
 
 _ROUTES = [
     (r"/conversions(?:/(overview|jobs))?", conversions.Conversions),
@@ -55,6 +59,13 @@ class Dashboard(ExtensibleFlower):
         self._client = Client(settings=settings)
         # Not Flower's threads, which Celery can keep waiting for as long as Redis is away.
         self._ledger_threads = ThreadPoolExecutor(8, "ledger")
+        PeriodicCallback(self._forget_erased_jobs, _FORGET_EVERY_MS).start()
+
+    async def _forget_erased_jobs(self) -> None:
+        with suppress(DocferryError):
+            named = self.named_jobs()
+            if named and (gone := await self.with_client(lambda client: client.ledger.erasures.unknown(named))):
+                self.drop_names(gone)
 
     def find_handler(self, request: httputil.HTTPServerRequest, **kwargs: Any) -> Any:
         is_health_check = request.path == f"{self.link.prefix}/healthcheck"

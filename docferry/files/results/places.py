@@ -14,7 +14,7 @@ from typing import BinaryIO, Literal, Protocol
 from docferry import progress
 from docferry.files import locations
 from docferry.files.intake.clutter import clutter_kind
-from docferry.files.results.receipts import BOOKKEEPING, LABEL
+from docferry.files.results.receipts import BOOKKEEPING, LABEL, MAX_BYTES
 from docferry.files.results.workspaces import Workspaces
 from docferry.model.job import MAIN_FILE
 
@@ -105,7 +105,9 @@ def files_in(path: Path) -> list[str]:
 def make_parents(root: Path, name: str) -> None:
     """Never `root` itself, which may be on a drive that has dropped out."""
     for parent in reversed(Path(name).parents[:-1]):
-        (root / parent).mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (root / parent).mkdir()
+            locations.sync((root / parent).parent)
 
 
 def _is_empty(path: str | Path) -> bool:
@@ -184,7 +186,7 @@ class Disk:
     def read(self, name: str) -> bytes | None:
         try:
             with open(f"{self._out}/{name}", "rb") as file:
-                return file.read()
+                return file.read(MAX_BYTES)
         except FileNotFoundError, NotADirectoryError:
             return None
 
@@ -210,7 +212,7 @@ class Disk:
     def mark(self, name: str) -> None:
         path = self._out / name
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            locations.make_folder(path.parent)
             path.touch()
             locations.sync(path.parent, self._out)
 
@@ -308,7 +310,8 @@ class ObjectStore:
 
     def read(self, name: str) -> bytes | None:
         try:
-            return bytes(self._filesystem.cat_file(f"{self._root}/{name}"))
+            with self.open(name) as file:
+                return file.read(MAX_BYTES)
         except FileNotFoundError:
             return None
 

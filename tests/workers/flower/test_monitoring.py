@@ -85,6 +85,12 @@ def test_a_worker_that_joins_later_shows_in_tasks_metrics_and_logs(stack, start_
     assert len(tasks()) < 10
     until(lambda: f"download: succeeded job={job.id} remote_id={job.record.remote_id}\n" in worker.logs())
 
+    assert flower.get("/api/tasks", params={"search": "tides"}).json()
+    assert "result backend" in job.delete()["notice"]
+    until(lambda: {task["args"] for task in tasks() if job.id in task["args"]} == {job.id})
+    assert flower.get("/api/tasks", params={"search": "tides"}).json() == {}
+    assert "tides" not in flower.get("/api/workers").text
+
 
 def test_no_page_or_log_shows_a_secret_even_through_sentinel(stack, start_flower):
     port, configuration = free_port(), stack.folder / "sentinel.conf"
