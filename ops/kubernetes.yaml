@@ -1,4 +1,5 @@
 # Workers, the job API and Flower, over your own Redis and bucket. No cluster has run this file.
+# Its pods meet the "restricted" level of the Pod Security Standards.
 # docs/operations.md says how to make the image and the Secret that it needs.
 apiVersion: v1
 kind: ConfigMap
@@ -25,18 +26,24 @@ spec:
       shareProcessNamespace: true
       enableServiceLinks: false
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: worker
           image: registry.example/docferry
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           command: [docferry, worker]
           envFrom: [{configMapRef: {name: docferry}}]
           env:
             - {name: PDFCRAFT_API_KEY_FILE, value: /secrets/api-key}
             - {name: DOCFERRY_WEBHOOK_SECRET_FILE, value: /secrets/webhook-secret}
           volumeMounts: [{name: secrets, mountPath: /secrets, readOnly: true}]
-          livenessProbe:
+          readinessProbe:
             exec: {command: [docferry, doctor, --local]}
+            periodSeconds: 30
+            timeoutSeconds: 30
+          # No restart would bring Redis back, so only a worker that is silent while Redis answers fails this.
+          livenessProbe:
+            exec: {command: [sh, -c, "! timeout 25 docferry doctor --local --timeout 10 | grep '^FAILED *workers'"]}
             initialDelaySeconds: 60
             periodSeconds: 60
             timeoutSeconds: 30
@@ -63,10 +70,11 @@ spec:
       terminationGracePeriodSeconds: 30
       enableServiceLinks: false
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: api
           image: registry.example/docferry
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           command: [docferry, serve, --host, 0.0.0.0, --port, "8000"]
           envFrom: [{configMapRef: {name: docferry}}]
           env: [{name: DOCFERRY_API_TOKEN_FILE, value: /secrets/api-token}]
@@ -104,10 +112,11 @@ spec:
       terminationGracePeriodSeconds: 30
       enableServiceLinks: false
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: flower
           image: registry.example/docferry
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           command: [docferry, flower, --host, 0.0.0.0, --port, "5555"]
           envFrom: [{configMapRef: {name: docferry}}]
           env: [{name: DOCFERRY_FLOWER_PASSWORD_FILE, value: /secrets/flower-password}]

@@ -36,7 +36,7 @@ def register(app: Celery, runner: Runner) -> None:
 
 def _register(app: Celery, runner: Runner, function: StepFunction) -> None:
     @app.task(name=f"docferry.{function.__name__}", bind=True, shared=False)
-    def task(self: Task[Any, Any], message: Message) -> Message | str:
+    def task(self: Task, message: Message) -> Message | str:  # type: ignore[type-arg]
         result = runner.run(function, message["account"], message["job"], message["fence"])
         if result.fence is not None:
             return message | {"fence": result.fence}

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import kombu
+import redis
 from kombu.connection import ConnectionPool, PooledConnection
 from kombu.transport import redis as transport
 
@@ -44,6 +45,12 @@ class _Client(_Insistent, transport.PrefixedStrictRedis):
 class _Channel(transport.Channel):
     def _get_client(self) -> Any:
         return partial(_Client, global_keyprefix=self.global_keyprefix)
+
+    def _connparams(self, asynchronous: bool = False) -> Any:
+        # When Redis dies, kombu may leave channels open on a closed connection, whose AttributeError ends a worker.
+        if not (self.connection and self.connection.client):
+            raise redis.ConnectionError("The broker's connection has been closed.")
+        return super()._connparams(asynchronous)  # type: ignore[misc]
 
 
 class _SentinelChannel(_Channel, transport.SentinelChannel):

@@ -31,13 +31,14 @@ class Signer:
 
 
 def _key(secret: SecretStr, setting: str) -> bytes:
-    text = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+    prefix, _, text = secret.get_secret_value().rstrip("=").partition("_")
     try:
         # The library would skip what isn't base64, and sign with a key that other libraries read differently.
         key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
     except binascii.Error:
         key = b""
-    if len(key) < _SHORTEST_KEY:
+    # Many a password is valid base64 too.
+    if prefix != "whsec" or len(key) < _SHORTEST_KEY:
         raise ConfigurationError(
             f"{setting} must be whsec_ followed by {_SHORTEST_KEY} or more random bytes in base64. "
             "To make one: echo whsec_$(openssl rand -base64 32)",

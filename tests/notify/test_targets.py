@@ -58,13 +58,17 @@ def test_a_name_is_accepted_without_a_look_up(url):
     assert check_url(url, allow_private=False) == url
 
 
-@pytest.mark.parametrize("form", ["whsec_{}=", "whsec_{}", "{}="])
-def test_a_secret_is_read_as_the_library_reads_it(form):
-    secret = form.format(base64.b64encode(bytes(range(32))).decode().rstrip("="))
+@pytest.mark.parametrize("form", ["whsec_{}=", "whsec_{}"])
+@pytest.mark.parametrize("length", [16, 32])
+def test_a_secret_is_read_as_the_library_reads_it(form, length):
+    secret = form.format(base64.b64encode(bytes(range(length))).decode().rstrip("="))
     assert Webhook(secret).verify(b"[1]", Signer(SecretStr(secret)).headers("evt_1", b"[1]")) == [1]
 
 
-@pytest.mark.parametrize("secret", ["whsec_c2hvcnQ=", "correct horse battery staple, and more", "whsec_" + "A" * 41])
+@pytest.mark.parametrize(
+    "secret",
+    ["whsec_c2hvcnQ=", "correct horse battery staple, and more", "whsec_" + "A" * 41, "CorrectHorseBatteryStaple123"],
+)
 def test_an_unusable_secret_is_named_but_not_quoted(secret):
     with pytest.raises(ConfigurationError, match="DOCFERRY_WEBHOOK_SECRET") as refusal:
         Signer(SecretStr(secret))

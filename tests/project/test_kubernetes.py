@@ -39,9 +39,9 @@ class Pod:
 
     def passes_its_probes(self):
         assert self.process.ready(), self.process.logs()
-        return all(self._passes(probe) for name, probe in self.container.items() if name.endswith("Probe"))
+        return all(self.passes(probe) for name, probe in self.container.items() if name.endswith("Probe"))
 
-    def _passes(self, probe):
+    def passes(self, probe):
         if "exec" in probe:
             command = probe["exec"]["command"]
             return subprocess.run(command, env=self.env, cwd=self.folder, timeout=PATIENCE).returncode == 0
@@ -55,6 +55,18 @@ def test_the_example_follows_the_schema_of_kubernetes():
     misspelled = yaml.safe_load(EXAMPLE.split("---")[1].replace("liveness", "liveliness"))
     with pytest.raises(kubernetes_validate.ValidationError, match="livelinessProbe"):
         kubernetes_validate.validate(misspelled, "1.37", strict=True)
+
+
+def test_each_pod_meets_the_restricted_level_and_has_both_probes():
+    specs = [each["spec"]["template"]["spec"] for each in yaml.safe_load_all(EXAMPLE) if each["kind"] == "Deployment"]
+    assert len(specs) == 3
+    for spec in specs:
+        (container,), (volume,) = spec["containers"], spec["volumes"]
+        assert spec["securityContext"] == {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+        assert container["securityContext"] == {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+        assert volume.keys() == {"name", "secret"}
+        assert not {"hostNetwork", "hostPID", "hostIPC"} & spec.keys()
+        assert {"livenessProbe", "readinessProbe"} <= container.keys()
 
 
 def test_the_pods_pass_their_probes_convert_through_the_bucket_and_stop_in_time(bucket, stack):  # noqa: F811
@@ -83,6 +95,19 @@ def test_the_pods_pass_their_probes_convert_through_the_bucket_and_stop_in_time(
         assert api.get(job["result_url"]).content.startswith(b"PK")
     assert bucket.keys("store/")
     assert [pod.folder.name for pod in pods if (pod.folder / "secrets" / "api-key").exists()] == ["worker"]
+
+    worker, _, _ = pods
+    worker.process.freeze()
+    liveness = worker.container["livenessProbe"]
+    assert not worker.passes(
+        {"exec": {"command": [each.replace(" 10 ", " 1 ") for each in liveness["exec"]["command"]]}}
+    )
+    worker.process.thaw()
+
+    stack.redis.kill()
+    assert [pod.passes(pod.container["livenessProbe"]) for pod in pods] == [True] * 3
+    assert not worker.passes(worker.container["readinessProbe"])
+    stack.redis.start()
 
     for pod in pods:
         pod.process.process.terminate()

@@ -2,6 +2,7 @@
 
 import shutil
 
+import psutil
 import pytest
 
 from docferry import ConfigurationError, LedgerUnavailable
@@ -25,11 +26,14 @@ def roll_back(stack):
 def test_workers_and_waiters_ride_out_restarts(live, celery_setup):
     live.sandbox.configure(base_seconds=0.2)
     batch = live.submit_many(15)
+    until(lambda: live.charges)
+    pools = psutil.Process(live.worker.pid).children()
     for charges in (3, 9):
         until(lambda charges=charges: live.charges >= charges)
         celery_setup.broker.restart()
 
     all_delivered(batch)
+    assert psutil.Process(live.worker.pid).children() == pools
     assert (live.charges, live.status.holders) == (15, [])
 
 
