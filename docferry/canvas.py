@@ -216,7 +216,8 @@ def _refused(error: DocferryError, source: Any, options: Mapping[str, Any]) -> O
     path = str(source) if isinstance(source, str | os.PathLike) and not str(source).lower().startswith("http") else ""
     name = options.get("name") or os.path.basename(path)
     outcome = dict.fromkeys(Outcome.__annotations__) | {"status": "failed", "error": error.to_dict()}
-    outcome |= {"source": path or name, "name": name, "parameters": {}, "pages": 0, "charged_pages": 0, "warnings": []}
+    outcome |= {"source": path or name, "name": name, "parameters": {}, "pages": 0, "charged_pages": 0}
+    outcome |= {"warnings": [], "timeline": []}
     outcome |= dict.fromkeys(("already_there", "paused", "cancel_requested"), False)
     outcome |= {field: options.get(field) for field in ("tenant", "budget", "idempotency_key")}
     outcome |= {"metadata": options.get("metadata") or {}, "priority": options.get("priority") or "normal"}

@@ -137,7 +137,7 @@ def show(name: Annotated[str, Argument(metavar="ID", help="A job or a batch.")],
             if not as_json and found.record.deliveries:
                 say(f"Its webhooks: docferry deliveries {found.id}")
             return
-        details = found.to_dict() | {"observation": _observation(client, found), "timeline": found.timeline()}
+        details = found.to_dict() | {"observation": _observation(client, found)}
         details["deliveries"] = client.deliveries(found.id)
     if as_json:
         say_json(details)

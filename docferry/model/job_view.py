@@ -90,6 +90,10 @@ class JobView:
         return Path(location) if location and location.startswith("/") else location
 
     @property
+    def result_url(self) -> str | None:
+        return f"/v1/jobs/{self.id}/result" if self.record.output else None
+
+    @property
     def already_there(self) -> bool:
         """The result was delivered before this submit, which cost nothing."""
         return self.record.already_there or (self._ended_earlier and self.status == Status.SUCCEEDED)

@@ -36,6 +36,7 @@ class Outcome(TypedDict):
     idempotency_key: str | None
     remote_id: str | None
     output: str | None
+    result_url: str | None
     already_there: bool
     error: ErrorDict | None
     trouble: ErrorDict | None
@@ -46,6 +47,7 @@ class Outcome(TypedDict):
     paused: bool
     cancel_requested: bool
     ended_at: str | None
+    timeline: list[dict[str, str]]
 
 
 class JobDict(Outcome):

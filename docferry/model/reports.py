@@ -21,7 +21,8 @@ Time = Annotated[
 
 def read_at(*path: str) -> Any:
     """A field that is read from further inside the thing, and is null where that is missing."""
-    return Field(None, validation_alias=AliasPath(*path))
+    # A plain default would be in the OpenAPI file, even for a field that is never null.
+    return Field(default_factory=lambda: None, validation_alias=AliasPath(*path))
 
 
 class Report(BaseModel):
@@ -56,6 +57,11 @@ class Error(Worded):
     field: str | None = Field(None, exclude_if=lambda field: field is None)
 
 
+class Event(Report):
+    at: Time
+    event: str
+
+
 class JobReport(Report):
     id: str
     status: Status
@@ -73,6 +79,7 @@ class JobReport(Report):
     idempotency_key: str | None = read_at("record", "key")
     remote_id: str | None = read_at("record", "remote_id")
     output: Location | None
+    result_url: str | None = Field(description="Where the HTTP API has the result.")
     already_there: bool
     error: Error | None
     trouble: Error | None = Field(description="Why an unfinished job waits, unless it only waits for its turn.")
@@ -84,6 +91,7 @@ class JobReport(Report):
     cancel_requested: Annotated[bool, BeforeValidator(bool)] = read_at("record", "cancel")
     created_at: Time = read_at("record", "created")
     ended_at: Time | None = read_at("record", "ended")
+    timeline: Annotated[list[Event], BeforeValidator(lambda read: read())]
 
 
 class BatchReport(Report):

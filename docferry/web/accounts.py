@@ -8,6 +8,7 @@ from docferry.errors import InvalidRequest
 from docferry.web import shapes
 from docferry.web.access import TheClient, guarded_router
 from docferry.web.jobs import cancel_outcome
+from docferry.web.problems import WITH_BODY
 
 router = guarded_router("accounts")
 
@@ -48,7 +49,7 @@ def get_budget(client: TheClient, name: str) -> shapes.Budget:
     return shapes.Budget(**client.budget(name))
 
 
-@router.put("/budgets/{name}")
+@router.put("/budgets/{name}", responses=WITH_BODY)
 def set_budget(client: TheClient, name: str, pages: Annotated[int, Body(embed=True, strict=True)]) -> shapes.Budget:
     """Makes a budget, or changes its size. What is held and spent stays."""
     return shapes.Budget(**client.set_budget(name, pages))

@@ -7,7 +7,7 @@ from fastapi import Depends, FastAPI
 
 from docferry.client.client import Client
 from docferry.web import accounts, batches, deliveries, events, jobs, limits, queries, refabric_events, tenants
-from docferry.web.problems import PROBLEMS, answer_errors
+from docferry.web.problems import answer_errors, problems
 from docferry.web.url_prefix import UrlPrefix
 
 
@@ -41,7 +41,7 @@ def create_app(client: Client, url_prefix: str = "") -> FastAPI:
     # Its path is its password, so it takes no token.
     app.include_router(refabric_events.router(client))
 
-    @app.get("/healthz", tags=["health"], responses=PROBLEMS)
+    @app.get("/healthz", tags=["health"], responses=problems(422, 503))
     def check_health() -> dict[str, str]:
         """Whether the server can reach Redis. It needs no token."""
         client.ledger.reports.now()

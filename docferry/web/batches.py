@@ -8,7 +8,8 @@ from fastapi import Depends, File, Request, Response
 from docferry.client.aio import AsyncBatch
 from docferry.web import forms, shapes
 from docferry.web.access import TheClient, guarded_router
-from docferry.web.jobs import Abandon, Pay, Redo, cancel_outcome
+from docferry.web.jobs import Abandon, Pay, Redo, cancel_outcome, submitted
+from docferry.web.problems import WITH_BODY
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.url_prefix import public_path
 from docferry.web.waits import Wait, wait_for_end
@@ -19,7 +20,7 @@ router = guarded_router("batches")
 @router.post(
     "/batches",
     status_code=201,
-    responses={200: {"model": shapes.BatchInFull, "description": "A repeat of an `Idempotency-Key`: the first batch."}},
+    responses=submitted(shapes.BatchInFull, "A repeat of an `Idempotency-Key`: the first batch."),
     dependencies=[Depends(forms.refuse_what_would_be_ignored)],
 )
 def submit_batch(
@@ -38,7 +39,7 @@ def submit_batch(
     return shapes.BatchInFull.of(batch)
 
 
-@router.post("/plans", dependencies=[Depends(forms.refuse_what_would_be_ignored)])
+@router.post("/plans", responses=WITH_BODY, dependencies=[Depends(forms.refuse_what_would_be_ignored)])
 def plan_batch(client: TheClient, form: Annotated[forms.BatchForm, File()]) -> shapes.Plan:
     """A dry run: what the same form would convert, skip and refuse as a batch. It creates nothing."""
     plan = client.plan(form.sources(client), out=form.out(client), **form.options())
@@ -48,8 +49,8 @@ def plan_batch(client: TheClient, form: Annotated[forms.BatchForm, File()]) -> s
 @router.get("/batches")
 def list_batches(client: TheClient, limit: Limit = 100, cursor: Cursor = None) -> shapes.Page[shapes.Batch]:
     """Newest first."""
-    batches = client.batches(limit=limit + 1, after=cursor)
-    return shapes.Page.of([shapes.Batch.of(batch) for batch in batches], limit)
+    batches = client.batches(limit=limit + 1, after=int(cursor or 0))
+    return shapes.Page.of({batch.record.seq: shapes.Batch.of(batch) for batch in batches}, limit)
 
 
 @router.get("/batches/{batch_id}")

@@ -1,4 +1,4 @@
-"""The webhooks that workers send, as the OpenAPI file describes them."""
+"""What the OpenAPI file says beyond the routes, above all the webhooks that workers send."""
 
 from functools import cache
 from typing import Any, Literal
@@ -6,7 +6,9 @@ from typing import Any, Literal
 from fastapi import FastAPI
 from pydantic import Field
 
-from docferry.model.reports import BatchReport, JobReport, Report, SummaryReport, Time
+from docferry.model.reports import BatchReport, Report, SummaryReport, Time
+from docferry.web.problems import describe_codes
+from docferry.web.shapes import Job
 
 _HEADERS = {
     "webhook-id": "The same for every attempt. Use it to drop repeats.",
@@ -20,7 +22,7 @@ class JobEvent(Report):
 
     type: Literal["job.succeeded", "job.failed", "job.cancelled"]
     timestamp: Time
-    data: JobReport
+    data: Job
 
 
 class EndedBatchSummary(SummaryReport):
@@ -52,6 +54,10 @@ def describe_in(app: FastAPI) -> None:
             for title, each in (schema.pop("$defs") | {event.__name__: schema}).items():
                 schemas.setdefault(title, each)
             document.setdefault("webhooks", {})[name] = {"post": _operation(name, event)}
+        describe_codes(schemas)
+        # Generators of clients know a file by its format, which FastAPI leaves out.
+        schemas["JobForm"]["properties"]["file"]["anyOf"][0]["format"] = "binary"
+        schemas["BatchForm"]["properties"]["file"]["items"]["format"] = "binary"
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

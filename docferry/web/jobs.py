@@ -13,6 +13,7 @@ from docferry.model.filters import Filters, metadata_of
 from docferry.model.job import Status
 from docferry.web import forms, results, shapes
 from docferry.web.access import TheClient, guarded_router
+from docferry.web.problems import WITH_BODY, Responses, problems
 from docferry.web.queries import Since, Until
 from docferry.web.shapes import Cursor, Id, Limit
 from docferry.web.url_prefix import public_path
@@ -25,10 +26,16 @@ Redo = Annotated[bool, Query(description="Replace a result with a new one. For a
 Pay = Annotated[bool, Query(description="Pay for a new conversion if the old one can't be fetched again.")]
 
 
+def submitted(model: type, repeat: str) -> Responses:
+    headers = {"Location": {"description": "Where to read it.", "required": True, "schema": {"type": "string"}}}
+    answers: Responses = {200: {"model": model, "description": repeat, "headers": headers}, 201: {"headers": headers}}
+    return answers | WITH_BODY | problems(402, 409)
+
+
 @router.post(
     "/jobs",
     status_code=201,
-    responses={200: {"model": shapes.Job, "description": "A repeat: the first job, with nothing new held."}},
+    responses=submitted(shapes.Job, "A repeat: the first job, with nothing new held."),
     dependencies=[Depends(forms.refuse_what_would_be_ignored)],
 )
 def submit_job(
@@ -56,6 +63,7 @@ def list_jobs(
     since: Since = None,
     until: Until = None,
     warning: Annotated[str | None, Query(description="The code of a warning, such as result_incomplete.")] = None,
+    task_id: Annotated[str | None, Query(description="The id of a Celery `convert` task.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> shapes.Page[shapes.Job]:
@@ -63,8 +71,8 @@ def list_jobs(
     filters = Filters(
         status=status, tenant=tenant, metadata=metadata_of(metadata), batch=batch, since=since, until=until
     )
-    jobs = client.jobs(limit=limit + 1, after=cursor, **filters | {"warning": warning})
-    return shapes.Page.of([shapes.Job.of(job) for job in jobs], limit)
+    jobs = client.jobs(limit=limit + 1, after=int(cursor or 0), **filters | {"warning": warning, "task_id": task_id})
+    return shapes.Page.of({job.record.seq: shapes.Job.of(job) for job in jobs}, limit)
 
 
 @router.get("/jobs/{job_id}")
@@ -81,18 +89,18 @@ def delete_job(client: TheClient, job_id: Id) -> shapes.Erasure:
 
 
 @router.get("/jobs/{job_id}/result", response_class=StreamingResponse, responses=results.RESPONSES)
-def get_result(client: TheClient, job_id: Id) -> StreamingResponse:
+def get_result(client: TheClient, job_id: Id, wanted: results.Wanted) -> StreamingResponse:
     """Markdown comes as a ZIP of `document.md` and its assets."""
-    return results.whole(client, job_id)
+    return results.whole(client, job_id, wanted)
 
 
 @router.get("/jobs/{job_id}/result/{name:path}", response_class=StreamingResponse, responses=results.PART_RESPONSES)
-def get_result_file(client: TheClient, job_id: Id, name: str) -> StreamingResponse:
+def get_result_file(client: TheClient, job_id: Id, name: str, wanted: results.Wanted) -> StreamingResponse:
     """`document.md` of a Markdown result, or an asset under the name that the document links to."""
-    return results.part(client, job_id, name)
+    return results.part(client, job_id, name, wanted)
 
 
-@router.get("/jobs/{job_id}/observation")
+@router.get("/jobs/{job_id}/observation", responses=problems(409))
 def observe_job(client: TheClient, job_id: Id) -> Mapping[str, Any] | None:
     """The service's own account of a running job, or null. The server needs the API key for this alone."""
     return client.observe(job_id)
@@ -109,7 +117,7 @@ def cancel_outcome(job: Job) -> shapes.Outcome:
     return shapes.Outcome.of({"job": job, "error": job.why_not_cancelled})
 
 
-@router.post("/jobs/{job_id}/retry")
+@router.post("/jobs/{job_id}/retry", responses=problems(402, 409))
 def retry_job(client: TheClient, job_id: Id, pay: Pay = False, redo: Redo = False) -> shapes.Job:
     """Without `pay`, a retry that would cost anything is refused with the number of pages."""
     return shapes.Job.of(client.get(job_id).retry(pay=pay, redo=redo))

@@ -15,32 +15,56 @@ from docferry.web.shapes import Problem
 
 log = logging.getLogger("docferry")
 
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "The request is refused."},
-    "5XX": {"model": Problem, "description": "The server can't answer now."},
-}
+type Responses = dict[int | str, dict[str, Any]]
 
-_STATUS_BY_CODE = {
-    "unauthorized": 401,
-    "budget_exceeded": 402,
-    "payment_required": 402,
-    "forbidden": 403,
-    "not_found": 404,
-    "no_api_key": 409,
-    "not_finished": 409,
-    "result_gone": 410,
-    "unknown_budget": 422,
-    "internal_error": 500,
+_REFUSED_DOCUMENT = (
+    "source_missing source_unreadable source_empty source_too_large batch_too_large source_too_complex not_a_document "
+    "source_damaged source_nonstandard password_required no_content content_embedded source_incomplete "
+    "check_unavailable"
+)
+# An error of Starlette's gets the first code of its status.
+CODES = {
+    400: "invalid_request",
+    401: "unauthorized",
+    402: "budget_exceeded payment_required",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    408: "request_timeout",
+    409: "idempotency_conflict metadata_conflict output_conflict already_redone "
+    "no_api_key not_finished result_elsewhere",
+    410: "result_gone",
+    413: "request_too_large",
+    416: "range_not_satisfiable",
+    422: f"invalid_request unknown_budget unknown_account {_REFUSED_DOCUMENT}",
+    500: "internal_error",
+    503: "ledger_unavailable ledger_full storage_unavailable configuration",
 }
-_CODE_BY_STATUS = {404: "not_found", 405: "method_not_allowed", 408: "request_timeout", 413: "request_too_large"}
+_STATUS_BY_CODE = {code: status for status, codes in CODES.items() for code in codes.split()}
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
+def problems(*statuses: int) -> Responses:
+    return {each: {"model": Problem, "description": f"Codes: {', '.join(CODES[each].split())}."} for each in statuses}
+
+
+PROBLEMS, WITH_BODY = problems(401, 403, 404, 422, 500, 503), problems(400, 408, 413)
+
+
+def describe_codes(schemas: dict[str, Any]) -> None:
+    schemas["ErrorCode"] = {"type": "string", "title": "ErrorCode", "enum": list(_STATUS_BY_CODE)}
+    schemas["Error"]["properties"]["code"] = {
+        "anyOf": [{"$ref": "#/components/schemas/ErrorCode"}, {"type": "string"}],
+        "description": "A job's error may have another code, such as the service's own. Its result then gets 409.",
+    }
+
+
 def _status_of(error: DocferryError) -> int:
-    if error.code in _STATUS_BY_CODE:
-        return _STATUS_BY_CODE[error.code]
     if isinstance(error, InvalidRequest | InvalidDocument):
         return 422
+    # As a job's error, a document's fault or an outage is no fault of this request or this moment.
+    if error.code in _STATUS_BY_CODE and error.code not in f"{_REFUSED_DOCUMENT} {CODES[503]}".split():
+        return _STATUS_BY_CODE[error.code]
     return 503 if error.retryable or isinstance(error, ConfigurationError) else 409
 
 
@@ -65,7 +89,7 @@ def answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unfit(request: Request, error: HTTPException) -> JSONResponse:
-        code = _CODE_BY_STATUS.get(error.status_code, InvalidRequest.default_code)
+        code = CODES.get(error.status_code, CODES[400]).split()[0]
         problem = DocferryError(f"{error.detail.rstrip('.')}.", code=code, retryable=error.status_code == 408)
         return _answer(problem, error.status_code, error.headers)
 

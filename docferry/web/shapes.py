@@ -1,6 +1,6 @@
-"""What the API answers. A field that isn't named here never leaves the server, and no path is shown whole."""
+"""What the API answers. A job has all its fields, and anything else only those named here. No path is shown whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self, cast
 
 from fastapi import Path, Query
@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field, create_model
 
 from docferry.model import reports
 from docferry.model.job import JobRecord
-from docferry.model.reports import Error, Report, Time
+from docferry.model.job_view import JobView
+from docferry.model.reports import Error, Report
 from docferry.model.wording import RemoteWording
 from docferry.web.url_prefix import public_path
 from docferry.wording import Remedy
@@ -17,7 +18,8 @@ _ID = r"^[A-Za-z0-9_]{1,64}$"
 _FIELD_NAMES = {"source": "file", "idempotency_key": "Idempotency-Key", "start_timeout": "Start-Timeout"}
 
 Id = Annotated[str, Path(pattern=_ID)]
-Cursor = Annotated[str | None, Query(pattern=_ID, description="`next_cursor` of the page before.")]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$", description="`next_cursor` of the page before.")]
+ResultUrl = Annotated[str | None, BeforeValidator(lambda path: path and public_path(path))]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 
@@ -45,8 +47,8 @@ def _allowing[Shape: Report](*lines: str) -> Callable[[type[Shape]], type[Shape]
     return narrow
 
 
-def _result_url(job: JobRecord | None) -> str | None:
-    return public_path(f"/v1/jobs/{job.id}/result") if job and job.output else None
+def _own_output(job: JobRecord) -> object:
+    return None if job.temporary_out else JobView(job).output
 
 
 class Problem(Answer):
@@ -61,23 +63,17 @@ class Page[Item](Items[Item]):
     next_cursor: str | None
 
     @classmethod
-    def of(cls, found: list[Any], limit: int) -> Self:
-        """`found` has one more than `limit` if another page follows."""
-        return cls(items=found[:limit], next_cursor=found[limit - 1].id if found[limit:] else None)
+    def of(cls, found: Mapping[Any, Any], limit: int) -> Self:
+        """`found` has one more than `limit` if another page follows, each under its sequence number."""
+        numbers, items = list(found), list(found.values())
+        return cls(items=items[:limit], next_cursor=str(numbers[limit - 1]) if items[limit:] else None)
 
 
-class Event(Answer):
-    at: Time
-    event: str
+class Job(Answer, reports.JobReport):
+    """The same in every answer and webhook. An answer has only the last part of `source` and `output`."""
 
-
-@_allowing(
-    "id status name parameters pages priority account batch budget idempotency_key remote_id result_url error trouble",
-    "warnings refund paused cancel_requested created_at ended_at timeline tenant metadata charged_pages position eta",
-)
-class Job(reports.JobReport):
-    result_url: Annotated[str | None, BeforeValidator(_result_url)] = Field(validation_alias="record")
-    timeline: Annotated[list[Event], BeforeValidator(lambda read: read())]
+    output: Annotated[reports.Location | None, BeforeValidator(_own_output)] = Field(validation_alias="record")
+    result_url: ResultUrl
 
 
 class Outcome(Answer):
@@ -89,7 +85,7 @@ class Outcome(Answer):
 
 @_allowing("source to translate pages outcome error warnings job result_url")
 class Row(reports.RowReport):
-    result_url: Annotated[str | None, BeforeValidator(_result_url)] = reports.read_at("job", "record")
+    result_url: ResultUrl = reports.read_at("job", "result_url")
 
 
 @_allowing("counts pages_delivered warnings")

@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict
 from docferry.model.spending import Grouping
 from docferry.web import shapes
 from docferry.web.access import TheClient, guarded_router
+from docferry.web.problems import WITH_BODY
 from docferry.web.queries import Since, Until
 from docferry.web.shapes import Cursor, Limit
 
@@ -32,7 +33,7 @@ def get_tenant(client: TheClient, name: str) -> shapes.Tenant:
     return shapes.Tenant.model_construct(**client.tenant(name))
 
 
-@router.patch("/tenants/{name:path}")
+@router.patch("/tenants/{name:path}", responses=WITH_BODY)
 def set_tenant(client: TheClient, name: str, limits: Limits) -> shapes.Tenant:
     return shapes.Tenant.model_construct(**client.set_tenant(name, **limits.model_dump(exclude_unset=True)))
 
@@ -63,4 +64,4 @@ def list_payments(
 ) -> shapes.Page[shapes.Payment]:
     """One for each launch that was charged, oldest first. They add up to the usage of the same tenant and times."""
     payments = client.payments(tenant=tenant, since=since, until=until, limit=limit + 1, after=cursor)
-    return shapes.Page.of([shapes.Payment.model_construct(**payment) for payment in payments], limit)
+    return shapes.Page.of({each["id"]: shapes.Payment.model_construct(**each) for each in payments}, limit)

@@ -8,6 +8,7 @@ import httpx
 from standardwebhooks import Webhook
 
 from docferry.sandbox.samples import make_pdf
+from docferry.web.problems import CODES
 from tests.support.waiting import until
 
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(b"thirty-two bytes for these tests").decode()
@@ -53,6 +54,8 @@ def refused(response, status, code, field=None):
     (error,) = ok(response, status).values()
     assert error.keys() - {"field"} == {"code", "message", "retryable"}
     assert (error["code"], error.get("field")) == (code, field), error
+    # A result that can't be had has its job's own code.
+    assert code in CODES[status].split() or (status == 409 and "/result" in response.url.path)
     return response.json()["error"]["message"]
 
 

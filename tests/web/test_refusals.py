@@ -146,6 +146,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_openapi_fi
     (stack.folder / "openapi.json").write_text(json.dumps(described))
 
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks += ",response_headers_conformance"
     options = ["--checks", checks, "--phases", "fuzzing", "--max-examples", 10, "--seed", 4, "--no-shrink"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", api.base_url, *options]
     run = Process([*command, "--suppress-health-check", "all"], stack.folder / "fuzz.log", cwd=stack.folder)
