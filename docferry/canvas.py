@@ -217,7 +217,7 @@ def _refused(error: DocferryError, source: Any, options: Mapping[str, Any]) -> O
     name = options.get("name") or os.path.basename(path)
     outcome = dict.fromkeys(Outcome.__annotations__) | {"status": "failed", "error": error.to_dict()}
     outcome |= {"source": path or name, "name": name, "parameters": {}, "pages": 0, "charged_pages": 0}
-    outcome |= {"warnings": [], "timeline": []}
+    outcome |= {"warnings": [], "timeline": [], "parts": []}
     outcome |= dict.fromkeys(("already_there", "paused", "cancel_requested"), False)
     outcome |= {field: options.get(field) for field in ("tenant", "budget", "idempotency_key")}
     outcome |= {"metadata": options.get("metadata") or {}, "priority": options.get("priority") or "normal"}

@@ -5,17 +5,17 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from docferry.conversion import KeptResult, TaskGone, Trouble
+from docferry.conversion import KeptResult, TaskGone
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files.paid import find_paid
-from docferry.files.results import archive, markdown
+from docferry.files.results import archive
 from docferry.files.results.archive import UnreadableResult, UnsafeResult
 from docferry.files.results.originals import Copy
 from docferry.files.results.receipts import warnings_of
 from docferry.files.store import StoreUnavailable
 from docferry.ledger.work import StepResult
 from docferry.model.job import ErrorShape
-from docferry.providers.base import DirectProvider
+from docferry.tasks import fetch as fetching
 from docferry.tasks.step import Step
 
 # Writes the result to a file, and returns all of the service's warnings about it.
@@ -23,12 +23,14 @@ Fetch = Callable[[Path], Sequence[ErrorShape]]
 
 
 def download(step: Step) -> StepResult:
+    if step.job.whole:
+        return _keep_part(step)
     # The result is saved whatever state the destination is in, unless it is there already.
     with suppress(StorageUnavailable):
         if step.conversion.delivered and (earlier := step.destination.earlier_delivery()):
             return step.lease.delivered(earlier.output, earlier.warnings, already_there=True)
     with suppress(TaskGone):
-        return _deliver(step, partial(_from_service, step))
+        return _deliver(step, partial(fetching.fetch, step))
     folder = step.destination.folder
     paid = find_paid(step.order, folder=folder, outputs=step.lease.outputs())
     other, job = paid.finding.copy, step.job
@@ -50,6 +52,17 @@ def download(step: Step) -> StepResult:
         warnings.append(DocferryError(message, code="result_edited", facts=facts).to_stored())
     output = paid.proof.output if paid.proof else None
     return step.lease.gone(step.store.id, output, other and folder.place_id(other), warnings)
+
+
+def _keep_part(step: Step) -> StepResult:
+    """A part's result goes no further than the store."""
+    try:
+        _save(step, partial(fetching.fetch, step))
+    except TaskGone:
+        if not (copy := find_paid(step.order, folder=step.destination.folder, outputs=step.lease.outputs()).copy):
+            return step.lease.gone(step.store.id)
+        _save(step, partial(_from_copy, step, copy))
+    return step.lease.delivered("")
 
 
 def _deliver(step: Step, fetch: Fetch) -> StepResult:
@@ -76,7 +89,9 @@ def _save(step: Step, fetch: Fetch) -> tuple[KeptResult, Sequence[ErrorShape]]:
     if not (kept := find_paid(step.order, store=step.store).kept):
         with step.store.receiving(step.job) as path:
             warnings = fetch(path)
-            archive.lasting_fault(path, step.job)
+            if archive.lasting_fault(path, step.job) and step.job.whole:
+                # That keeps it in the output folder as it came, and raises its fault.
+                step.destination.deliver_copy(str(path), step.confirm_lease)
             kept = step.store.keep(path, step.job, conversion)
     step.store.claim(kept, step.lease.ledger_id)
     if step.store.id not in conversion.stores:
@@ -94,20 +109,6 @@ def _deliver_without_store(step: Step, fetch: Fetch, cause: StoreUnavailable) ->
     except StorageUnavailable:
         raise cause from None
     return step.lease.delivered(delivery.output, [*warnings, *delivery.warnings])
-
-
-def _from_service(step: Step, path: Path) -> Sequence[ErrorShape]:
-    try:
-        with step.asking_for_task(), path.open("wb") as file:
-            warnings = step.provider.download(str(step.conversion.remote_id), file)
-    except Trouble as trouble:
-        # The result is paid for, so no refusal ends the job while the service still has it.
-        if trouble.scope == "final":
-            raise Trouble(trouble.error, "job", refused=trouble.refused, retry_after=trouble.retry_after) from None
-        raise
-    if step.job.parameters.to == "markdown" and isinstance(step.provider, DirectProvider):
-        markdown.pack(path)
-    return [*warnings, *(each for each in step.conversion.warnings if each not in warnings)]
 
 
 def _from_copy(step: Step, copy: Copy, path: Path) -> Sequence[ErrorShape]:

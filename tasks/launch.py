@@ -44,7 +44,8 @@ def launch(step: Step) -> StepResult:
 
 def _source(step: Step) -> Iterator[bytes]:
     try:
-        yield from step.source()
+        with step.document() as (_, source):
+            yield from source()
     except DocferryError as error:
         # No service acts on part of a request. An earlier launch may still be running, though.
         raise replace(Trouble.of(error), refused=not step.conversion.in_doubt) from None

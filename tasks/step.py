@@ -1,20 +1,27 @@
 """What a step has to work with."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from docferry import progress
-from docferry.conversion import Conversion, Proof, RemoteTask, TaskGone, Trouble
+from docferry.conversion import Conversion, Proof, RemoteTask, SourceReader, TaskGone, Trouble
 from docferry.errors import DocferryError, StorageUnavailable
 from docferry.files import locations, sources
+from docferry.files.intake.pdf import read_pdf_outline
 from docferry.files.paid import Order, Service, find_paid
+from docferry.files.parts import pdfs
+from docferry.files.parts.cuts import Split
 from docferry.files.results.destination import Destination
+from docferry.files.results.folder import Finding
 from docferry.files.results.launches import Launch, Launches
 from docferry.files.results.receipts import warnings_of
 from docferry.files.store import Store
 from docferry.ledger.work import Lease, StepResult
 from docferry.model.job import JobRecord
+from docferry.model.page_ranges import numbers_in
 from docferry.providers.base import Provider, declared
 from docferry.providers.http import HttpTrouble
 
@@ -47,9 +54,34 @@ class Step:
     def may_resend(self) -> bool:
         return self.lease.free or bool(declared(self.provider, "idempotent"))
 
-    def source(self) -> Iterator[bytes]:
-        """What the service is to convert, whether `upload` or `launch` sends it."""
-        return sources.read_verified(self.job)
+    @contextmanager
+    def document(self) -> Iterator[tuple[JobRecord, SourceReader]]:
+        """What the service is to convert, whether `upload` or `launch` sends it, and the job with that size."""
+        job, whole = self.job, partial(sources.read_verified, self.job)
+        if not job.parameters.pages:
+            yield job, whole
+            return
+        with pdfs.cut(whole(), numbers_in(job.parameters.pages, 0), job.name) as cut:
+
+            def read() -> Iterator[bytes]:
+                cut.seek(0)
+                return progress.chunks(cut)
+
+            yield replace(job, size=cut.seek(0, os.SEEK_END)), read
+
+    def outline(self) -> list[set[int]]:
+        with sources.opened(self.job) as file:
+            return read_pdf_outline(file)
+
+    def split(self, plan: Split, asked: bool) -> StepResult | None:
+        """Ends the step if that is `asked` for, or some of those parts are paid for already."""
+        stem, parts = self.job.name.removesuffix(".pdf"), []
+        for wanted in plan.parts(self.order.receipt, self.job.pages):
+            pages = wanted.parameters["pages"]
+            part = {"conversion": wanted.conversion, "range": pages, "name": f"{stem} (pages {pages[:40]}).pdf"}
+            kept = not asked and bool(find_paid(replace(self.order, receipt=wanted), store=self.store).proof)
+            parts.append(part | {"pages": len(numbers_in(pages, 0)), "kept": kept})
+        return self.lease.split(plan.remote_id, parts, asked)
 
     def read(self) -> RemoteTask:
         with self.asking_for_task():
@@ -71,22 +103,27 @@ class Step:
         self.destination.require_marker()
         store, service = self.store if in_store else None, Service(self.provider.read, self.lease.signature)
         paid = find_paid(self.order, store=store, folder=self.destination.folder, service=service)
+        if self.job.whole:
+            # What lies at the destination is the concern of the whole.
+            paid = replace(paid, finding=Finding("free"))
         self.destination.check_before_paying(paid.finding)
         if paid.proof and paid.proof.generation >= self.conversion.generation:
             return self.lease.found(paid.proof)
         if paid.finding.state == "there" and not self.destination.is_outdated(paid.finding):
             output = locations.join(self.job.out, str(paid.finding.copy))
             return self.lease.delivered(output, warnings_of(paid.finding.receipt, self.job.id), already_there=True)
+        if paid.waiting and (plan := Split.of(paid.waiting.remote_id)):
+            return self.split(plan, asked=True)
         return self._take_over(paid.waiting) if paid.waiting else None
 
     def announce_launch(self) -> None:
         """A launch that needs no task and may be resent needs no note, since every ledger has the same key."""
         if self.conversion.remote_id or not self.may_resend:
-            self._announce(self.conversion.remote_id or "")
+            self.announce(self.conversion.remote_id or "")
 
     def is_announced(self) -> bool:
         with self._launches() as launches:
-            return launches.read() is not None
+            return (launch := launches.read()) is not None and not Split.of(launch.remote_id)
 
     def withdraw_launch(self) -> None:
         """It has not happened. Once the task had expired, another ledger would take the note for a payment."""
@@ -109,12 +146,12 @@ class Step:
                 launches.withdraw(launch)
         if not launch.remote_id:
             return None
-        self._announce(launch.remote_id, take_over=True)
+        self.announce(launch.remote_id, take_over=True)
         if launch.remote_id == self.conversion.remote_id:
             return None
         return self.lease.found(Proof(self.conversion.generation, launch.remote_id, state="created"))
 
-    def _announce(self, remote_id: str, take_over: bool = False) -> None:
+    def announce(self, remote_id: str, take_over: bool = False) -> None:
         with self._launches() as launches:
             if not launches.announce(self._launch_of(remote_id), take_over):
                 raise _left_to_another()

@@ -5,5 +5,6 @@ from docferry.tasks.step import Step
 
 
 def upload(step: Step) -> StepResult:
-    step.provider.upload(step.job, step.conversion, step.source)
+    with step.document() as (job, source):
+        step.provider.upload(job, step.conversion, source)
     return step.lease.uploaded()

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
-from docferry.conversion import Trouble
+from docferry.conversion import TaskGone, Trouble
 from docferry.errors import DocferryError, LedgerUnavailable
 from docferry.ledger.work import Watch
 from docferry.model.account import Account
+from docferry.model.records import Progress
 from docferry.providers.base import LostCursor, PagedSurvey
 from docferry.tasks.runner import Runner
 
@@ -47,7 +48,17 @@ class Watcher:
             self.watching.discard(account.id)
         # If this is lost, the watch's lease expires and it is done again.
         with suppress(LedgerUnavailable):
-            self.ledger.work.watch_done(account, self._id, watch, result)
+            for job, remote_id in self.ledger.work.watch_done(account, self._id, watch, result).items():
+                if progress := self._progress_of(account, remote_id):
+                    self.ledger.work.note_progress(job, remote_id, progress)
+
+    def _progress_of(self, account: Account, remote_id: str) -> Progress | None:
+        """The vendor doesn't name an observation's fields, so any other shape says nothing."""
+        with suppress(Trouble, TaskGone, DocferryError):
+            match self._runner.provider(account).observe(remote_id):
+                case {"progress": {"pages_done": int(done), "pages": int(pages)}} if 0 <= done <= pages < 10**9:
+                    return Progress(done, pages)
+        return None
 
     def _look(self, account: Account, watch: Watch) -> Mapping[str, str] | None:
         provider = self._runner.provider(account)

@@ -76,6 +76,13 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
                 hidden=not waits,
             ),
         ] = _SETTLE_SECONDS,
+        pages: Annotated[
+            str | None,
+            Option(metavar="RANGE", help="Only these pages of a PDF: 1-20, 700- or 1-3,9.", rich_help_panel=_RESULT),
+        ] = None,
+        split: Annotated[
+            bool, Option("--split", help="Convert long PDFs in parts, side by side.", rich_help_panel=_HANDLING)
+        ] = False,
         name: Annotated[
             str | None,
             Option("--name", metavar="NAME", help="Name one document's result.", rich_help_panel=_RESULT),
@@ -129,6 +136,8 @@ def _taking_documents(run: Callable[..., None]) -> Callable[..., None]:
             "rendering": rendering,
             "prompt": prompt,
             "footnotes": footnotes,
+            "pages": pages,
+            "split": split,
             "zip": keep_zip,
             "overwrite": overwrite,
             "pay": pay,

@@ -200,7 +200,7 @@ class Client:
     def observe(self, job_id: str) -> Mapping[str, Any] | None:
         """The service's own account of a running job's progress. This alone needs the API key."""
         record = find_job(self.ledger, job_id)
-        if record.status != Status.RUNNING or record.remote_id is None:
+        if record.status != Status.RUNNING or record.remote_id is None or record.turn == "in_parts":
             return None
         # Only this needs httpx, which a submit shouldn't wait for.
         from docferry import providers

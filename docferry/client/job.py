@@ -15,7 +15,8 @@ from docferry.model.job_view import JobView
 
 
 def find_job(ledger: Ledger, job_id: str) -> JobRecord:
-    if record := ledger.reports.jobs([job_id])[0]:
+    # Steps and logs name a part by its job's id, a hyphen and a number.
+    if record := ledger.reports.jobs([job_id.partition("-")[0]])[0]:
         return record
     raise NotFound(f"There is no job {job_id[:40]!r}. Finished jobs are dropped after the retention time.")
 

@@ -12,6 +12,7 @@ from typing import Self
 from docferry.conversion import Conversion, KeptResult, Proof, RemoteTask, TaskGone
 from docferry.errors import ConfigurationError, StorageUnavailable
 from docferry.files import locations
+from docferry.files.parts.cuts import Split
 from docferry.files.results.folder import Finding, OutputFolder
 from docferry.files.results.launches import Launch
 from docferry.files.results.originals import Copy
@@ -102,6 +103,9 @@ def _unedited_copy(location: str, wanted: Receipt) -> Copy | None:
 
 
 def _with_launch(paid: Paid, launch: Launch, generation: int, service: Service) -> Paid:
+    if Split.of(launch.remote_id):
+        # Its parts have notes of their own. This ledger knows whether it has gone on with them.
+        return paid if launch.ledger == service.ledger else replace(paid, waiting=launch)
     try:
         if not launch.remote_id or service.read(launch.remote_id).state == "created":
             return replace(paid, waiting=launch)

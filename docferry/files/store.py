@@ -19,6 +19,7 @@ from socket import gethostname
 from typing import Self
 from urllib.parse import quote, unquote
 
+from docferry import progress
 from docferry.conversion import Conversion, KeptResult, Proof, Use
 from docferry.errors import StorageUnavailable
 from docferry.files import locations
@@ -88,6 +89,10 @@ class Store:
 
     def location_of(self, kept: KeptResult, prefix: str = "") -> str:
         return locations.join(self.location, "kept", kept.account, kept.conversion, prefix + _name(kept))
+
+    def copy(self, kept: KeptResult, path: Path) -> None:
+        with self._reaching(), locations.open_read(self.location_of(kept)) as result, path.open("wb") as copy:
+            progress.copy(result, copy)
 
     def claim(self, kept: KeptResult, ledger_id: str) -> None:
         # A store that takes no writes can still deliver, and tidying makes up for the mark.

@@ -42,6 +42,7 @@ class Decision:
     output: str | None = None  # Where the result already lies.
     ended: Status | None = None  # How the same job ended earlier.
     failed: StoredError | None = None  # How the task that it would collect has failed.
+    price: int | None = None  # The most pages that it would pay for, if some of its parts are paid for.
     paid_before: bool = False  # The same content was paid for earlier.
     overwrite: bool = False  # The job would move aside what else is at its destination.
 

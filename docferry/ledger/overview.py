@@ -10,7 +10,7 @@ from docferry.model.job import INCOMPLETE, JobRecord, Status
 from docferry.model.records import AccountOverview, AccountRecord, Backlog, DeliverySince, JobSince, Outlook
 
 _SHOWN, _READ, _HOUR = 20, 200, 3_600_000
-_UNLAUNCHED = (Status.QUEUED, Status.STAGING, Status.READY)
+_UNLAUNCHED = [f"{kind}:{status}" for kind in ("jobs", "parts") for status in ("queued", "staging", "ready")]
 _KINDS = ("webhook", "callback", "refund", "delete")
 
 
@@ -25,7 +25,7 @@ def read_overview(
     index = _read_indexes(connection, account.id, now, history)
     conversions = connection.records(dict, f"account:{account.id}:conversion", sorted(index["tokens"]))
     leaders = {each["leader"]: each.get("launched", now) for each in conversions if each and "leader" in each}
-    ends = [job_id for end in ("oldest", "newest") for status in _UNLAUNCHED for job_id in index[end, status]]
+    ends = [job_id for end in ("oldest", "newest") for name in _UNLAUNCHED for job_id in index[end, name]]
     ids = list({*leaders, *ends, *index["due"], *index["troubled"]})
     jobs = {job.id: job for job in connection.records(JobRecord, "job", ids) if job and not job.status.finished}
     ends = [job_id for job_id in dict.fromkeys(ends) if job_id in jobs]
@@ -74,9 +74,9 @@ def _read_indexes(connection: Connection, account_id: str, now: int, history: bo
         **({"history": ("LRANGE", f"{own}history", 0, -1)} if history else {}),
         **{status: ("ZCARD", f"{own}jobs:{status}") for status in Status},
     }
-    for status in _UNLAUNCHED:
-        commands["oldest", status] = ("ZRANGE", f"{own}jobs:{status}", 0, 0)
-        commands["newest", status] = ("ZRANGE", f"{own}jobs:{status}", -1, -1)
+    for index in _UNLAUNCHED:
+        commands["oldest", index] = ("ZRANGE", own + index, 0, 0)
+        commands["newest", index] = ("ZRANGE", own + index, -1, -1)
     for kind in _KINDS:
         commands["owed", kind] = ("ZCARD", f"{own}{kind}s:pending")
         commands["oldest", kind] = ("ZRANGE", f"{own}{kind}s:pending", 0, 0, "WITHSCORES")

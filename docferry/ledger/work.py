@@ -13,7 +13,7 @@ from docferry.ledger.jobs import CHUNK
 from docferry.ledger.stores import STORE_ID_LENGTH, fresh_id
 from docferry.model.account import Account
 from docferry.model.job import ErrorShape, JobRecord
-from docferry.model.records import Many, Survey
+from docferry.model.records import Many, Progress, Survey
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,10 @@ class ConversionRecord(Conversion):
     doubt_ends: int | None = None  # Until when a launch that got no answer may still arrive.
     seen_waiting: int | None = None  # When its task was last read and found unlaunched, while a launch was in doubt.
     launched: int | None = None
-    early_polls: int = 0  # How often its task was polled and found still running, which slows the next poll.
+    parts: Sequence[Mapping[str, Any]] = ()  # If it is split, each part's conversion, range, pages and name.
+    progress: Progress | None = None  # What the service last said of its running task.
+    observed: int | None = None  # When the service was last asked for that.
+    early_polls: int = 0  # How often its poll was brought forward, which slows the next.
     ended: int | None = None
     missing: Mapping[str, int] | None = None  # `since` when the service has answered 404, and the `last` time.
     error: ErrorShape | None = None
@@ -120,6 +123,19 @@ class Lease:
 
     def created(self, remote_id: str | None, expires: int | None = None) -> StepResult:
         return self._end("created", remote_id=remote_id, expires=expires)
+
+    def split(self, remote_id: str, parts: Sequence[Mapping[str, Any]], asked: bool) -> StepResult | None:
+        """None if the conversion stays whole."""
+        self.ending.set()
+        reply = self._run("split", remote_id=remote_id, parts=parts, asked=asked)
+        if "whole" not in reply:
+            return decode(StepResult, reply)
+        self.ending.clear()
+        return None
+
+    def tasks_of(self, conversions: Sequence[str]) -> list[str | None]:
+        """The id of each one's task, if that has succeeded."""
+        return [task or None for task in self._run("known", account=self.job.account, conversions=conversions)]
 
     def uploaded(self) -> StepResult:
         return self._end("uploaded")
@@ -227,18 +243,25 @@ class Work:
         while chunk := dict(islice(tasks, CHUNK)):
             if not self._connection.run("scheduler/reconcile", account=account.id, epoch=watch.epoch, found=chunk):
                 return
-        after = 0 if found else False
-        while after is not False:
-            after = self._connection.run("scheduler/adopt_queued", account=account.id, after=after)
+        for kind in ("jobs", "parts") if found else ():
+            after = 0
+            while after is not False:
+                after = self._connection.run("scheduler/adopt_queued", account=account.id, kind=kind, after=after)
 
     def watch_done(
         self, account: Account, worker_id: str, watch: Watch, result: Mapping[str, str] | Trouble | None
-    ) -> None:
-        """`result` is what runs, or why that isn't known, or None from reconciling that has more to read."""
+    ) -> dict[str, str]:
+        """`result` is what runs, or why that isn't known, or None from reconciling that has more to read.
+
+        Returns the tasks to ask for their progress, by job.
+        """
         if isinstance(result, Trouble):
-            self._as_watcher("watch_done", account, worker_id, watch, failure=result.to_stored())
-        else:
-            self._as_watcher("watch_done", account, worker_id, watch, running=None if result is None else dict(result))
+            return self._as_watcher("watch_done", account, worker_id, watch, failure=result.to_stored()) or {}
+        running = None if result is None else dict(result)
+        return self._as_watcher("watch_done", account, worker_id, watch, running=running) or {}
+
+    def note_progress(self, job: str, remote_id: str, progress: Progress) -> None:
+        self._connection.run("scheduler/note_progress", job=job, remote_id=remote_id, progress=asdict(progress))
 
     def _as_watcher(self, script: str, account: Account, worker_id: str, watch: Watch, **details: Any) -> Any:
         brief = {"kind": watch.kind, "at": watch.at, "epoch": watch.epoch}

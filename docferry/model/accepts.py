@@ -26,7 +26,8 @@ class Accepts:
             raise InvalidRequest(f"Account {account} converts only to: {', '.join(self.to)}.", field="to")
         # Any other rendering follows from `translate`.
         implied = ("to",) if parameters.rendering.startswith("bilingual") else ("to", "rendering")
-        if extra := parameters.to_dict().keys() - {*implied, *self.options}:
+        # docferry cuts out the pages itself.
+        if extra := parameters.to_dict().keys() - {*implied, "pages", *self.options}:
             raise InvalidRequest(f"Account {account} doesn't take {min(extra)}: leave it out.", field=min(extra))
 
 

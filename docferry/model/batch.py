@@ -70,8 +70,8 @@ class Summary:
         self.missing: list[Row[Any]] = []
         for row in rows:
             self.counts[row.outcome] += 1
-            if (job := row.job and row.job.record) and job.pays and job.asked >= since:
-                self.pages_charged += 0 if is_rehearsal(job.account) else job.pages
+            if (job := row.job and row.job.record) and job.asked >= since:
+                self.pages_charged += 0 if is_rehearsal(job.account) else job.pages_paid
             if row.outcome == "delivered":
                 self.pages_delivered += row.pages or 0
             if row.problem:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from docferry.errors import DocferryError
 from docferry.model.account import DEFAULT_ACCOUNT, is_rehearsal
-from docferry.model.job import JobRecord
 from docferry.model.problems import StoredError
 from docferry.model.text import counted, duration
 from docferry.wording import COMMAND_LINE, Remedy, Wording
@@ -113,19 +112,21 @@ def explain(blocker: Blocker, account_id: str, now: int, code: str | None = None
     return Cause(code or blocker.code, f"{message}.", action, remedy, **facts)
 
 
-def trouble_of(job: JobRecord, blocker: Blocker | None, now: int) -> DocferryError | None:
+def trouble_of(own: DocferryError | None, blocker: Blocker | None, account_id: str, now: int) -> DocferryError | None:
     """Why the job waits, in one error. It quotes no other job's failure, which may be another tenant's."""
     if blocker and blocker.code == "location_hangs":
         return blocker.error
     # What its own step has met will still be there when a worker comes.
-    if not blocker or (job.trouble and blocker.code in ("no_worker", "abandoned")):
-        return job.trouble
-    message, action, remedy, facts = _in_words(blocker, job.account, now)
+    if not blocker or (own and blocker.code in ("no_worker", "abandoned")):
+        return own
+    message, action, remedy, facts = _in_words(blocker, account_id, now)
     return DocferryError(f"{message}. {action}", code=blocker.code, retryable=True, facts=facts, remedy=remedy)
 
 
 def _in_words(blocker: Blocker, account_id: str, now: int) -> tuple[str, str, Remedy | None, dict[str, Any]]:
     (kind, _, subject), name = blocker.scope.partition(":"), account_id.partition("@")[0]
+    # A part's job is known to people by the id of the whole.
+    subject = subject.partition("-")[0]
     sandbox, whose = " --sandbox" * is_rehearsal(account_id), _WHOSE.get(kind, "")
     facts = {
         **blocker.facts,

@@ -63,12 +63,12 @@ class Diagnosis:
     def _queue_causes(self) -> Iterator[Cause]:
         """The blockers that a few jobs show, and that speak for the rest."""
         counts, met = self._overview.counts, {each.code: each for _, each in self._overview.unlaunched[::-1] if each}
-        if not self._workers or counts["queued"] == self._unfinished:
+        is_all_queued = not self._holders and not counts["staging"] + counts["ready"] + counts["downloading"]
+        if not self._workers or is_all_queued:
             yield from (self._explain(met[code]) for code in ("jobs_paused", "abandoned") if code in met)
 
     def _cause_of(self, blocker: Blocker) -> Cause | None:
         """Unless it is too brief or too ordinary to be worth a word."""
-        counts = self._overview.counts
         match blocker.code:
             case "key_refused" if hosts := [each.host for each in self._workers if blocker.scope == f"key:{each.key}"]:
                 refused = {each.scope for each in self._overview.blockers if each.code == "key_refused"}
@@ -85,7 +85,7 @@ class Diagnosis:
                 never_seen = not self._record.trusted and blocker.error.code in ("http_404", "unexpected_answer")
                 blocker = replace(blocker, facts={"service": self._record.service})
                 return self._explain(blocker, "wrong_base_url" if never_seen and blocker.tries >= 5 else None)
-            case "tasks_failing" if blocker.tries and counts["ready"] + counts["queued"]:
+            case "tasks_failing" if blocker.tries and self._overview.unlaunched:
                 return self._explain(blocker)
         return None
 
@@ -98,7 +98,10 @@ class Diagnosis:
 
     def _slot_causes(self) -> Iterator[Cause]:
         strangers = [slot for slot in self._holders if slot.job is None]
-        if self._overview.counts["ready"] and len(strangers) == len(self._holders) >= self._record.slots:
+        if (
+            any(job.status == "ready" for job, _ in self._overview.unlaunched)
+            and len(strangers) == len(self._holders) >= self._record.slots
+        ):
             tasks = ", ".join(f"{slot.remote_id} for {duration(slot.seconds)}" for slot in strangers[:5])
             yield Cause("slots_foreign", f"Someone else's tasks hold every slot: {tasks}.", "Wait for them to end.")
         for slot in [slot for slot in self._holders if slot.overdue][:5]:
@@ -116,9 +119,15 @@ class Diagnosis:
         for folder, jobs in islice(groups.items(), FOLDERS_NAMED):
             job, error = jobs[0]
             message = f"{at_least}{counted(len(jobs), 'job')} waiting to try again. $name: $error ($error_code)."
-            way_out = f"If the folder has moved for good, run `docferry cancel {job.batch or job.id}`."
+            way_out = f"If the folder has moved for good, run `docferry cancel {job.batch or job.whole or job.id}`."
             action = f"{MEND_STORAGE} {way_out}" if folder else "See `$remedy`. Workers keep trying."
-            facts = {"job": job.id, "batch": job.batch, "name": job.name, "error": error, "error_code": error.code}
+            facts = {
+                "job": job.whole or job.id,
+                "batch": job.batch,
+                "name": job.name,
+                "error": error,
+                "error_code": error.code,
+            }
             yield Cause("jobs_in_trouble", message, action, "show", **facts)
 
     def _standstill_causes(self) -> Iterator[Cause]:
@@ -132,7 +141,7 @@ class Diagnosis:
                 yield Cause("queue_unserved", message, f"Run `docferry worker --only {pool}{sandbox}`.")
             message = f"The {job.step} step of $name has not moved for {wait}."
             action = "See `$remedy`, and the workers' logs."
-            yield Cause("job_stuck", message, action, "show", job=job.id, name=job.name)
+            yield Cause("job_stuck", message, action, "show", job=job.whole or job.id, name=job.name)
         quiet = (self._now - (self._record.quiet_since or self._now)) / 1000
         is_explained = self._overview.troubled or any(blocker for _, blocker in self._overview.unlaunched)
         if quiet >= STANDSTILL and not is_explained:

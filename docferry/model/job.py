@@ -42,6 +42,21 @@ UNFINISHED = tuple(status for status in Status if status not in FINISHED)
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """One part of a job that is split."""
+
+    range: str  # Its pages, by their numbers in the source.
+    pages: int
+    status: Status
+    conversion: str
+    job: str  # The id of the job that converts it, which no listing shows.
+    remote_id: str | None = None
+    error: StoredError | None = None
+    pays: bool = False  # A launch was billed for it since the job last began.
+    reporter: str | None = None  # The command that has reported its charge.
+
+
+@dataclass(frozen=True, slots=True)
 class JobRecord:
     """Times are milliseconds on Redis's clock."""
 
@@ -72,6 +87,8 @@ class JobRecord:
     temporary_out: str | None = None  # A folder in the store that holds the result, and goes with its last job.
     temporary_receipt: str | None = None  # The receipt that is deleted with a job whose output folder is temporary.
     zip: bool = False  # A Markdown result stays in its ZIP.
+    split: bool = False  # A long PDF is converted in parts.
+    whole: str | None = None  # The job that this one converts a part for.
     overwrite: bool = False  # It may move aside what else is at its destination.
     key: str | None = None  # The caller's idempotency key.
     request: str | None = None  # A digest of the request that its idempotency key was first used for.
@@ -95,6 +112,7 @@ class JobRecord:
     pay_again: bool = False  # It was told to buy again what can't be had.
     redo: int = 0  # It is to replace its result of this generation with a later one.
     may_pay: bool = False  # It holds its pages in its limits, and has yet to pay.
+    price: int | None = None  # The most pages that it may yet be charged, if it is split.
     pays: bool = False  # A launch was billed to it since it last began.
     charged: int = 0  # The pages of all its payments.
     reporter: str | None = None  # The command that has reported its charge, or ANYONE while one is to do so.
@@ -110,7 +128,8 @@ class JobRecord:
     lifted: int | None = None  # The best priority among the jobs that follow it.
     step: str | None = None
     fence: int = 0  # A number that only rises. A message or a lease with an older one is void.
-    turn: Literal["watched", "in_line", "sent", "leased"] | None = None  # See lua/lib/leases.lua.
+    turn: Literal["watched", "in_line", "sent", "leased", "in_parts"] | None = None  # See lua/lib/leases.lua.
+    split_parts: Sequence[Part] = ()  # How its parts stand; see lua/lib/splits.lua.
     turn_at: int = 0  # When the step's message was last sent, or its lease was taken.
     queue: str | None = None  # The Celery queue that the step's message went to.
     message_fence: int | None = None  # The fence of the message that took the lease.
@@ -131,6 +150,17 @@ class JobRecord:
     refund: str | None = None  # How far the refund of its failed task has come.
     deliveries: Sequence[str] = ()  # The ids of its webhooks and callbacks in the outbox.
     timeline: Sequence[tuple[int, str]] = ()  # Its latest statuses and troubles, each with its time.
+
+    @property
+    def pages_paid(self) -> int:
+        """Since it last began."""
+        paid: Sequence[Part | JobRecord] = self.split_parts or [self]
+        return sum(each.pages for each in paid if each.pays)
+
+    @property
+    def pages_to_pay(self) -> int:
+        """At most."""
+        return self.pages if self.price is None else self.price
 
     @property
     def is_folder(self) -> bool:

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from docferry.errors import DocferryError
 from docferry.model.blockers import trouble_of
-from docferry.model.job import INCOMPLETE, MAIN_FILE, PRIORITIES, JobRecord, Priority, Status
+from docferry.model.job import INCOMPLETE, MAIN_FILE, PRIORITIES, JobRecord, Part, Priority, Status
 from docferry.model.public import JobDict
-from docferry.model.records import Outlook
+from docferry.model.records import Outlook, Progress
 from docferry.model.reports import JobReport
 from docferry.model.text import moment, timestamp
 
@@ -82,6 +82,22 @@ class JobView:
         return None if self.outlook.eta is None else round(self.outlook.eta / 1000, 1)
 
     @property
+    def parts(self) -> list[Part]:
+        """Each has its `range`, `pages`, `status`, `remote_id` and `error`. A job that isn't split has none."""
+        return list(self.record.split_parts)
+
+    @property
+    def progress(self) -> Progress | None:
+        """`pages_done` of `pages`, where the service has said how far it is or some parts are done."""
+        converted = (Status.DOWNLOADING, Status.SUCCEEDED)
+        if self.status in converted:
+            return Progress(self.pages, self.pages) if self.pages else None
+        if not self.parts:
+            return self.outlook.progress
+        done = sum(part.pages for part in self.parts if part.status in converted)
+        return Progress(done + (self.outlook.progress.pages_done if self.outlook.progress else 0), self.pages)
+
+    @property
     def output(self) -> Path | str | None:
         """The delivered file, with a Markdown result's assets beside it. A Path, or a URL on an object store."""
         location = self.record.output
@@ -101,6 +117,10 @@ class JobView:
     @property
     def error(self) -> DocferryError | None:
         error, ended = self.record.error, self.record.ended
+        if error and (done := self.progress) and done.pages_done:
+            missing = ",".join(part.range for part in self.parts if part.status != Status.SUCCEEDED)
+            kept = f"The other {done.pages_done:,} pages are kept, and won't be bought again."
+            error = error.within(f"The parts with pages {missing} are missing: $cause. {kept}")
         if not (error and ended and (self.record.failed_earlier or self._ended_earlier)):
             return error
         how = "failed earlier" if self.record.failed_earlier else f"ended earlier ({moment(ended):%Y-%m-%d %H:%M} UTC)"
@@ -110,7 +130,8 @@ class JobView:
     @property
     def trouble(self) -> DocferryError | None:
         """Why an unfinished job waits, unless it only waits for its turn."""
-        return trouble_of(self.record, self.outlook.blocker, self.outlook.at)
+        record, outlook = self.record, self.outlook
+        return trouble_of(record.trouble or outlook.trouble, outlook.blocker, record.account, outlook.at)
 
     @property
     def paused(self) -> bool:
@@ -135,6 +156,9 @@ class JobView:
             return DocferryError(f"The job has already {self.status}.", code="already_ended")
         if self.record.cancel and self.record.cancel.code == "abandoned":
             message = "The job's delivery is stuck. It will be given up once its result is safe in the store."
+            return DocferryError(message, code="cancel_pending")
+        if any(part.status == Status.CANCELLED for part in self.parts):
+            message = "Its unlaunched parts are cancelled. The job ends once the others are safe in the store."
             return DocferryError(message, code="cancel_pending")
         if self.status in (Status.RUNNING, Status.DOWNLOADING):
             message = "The job is launched, and the service has no cancel. Its result will still be delivered."

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 from docferry.errors import InvalidRequest
+from docferry.model import page_ranges
 
 InputFormat = Literal["pdf", "epub"]
 OutputFormat = Literal["markdown", "epub", "pdf"]
@@ -41,6 +42,8 @@ class Parameters:
     footnotes: bool = False
     email: str | None = None
     email_language: str | None = None
+    # Only these pages of a PDF. It is as it was typed, until `for_document` has spelled it.
+    pages: str | None = None
 
     @classmethod
     def parse(
@@ -52,6 +55,7 @@ class Parameters:
         footnotes: object = False,
         email: object = None,
         email_language: object = None,
+        pages: object = None,
     ) -> Self:
         """Take values as people type them. A blank one counts as unset, as in a web form."""
         output = _choice("to", to, _FORMATS)
@@ -66,6 +70,7 @@ class Parameters:
             footnotes=_flag("footnotes", footnotes),
             email=_address("email", email),
             email_language=_choice("email_language", email_language, _EMAIL_LANGUAGES),
+            pages=_typed_pages(pages),
         )
         parameters._check_combination()
         return parameters
@@ -77,9 +82,19 @@ class Parameters:
         """The set fields that decide the result's content."""
         return {name: value for name, value in self.to_dict().items() if name not in ("email", "email_language")}
 
+    def for_document(self, name: str, format: InputFormat, pages: int) -> Self:  # noqa: A002
+        self.check_input(format)
+        return self if self.pages is None else replace(self, pages=page_ranges.resolve(self.pages, pages, name))
+
+    def count(self, pages: int) -> int:
+        """How many pages are converted of a document that has so many."""
+        return len(page_ranges.numbers_in(self.pages, pages)) if self.pages else pages
+
     def check_input(self, format: InputFormat) -> None:  # noqa: A002
         if format == "pdf":
             return
+        if self.pages is not None:
+            raise InvalidRequest("Only a PDF has numbered pages: leave pages out for an EPUB.", field="pages")
         if self.to != "epub":
             raise InvalidRequest("An EPUB can only become a translated EPUB: set to=epub and translate.", field="to")
         if not self.translate:
@@ -135,6 +150,14 @@ def _flag(field: str, value: object) -> bool:
     if value is None or (isinstance(value, str) and not value.strip()):
         return False
     raise InvalidRequest(f"{field} must be true or false, not {type(value).__name__}.", field=field)
+
+
+def _typed_pages(value: object) -> str | None:
+    """A blank range is kept, to be refused: taken as unset, it would buy the whole book."""
+    text = str(value) if type(value) is int else _text("pages", value) or ""
+    if len(text) > page_ranges.MOST_CHARACTERS:
+        raise InvalidRequest(f"pages may have at most {page_ranges.MOST_CHARACTERS:,} characters.", field="pages")
+    return None if value is None else text
 
 
 def _address(field: str, value: object) -> str | None:

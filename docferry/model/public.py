@@ -16,6 +16,19 @@ class ErrorDict(TypedDict):
     field: NotRequired[str]
 
 
+class ProgressDict(TypedDict):
+    pages_done: int
+    pages: int
+
+
+class PartDict(TypedDict):
+    range: str
+    pages: int
+    status: StatusName
+    remote_id: str | None
+    error: ErrorDict | None
+
+
 class Outcome(TypedDict):
     """The result of `convert`. A document that was refused has no id, account or time of creation."""
 
@@ -43,6 +56,8 @@ class Outcome(TypedDict):
     warnings: list[ErrorDict]
     position: int | None
     eta: float | None
+    progress: ProgressDict | None
+    parts: list[PartDict]
     refund: str | None
     paused: bool
     cancel_requested: bool

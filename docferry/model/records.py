@@ -105,6 +105,12 @@ class StoreRecord(StoreReport):
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    pages_done: int
+    pages: int
+
+
+@dataclass(frozen=True, slots=True)
 class Outlook:
     """What the ledger says of an unfinished job beside its record."""
 
@@ -113,6 +119,8 @@ class Outlook:
     paused: bool = False  # It or its batch is paused.
     position: int | None = None  # Its place in line for a slot, where 1 is next.
     eta: float | None = None  # The milliseconds until its conversion is expected to end.
+    trouble: StoredError | None = None  # The error that one of its parts last met.
+    progress: Progress | None = None  # What the service has said of its task, or of its parts that are running.
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,6 +62,19 @@ class Event(Report):
     event: str
 
 
+class ProgressReport(Report):
+    pages_done: int
+    pages: int
+
+
+class PartReport(Report):
+    range: str = Field(description="Its pages, by their numbers in the source.")
+    pages: int
+    status: Status
+    remote_id: str | None
+    error: Error | None
+
+
 class JobReport(Report):
     id: str
     status: Status
@@ -86,6 +99,8 @@ class JobReport(Report):
     warnings: list[Error]
     position: int | None = Field(description="Its place in line for a slot, where 1 is next.")
     eta: float | None = Field(description="The seconds until its conversion is expected to end.")
+    progress: ProgressReport | None
+    parts: list[PartReport] = Field(description="Empty unless it is split.")
     refund: str | None = read_at("record", "refund")
     paused: bool
     cancel_requested: Annotated[bool, BeforeValidator(bool)] = read_at("record", "cancel")

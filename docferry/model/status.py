@@ -74,4 +74,4 @@ class AccountStatus:
             limit = 3600.0 + UNTIMED_SECONDS_PER_PAGE * job.pages
         else:
             limit = max(OVERDUE_FACTOR * self.seconds_per_page * job.pages, OVERDUE_MINIMUM)
-        return Slot(job.id, job.name, job.remote_id, seconds, seconds > limit)
+        return Slot(job.whole or job.id, job.name, job.remote_id, seconds, seconds > limit)

@@ -40,6 +40,8 @@ class _Options(BaseModel):
     rendering: str | None = Field(None, description="Of a translation: replace, bilingual or bilingual-inline.")
     prompt: str | None = Field(None, description="Guides a translation.")
     footnotes: bool = False
+    pages: str | None = Field(None, description="Only these pages of a PDF.", examples=["1-20", "700-", "1-3,9"])
+    split: bool = Field(False, description="Convert a long PDF in parts, side by side.")
     email: str | None = Field(None, description="The service writes to this address when it is done.")
     email_language: str | None = None
     pay: bool = Field(False, description="Buy again what was paid for, if no copy of it can be had.")
@@ -91,7 +93,7 @@ class BatchForm(_Options):
         """One folder for the request. What a URL holds isn't known yet, so then each job gets its own."""
         if self.url:
             return None
-        launch = Options(rendering=self.rendering, prompt=self.prompt, footnotes=self.footnotes)
+        launch = Options(rendering=self.rendering, prompt=self.prompt, footnotes=self.footnotes, pages=self.pages)
         contents = [part for name, file in map(_named, self.file) for part in (name, _sha256(file))]
         wanted = outputs(self.to, self.translate, launch)
         folder = request_folder(client.account(self.account), self.tenant, contents, wanted)
@@ -104,9 +106,10 @@ async def refuse_what_would_be_ignored(request: Request) -> None:
     for name in JobForm.model_fields:
         if name not in several and len(form.getlist(name)) > 1:
             raise InvalidRequest(f"Send {name} once. A batch takes several of file, url, to and translate.", field=name)
-    # FastAPI takes an empty field for a missing one, which would put a customer's job among those of no tenant.
-    if form.get("tenant") == "":
-        raise InvalidRequest("tenant is empty. Name one, or leave the field out.", field="tenant")
+    # FastAPI takes an empty field for a missing one, which would bill no tenant, or buy a whole book.
+    for name in ("tenant", "pages"):
+        if form.get(name) == "":
+            raise InvalidRequest(f"{name} is empty. Fill it in, or leave the field out.", field=name)
 
 
 def _named(upload: UploadFile) -> tuple[str, BinaryIO]:

@@ -1,5 +1,7 @@
 """Workers that run the real steps on the real scripts, and can be stopped between any two of their actions."""
 
+from contextlib import contextmanager
+
 from greenlet import greenlet
 
 from docferry.conversion import Trouble
@@ -23,6 +25,17 @@ def code_of(error):
 
 def message_of(error):
     return error and error.message
+
+
+class SourcelessStep(Step):
+    """No job here has a file."""
+
+    def outline(self):
+        return []
+
+    @contextmanager
+    def document(self):
+        yield self.job, None
 
 
 class Worker(greenlet):
@@ -119,7 +132,7 @@ class Simulation:
                 raise trouble(scope, refused)
             order = Order.of(lease.job, self.account.service, lease.conversion)
             destination = self.destination(lease, order)
-            step = Step(lease.job, lease.conversion, lease, worker.provider, order, destination, self.store)
+            step = SourcelessStep(lease.job, lease.conversion, lease, worker.provider, order, destination, self.store)
             return step.run(STEP_FUNCTIONS[index])
 
         worker.result = run_and_record(name, lease, attempt)

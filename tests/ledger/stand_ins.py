@@ -152,8 +152,8 @@ class Provider:
 @contextmanager
 def scratch_file():
     """A real file, because the download step checks the archive."""
-    with tempfile.NamedTemporaryFile() as file:
-        yield Path(file.name)
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "download")
 
 
 def proof_of(conversion, output=None):
@@ -191,6 +191,11 @@ class Store:
 
     def location_of(self, kept):
         return f"{kept.conversion}/{kept.proof.generation}-{kept.proof.remote_id}"
+
+    @action
+    def copy(self, kept, path):
+        self._reach()
+        path.write_bytes(result_of(kept.conversion))
 
     def claim(self, kept, ledger_id):
         pass

@@ -19,6 +19,8 @@ from hypothesis.stateful import (
 
 from docferry.conversion import Trouble
 from docferry.files.locations import hanging
+from docferry.files.parts.cuts import SHORTEST_BOOK, Split
+from docferry.files.results.receipts import Receipt
 from docferry.ledger.outbox import Attempt
 from docferry.model.blockers import ASKED_FOR
 from docferry.model.filters import JobFilter
@@ -29,13 +31,13 @@ from tests.ledger.model import Simulation, code_of, trouble
 from tests.ledger.stand_ins import Provider
 from tests.support.clockwork import START, Clockwork
 
-SLOTS, BUDGET, MAX_JOBS = 2, 1000, 10
+SLOTS, BUDGET, MAX_JOBS = 2, 10_000, 10
 # With fewer than in earnest, a handful of jobs can be held back for failing.
 FAILURES_IN_A_ROW = 2
 BATCHES = (None, None, "first", "second")
 UNLAUNCHED = ("queued", "staging", "ready")
 TENANTS = ("capped", "free")
-PAGES = {"a": 1, "b": 3, None: 2}
+PAGES = {"a": 1, "b": 3, "long": SHORTEST_BOOK, None: 2}
 anyone = st.integers(0, 20)
 fates = st.sampled_from(
     ["on", "on", "killed", "killed", "frozen", "service", "interrupted", "key", "job", "credit", "hang"]
@@ -54,7 +56,8 @@ faults = st.builds(
 )
 documents = st.fixed_dictionaries(
     {
-        "content": st.sampled_from(["a", "a", "b", None, None]),
+        "content": st.sampled_from(["a", "a", "b", "long", "long", None, None]),
+        "split": st.sampled_from([True, True, None]),
         "priority": st.integers(0, 2),
         "tenant": st.sampled_from([None, None, *TENANTS]),
         "start_timeout": st.sampled_from([None, None, None, 500, 7000]),
@@ -96,13 +99,25 @@ class Machine(RuleBasedStateMachine):
         self.redis_lost_writes, self.frozen = False, set()
         # For each conversion, how often a caller has agreed to pay for it again.
         self.consents = Counter()
+        # For each conversion and each part that it may have, that conversion and its own pages.
+        self.wholes, self.pages = {}, {}
         self.erased, self.refunded = set(), set()
         self.vendor.refundable = {f"task-{number}" for number in range(0, 200, 2)}
 
     def jobs(self):
-        """With the stand-ins of those that were erased."""
-        ids = sorted(key.rpartition(":")[2] for key in self.redis.keys("docferry:job:*")) if self.erased else []
-        return [job for job in self.ledger.connection.records(dict, "job", ids or list(self.entries)) if job]
+        """With the jobs of parts, and the stand-ins of those that were erased."""
+        ids = sorted(key.rpartition(":")[2] for key in self.redis.keys("docferry:job:*"))
+        return [job for job in self.ledger.connection.records(dict, "job", ids) if job]
+
+    def learn_parts(self, job):
+        whole = job["conversion"]
+        if whole in self.wholes:
+            return
+        self.wholes[whole], self.pages[whole] = whole, job["pages"]
+        receipt = Receipt.wanted("", job["sha256"], {"to": "markdown", "rendering": "source"}, job["tenant_id"])
+        for generation in range(1, 40) if job["pages"] == SHORTEST_BOOK else ():
+            for part in Split(generation, [15, 30]).parts(receipt, job["pages"]):
+                self.wholes[part.conversion], self.pages[part.conversion] = whole, 15
 
     def waiting(self):
         """Each unfinished job, with its blocker."""
@@ -119,6 +134,7 @@ class Machine(RuleBasedStateMachine):
         for job in (entry["job"] for entry in entries):
             self.consents[job["conversion"]] += job["pay_again"] and job["id"] not in known
             self.entries[job["id"]] = {"job": job, "found": "free"}
+            self.learn_parts(job)
         self.ledger.jobs.submit(self.clockwork.account, entries, batch_id and {"id": batch_id})
 
     def control(self, action, job_id, pay=False):
@@ -137,9 +153,11 @@ class Machine(RuleBasedStateMachine):
         self.erased.add(job_id)
         self.ledger.erasures.erase([job_id])
         assert self.ledger.reports.jobs([job_id]) == [None]
-        if not any(each["conversion"] == job.conversion for each in self.jobs()):
-            running = {task.tag[0] for task in self.vendor.living("running").values()}
-            assert self.redis_lost_writes or job.conversion not in running, "a running task was forgotten"
+        left = {each["conversion"] for each in self.jobs()}
+        running = {task.tag[0] for task in self.vendor.living("running").values()}
+        forgotten = {each for each in running - left if self.wholes[each] == job.conversion}
+        assert self.redis_lost_writes or not forgotten, "a running task was forgotten"
+        if job.conversion not in left:
             self.consents[job.conversion] += 1
 
     def work(self, ending, rounds, until=None):
@@ -212,7 +230,7 @@ class Machine(RuleBasedStateMachine):
     @rule(index=anyone, pay=st.booleans(), ending=endings)
     def retry_job(self, index, pay, ending):
         self.work(ending, rounds=8)
-        if finished := [job["id"] for job in self.jobs() if job["status"] in FINISHED]:
+        if finished := [job["id"] for job in self.jobs() if job["status"] in FINISHED and "whole" not in job]:
             self.control("retry", pick(finished, index), pay)
 
     @rule(fault=faults)
@@ -225,7 +243,7 @@ class Machine(RuleBasedStateMachine):
             if worker.dead:
                 return
         if fault.action:
-            self.control(fault.action, worker.lease.job.id)
+            self.control(fault.action, worker.lease.job.whole or worker.lease.job.id)
         self.disturb(worker, fault.fate)
         self.pass_time(fault.wait)
 
@@ -256,7 +274,8 @@ class Machine(RuleBasedStateMachine):
             return
         status, waiting = self.ledger.reports.status()[self.clockwork.account.id], set(before.values()) - set(FINISHED)
         running = len(self.vendor.living("running"))
-        unpaused = {job.status for job, blocker in self.waiting() if not blocker or blocker.code not in ASKED_FOR}
+        own = [(job, blocker) for job, blocker in self.waiting() if job.turn != "in_parts"]
+        unpaused = {job.status for job, blocker in own if not blocker or blocker.code not in ASKED_FOR}
         only_for_the_service = (
             running and "downloading" not in waiting and (running == SLOTS or unpaused <= {"running"})
         )
@@ -328,8 +347,12 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def nothing_is_paid_twice(self):
         assert max(self.vendor.charges.values(), default=1) == 1
+        pages = Counter()
         for conversion, charges in Counter(conversion for conversion, _ in self.vendor.charges).items():
-            assert charges <= 1 + self.consents[conversion], "paid again without being told to"
+            assert charges <= 1 + self.consents[self.wholes[conversion]], "paid again without being told to"
+            pages[self.wholes[conversion]] += charges * self.pages[conversion]
+        for whole, charged in pages.items():
+            assert charged <= self.pages[whole] * (1 + self.consents[whole]), "paid for both whole and in parts"
 
     @invariant()
     def payment_records_match_the_charges(self, settled=False):
@@ -350,15 +373,19 @@ class Machine(RuleBasedStateMachine):
         usage = {total.group: total for total in spending.usage("tenant", JobFilter())}
         spent = {name: total.charged_pages - total.refunded_pages for name, total in usage.items()}
         assert budget.spent == sum(spent.values()) == sum(each.pages - each.refunded_pages for each in payments)
-        assert budget.held == sum(job["pages"] for job in jobs if job.get("may_pay"))
+        holders = [job for job in jobs if job.get("may_pay") and "whole" not in job]
+        assert budget.held == sum(job.get("price", job["pages"]) for job in holders)
+        for job in (job for job in holders if job.get("turn") == "in_parts"):
+            assert job["price"] == sum(
+                each["pages"] for each in jobs if each.get("whole") == job["id"] and "may_pay" in each
+            )
         assert all(job["status"] not in FINISHED for job in jobs if job.get("may_pay"))
         for tenant in map(spending.tenant, TENANTS):
-            held = sum(job["pages"] for job in jobs if job.get("may_pay") and job.get("tenant_id") == tenant.id)
+            held = sum(job.get("price", job["pages"]) for job in holders if job.get("tenant_id") == tenant.id)
             assert (tenant.held, tenant.spent) == (held, spent.get(tenant.name, 0))
         if not self.redis_lost_writes:
             assert {(each.conversion, each.generation) for each in payments if each.refunded_pages} == self.refunded
-            pages = {entry["job"]["conversion"]: entry["job"]["pages"] for entry in self.entries.values()}
-            assert all(each.pages == pages[each.conversion] for each in payments)
+            assert all(each.pages == self.pages[each.conversion] for each in payments)
 
     @invariant()
     def every_job_is_accounted_for(self):
@@ -379,6 +406,10 @@ class Machine(RuleBasedStateMachine):
 
         leading = set()
         for job in unfinished.values():
+            if job.get("turn") == "in_parts":
+                assert any(each.get("whole") == job["id"] for each in unfinished.values()), "it waits for no part"
+                continue
+            assert "whole" not in job or unfinished[job["whole"]]["turn"] == "in_parts"
             if job["status"] == "queued":
                 assert job.get("paused") or job["id"] in queued
                 continue
@@ -402,6 +433,8 @@ class Machine(RuleBasedStateMachine):
         waiting, status = self.waiting(), self.ledger.reports.status()[self.clockwork.account.id]
         leaders = {job.conversion: job for job, _ in waiting if job.step and job.status != "downloading"}
         for job, blocker in waiting:
+            if job.turn == "in_parts":
+                continue
             job = leaders.get(job.conversion, job) if job.joined else job
             if blocker:
                 assert blocker.scope in self.scopes_of(job), "a blocker holds a job outside its scope"
@@ -418,7 +451,8 @@ class Machine(RuleBasedStateMachine):
         """Works without faults until every job has ended, or has a blocker that `may_stay`."""
         for rounds in range(400):
             self.clockwork.advance(600 if rounds % 3 else 7000)
-            if all(blocker and blocker.code in may_stay for _, blocker in self.work_until_still()):
+            waiting = [blocker for job, blocker in self.work_until_still() if job.turn != "in_parts"]
+            if all(blocker and blocker.code in may_stay for blocker in waiting):
                 return
             for task in self.vendor.living("running").values():
                 task.state = "succeeded"
@@ -436,7 +470,7 @@ class Machine(RuleBasedStateMachine):
         self.pause_account(False)
         for batch_id in BATCHES[2:]:
             self.hold_batch("resume", batch_id)
-        list(self.ledger.jobs.control("resume", [job.id for job, _ in self.waiting() if job.paused]))
+        list(self.ledger.jobs.control("resume", [job.id for job, _ in self.waiting() if job.paused and not job.whole]))
         self.settle(may_stay=())
         jobs = self.jobs()
         assert [job for job in jobs if job["status"] not in FINISHED] == []

@@ -85,7 +85,7 @@ def handle(client: Client, kind: str, subject: str) -> Job | Batch:
 
 def pages_of(jobs: Iterable[JobRecord]) -> int:
     """Jobs with the same content share one conversion."""
-    return sum({job.conversion: job.pages for job in jobs}.values())
+    return sum({job.conversion: job.pages_to_pay for job in jobs}.values())
 
 
 def _unfinished(client: Client, kind: str, subject: str) -> list[JobRecord]:

@@ -66,7 +66,7 @@ def document_candidate(submission: Submission, inspected: Inspected, want: Want,
     """Puts an upload in the store. Whoever records the candidate deletes it there if the job doesn't take it."""
     source, document = inspected.source, inspected.document
     job: dict[str, Any] = {"name": source.name, "source": source.location}
-    job |= {"format": document.format, "size": document.size, "pages": document.pages}
+    job |= {"format": document.format, "size": document.size, "pages": want.output.parameters.count(document.pages)}
     if inspected.upload is not None:
         job["upload"] = True
         if submission.store:

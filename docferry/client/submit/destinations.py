@@ -25,11 +25,10 @@ class Destination:
 
 
 def choose_destination(submission: Submission, inspected: Inspected, want: Want) -> Destination:
-    """Refuses an output that can't be made of the document, or that would replace too much."""
+    """Refuses an output that the account can't make, or that would replace too much."""
     source, document, output, folder = inspected.source, inspected.document, want.output, submission.folder
     account = submission.account
     account.accepts.check(account.name, document.format, document.size, output.parameters)
-    output.parameters.check_input(document.format)
     wanted = Receipt.wanted(account.service, document.sha256, output.identity, want.terms.tenant_id)
     names = output_name(source, output.parameters, output.zip)
     within = subfolder(submission, want, source.name, document.sha256)

@@ -33,9 +33,14 @@ def submit_one(submission: Submission, source: OneSource, name: str | None, want
     found = finding.find_one(source, name)
     with ExitStack() as open_files:
         inspected = inspection.inspect_found(found, submission.most_download_mb, open_files)
-        destination = destinations.choose_destination(submission, inspected, want)
-        candidate = candidates.document_candidate(submission, inspected, want, destination)
+        candidate = _candidate(submission, inspected, want)
     return recording.record_job(submission, candidate)
+
+
+def _candidate(submission: Submission, inspected: Inspected, want: Want) -> Candidate:
+    want = want.of(inspected.source.name, inspected.document)
+    destination = destinations.choose_destination(submission, inspected, want)
+    return candidates.document_candidate(submission, inspected, want, destination)
 
 
 def batch_candidates(submission: Submission, sources: BatchSources, request: BatchRequest) -> Iterable[Offered]:
@@ -86,8 +91,7 @@ def _of_source(submission: Submission, request: BatchRequest, found: File | Uplo
 
 def _of_output(submission: Submission, found: File | Upload, inspected: Inspected, want: Want) -> Candidate | Refusal:
     try:
-        destination = destinations.choose_destination(submission, inspected, want)
-        return candidates.document_candidate(submission, inspected, want, destination)
+        return _candidate(submission, inspected, want)
     except DocferryError as error:
         return _refusal(found, want, error, inspected.document.pages)
 

@@ -77,7 +77,8 @@ def _row(candidate: Candidate, decision: Decision, bought: set[str]) -> PlannedR
         bought.add(job["conversion"])
     output = decision.output or locations.join(job["out"], job["target"])
     replaces = output if action != "refuse" and candidate.conflict and decision.overwrite else None
-    return PlannedRow(job["source"], action, job["pages"], output, why, replaces)
+    pages = decision.price if action == "convert" and decision.price is not None else job["pages"]
+    return PlannedRow(job["source"], action, pages, output, why, replaces)
 
 
 def _in_words(decision: Decision, job_id: str, shared: bool) -> tuple[PlannedAction, DocferryError | None]:

@@ -52,6 +52,10 @@ class Options(Handling, total=False):
     footnotes: bool | None
     email: str | None
     email_language: str | None
+    # Only these pages of a PDF, such as "1-20", "700-" or "1-3,9".
+    pages: str | int | None
+    # Convert a long PDF in parts, side by side.
+    split: bool
     zip: bool
     budget: str | None
 
@@ -113,8 +117,6 @@ class Submission:
         self.overwrite = bool(options.get("overwrite"))
         # Without `out` a result stays one file, so that it can be sent as it is.
         self.options = cast(Options, {**options, "zip": True} if out is None else options)
-        if not isinstance(pay := options.get("pay"), bool | None):
-            raise InvalidRequest(f"pay must be true or false, not {type(pay).__name__}.", field="pay")
         self.terms, metadata = Terms.of(self.options), options.get("metadata")
         #: Every job of the call has these fields in its record.
         self.job_fields: dict[str, Any] = {
@@ -125,7 +127,8 @@ class Submission:
             "marker": host_marker(),
             "overwrite": self.overwrite or None,
             "reporter": ANYONE if ledger.reports_charges else None,
-            "pay_again": pay or None,
+            "pay_again": _flag("pay", options.get("pay")),
+            "split": _flag("split", self.options.get("split")),
             "start_timeout": _start_timeout(options.get("start_timeout")),
             "trace": tracing.current(),
             **notify.subscriptions(settings, options.get("webhook"), options.get("on_done")),
@@ -140,6 +143,12 @@ class Submission:
         own = scoped_id(self.account, self.terms.tenant, "batch", key, length=16) if key else os.urandom(5).hex()
         self.job_fields["batch"] = f"b{own}"
         return f"b{own}"
+
+
+def _flag(name: str, value: object) -> bool | None:
+    if not isinstance(value, bool | None):
+        raise InvalidRequest(f"{name} must be true or false, not {type(value).__name__}.", field=name)
+    return value or None
 
 
 def _start_timeout(seconds: object) -> int | None:

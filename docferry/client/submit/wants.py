@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import PurePosixPath
@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from docferry.client.submit.submission import Options, Submission, Terms
 from docferry.errors import DocferryError, InvalidRequest
+from docferry.files.intake.documents import Document
 from docferry.files.intake.lists import NO_TRANSLATION, ListRow
 from docferry.files.intake.source import Source
 from docferry.files.intake.walk import Unusable
@@ -45,6 +46,16 @@ class Want:
     # A refusal names the row of the list that asked.
     row: ListRow | None = None
 
+    def of(self, name: str, document: Document) -> Want:
+        """Refuses an output that can't be made of the document."""
+        if self.row and str(self.row.pages) == str(count := document.pages) != "1":
+            message = f"pages says {count}, which may only be a count. Write 1- for all of them, or {count}- for the last."
+            raise InvalidRequest(message, field="pages")
+        parameters = self.output.parameters.for_document(name, document.format, document.pages)
+        return (
+            self if parameters is self.output.parameters else replace(self, output=Output(parameters, self.output.zip))
+        )
+
 
 def outputs(to: Several, translate: Several, options: Options) -> list[Output]:
     def several(value: Any) -> list[Any]:
@@ -52,6 +63,10 @@ def outputs(to: Several, translate: Several, options: Options) -> list[Output]:
 
     launch = {name: value for name, value in options.items() if name in Parameters.__dataclass_fields__}
     wanted = dict.fromkeys(Parameters.parse(*pair, **launch) for pair in product(several(to), several(translate)))
+    if options.get("split") and any(parameters.to == "epub" for parameters in wanted):
+        raise InvalidRequest(
+            "Parts can be joined into Markdown or a PDF, but not into an EPUB: leave split out.", field="split"
+        )
     return [Output(parameters, bool(options.get("zip")) and parameters.to == "markdown") for parameters in wanted]
 
 
@@ -91,7 +106,7 @@ class BatchRequest:
         translate = row.translate or self._translate
         if translate in (NO_TRANSLATION, [NO_TRANSLATION]):
             translate = None
-        own = {"rendering": row.rendering, "prompt": row.prompt, "footnotes": row.footnotes}
+        own = {"rendering": row.rendering, "prompt": row.prompt, "footnotes": row.footnotes, "pages": row.pages}
         own |= {"priority": row.priority or None, "tenant": row.tenant or None, "budget": row.budget or None}
         options = cast(Options, self._options | {name: value for name, value in own.items() if value is not None})
         wanted, terms = outputs(row.to or self._to or (), translate, options), Terms.of(options)

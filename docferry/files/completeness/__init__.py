@@ -8,14 +8,14 @@ from typing import BinaryIO
 from docferry.errors import DocferryError
 from docferry.files.completeness import languages
 from docferry.files.completeness.holes import find_holes, letters_in, prose_of
-from docferry.files.completeness.texts import UNREADABLE, Pages, Text, read_epub
+from docferry.files.completeness.texts import PLACEHOLDER, UNREADABLE, Pages, Text, read_epub
+from docferry.model.page_ranges import numbers_in, spell
 from docferry.model.parameters import Parameters
 from docferry.model.text import counted
 
 # Opens the source, and raises if it can't be had.
 type OpenSource = Callable[[], AbstractContextManager[BinaryIO]]
 
-_PLACEHOLDER = re.compile(r"Page (\d{1,6}) extraction failed due to PDF rendering error")
 # Such a result says itself that it is no conversion.
 _STAND_IN = re.compile(r"Sandbox echo of the source|FAKE TRANSLATION \(")
 _LETTERS_A_PAGE = 20
@@ -28,6 +28,7 @@ def faults_of(result: Text, parameters: Parameters, pages: int, open_source: Ope
     """Each is a clause that says what is missing. `pages` is the source's count, or 0 if it isn't known."""
     if _STAND_IN.search(result.text, 0, 1000):
         return []
+    numbers, pages = numbers_in(parameters.pages, pages), parameters.count(pages)
     faults, images, length = [], set(result.missing_images), languages.length_of(result.text)
     # The source may show that it has next to no text either.
     has_no_text = length < _LETTERS_A_PAGE * (pages - 1) or not re.search(r"\w", result.text)
@@ -39,15 +40,17 @@ def faults_of(result: Text, parameters: Parameters, pages: int, open_source: Ope
                     images -= set(source.missing_images)
                     expected, faults = languages.length_of(source.text), list(_missing_chapters(source, result))
                 else:
-                    expected, faults = _compare_with_pdf(Pages(file, pages), result, parameters)
+                    expected, faults = _compare_with_pdf(Pages(file, numbers), result, parameters)
             has_no_text = has_no_text and not 0 < expected < 4 * length
             is_short = expected >= _SHORTEST_JUDGED and length < _LEAST_TRANSLATED * expected
             if is_short and not faults and (is_epub or parameters.translate):
                 faults.append(f"it has only about {length / expected:.0%} of the source's text")
     if has_no_text:
         faults = ["it has no text" if not length else "it has next to no text"]
-    if failed := sorted({int(number) for number in _PLACEHOLDER.findall(result.text)}):
-        faults.append(f"the service couldn't read {_pages([range(number, number + 1) for number in failed])}")
+    if failed := sorted(set(map(int, PLACEHOLDER.findall(result.text)))):
+        # The service counts the pages that it was sent.
+        failed = [numbers[page - 1] if 0 < page <= len(numbers) else page for page in failed]
+        faults.append(f"the service couldn't read {_pages(failed)}")
     if images:
         faults.append(f"it lacks {counted(len(images), 'image')} that it refers to, such as {min(images)[:200]}")
     if parameters.translate and (other := languages.instead_of(parameters.translate, result.text)):
@@ -65,7 +68,7 @@ def _compare_with_pdf(source: Pages, result: Text, parameters: Parameters) -> tu
     # A short document's text needn't be prose to show that there is little of it.
     texts = [prose_of(text) for text in sample.values()]
     length = sum(map(languages.length_of, texts if any(texts) else sample.values())) * source.count / len(sample)
-    numbered = [range(hole.start + 1, hole.stop + 1) for hole in holes]
+    numbered = [source.numbers[page] for hole in holes for page in hole]
     return length, [f"it lacks the text of {_pages(numbered)}"] if holes else []
 
 
@@ -77,9 +80,8 @@ def _missing_chapters(source: Text, result: Text) -> Iterator[str]:
             yield f"it lacks most or all of {counted(len(lacking), 'chapter')}: {_listed(lacking)}"
 
 
-def _pages(spans: list[range]) -> str:
-    names = [str(span.start) if len(span) == 1 else f"{span.start}-{span[-1]}" for span in spans]
-    return f"{'page' if sum(map(len, spans)) == 1 else 'pages'} {_listed(names)}"
+def _pages(numbers: list[int]) -> str:
+    return f"{'page' if len(numbers) == 1 else 'pages'} {_listed(spell(numbers).split(','))}"
 
 
 def _listed(names: list[str]) -> str:

@@ -27,7 +27,8 @@ UNREADABLE = (*DAMAGE, OSError, ElementTree.ParseError, Misnamed, ReaderDied)
 
 # Every third page is read, so that no hole of three is missed. Longer books are sampled more thinly.
 _STRIDE, _MOST_SAMPLES = 3, 600
-_CODE = re.compile(r"^```.*?^```|`[^`\n]*+`", re.MULTILINE | re.DOTALL)
+CODE = re.compile(r"^```.*?^```|`[^`\n]*+`", re.MULTILINE | re.DOTALL)
+PLACEHOLDER = re.compile(r"Page (\d{1,6}) extraction failed due to PDF rendering error")
 _MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]]*+\]\(<?([^()\s>]++)[^()]*+\)")
 _TAGGED_IMAGE = re.compile(
     r"""<(?:\w++:)?(?:img|image)\s(?:[^<>]*?[\s:])?(?:src|href)=["']([^"'<>]++)""", re.IGNORECASE
@@ -46,17 +47,20 @@ class Text:
 
 
 class Pages:
-    """A PDF's text layer. Pages count from 0, and each is read once, when it is asked for."""
+    """The text layer of the pages with those `numbers`, or of all. Here they count from 0, and each is read once."""
 
-    def __init__(self, file: BinaryIO, count: int = 0) -> None:
+    def __init__(self, file: BinaryIO, numbers: Sequence[int] = ()) -> None:
         self._file, self._texts = file, dict[int, str]()
-        self.count = count or count_pdf_pages(file)
+        self.numbers = numbers or range(1, count_pdf_pages(file) + 1)
+        self.count = len(self.numbers)
         self.stride = max(_STRIDE if self.count > 10 * _STRIDE else 1, math.ceil(self.count / _MOST_SAMPLES))
 
     def read(self, pages: Iterable[int]) -> dict[int, str]:
         wanted = sorted(page for page in set(pages) if 0 <= page < self.count)
         if unread := [page for page in wanted if page not in self._texts]:
-            self._texts.update(zip(unread, read_pdf_texts(self._file, unread), strict=True))
+            self._texts.update(
+                zip(unread, read_pdf_texts(self._file, [self.numbers[page] - 1 for page in unread]), strict=True)
+            )
         return {page: self._texts[page] for page in wanted}
 
     def sample(self) -> dict[int, str]:
@@ -80,7 +84,7 @@ def read_result(file: BinaryIO, output_format: str) -> Text:
 def read_markdown(files: Collection[str], open_file: Callable[[str], IO[bytes]]) -> Text:
     with open_file(MAIN_FILE) as file:
         markdown = _read_at_most(file, MOST_BYTES).decode(errors="replace")
-    shown = _CODE.sub("", markdown)
+    shown = CODE.sub("", markdown)
     links = {
         _linked(MAIN_FILE, link) for pattern in (_MARKDOWN_IMAGE, _TAGGED_IMAGE) for link in pattern.findall(shown)
     }

@@ -14,7 +14,10 @@ import charset_normalizer
 
 from docferry.errors import InvalidRequest
 
-COLUMNS = ("source", "to", "translate", "name", "priority", "tenant", "budget", "rendering", "prompt", "footnotes")
+COLUMNS = (
+    *("source", "to", "translate", "name", "priority", "tenant", "budget"),
+    *("rendering", "prompt", "footnotes", "pages"),
+)
 # In the column `translate`: this row is not to be translated, whatever the call says.
 NO_TRANSLATION = "none"
 
@@ -23,7 +26,7 @@ MAX_LINES, MAX_BYTES = 250_000, 32 << 20
 # A row can't set these. To ignore such a column would do something else than its writer meant.
 _OPTIONS_OF_A_CALL = (
     *("out", "zip", "overwrite", "pay", "account", "sandbox", "start_timeout", "email", "email_language"),
-    *("webhook", "metadata", "idempotency_key", "exclude", "limit", "dry_run"),
+    *("webhook", "metadata", "idempotency_key", "exclude", "limit", "dry_run", "split"),
 )
 _FLAGS = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
@@ -49,6 +52,7 @@ class ListRow:
     rendering: str | None = None
     prompt: str | None = None
     footnotes: bool | None = None
+    pages: str | int | None = None
     #: As a spreadsheet shows it.
     number: int | None = None
     #: Why the row can't be used, if it can't.

@@ -54,7 +54,7 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: b
     """Raises InvalidDocument, a DocferryError if no reader can start, or whatever reading the file raised."""
     pdf = _opened(file, name)
     try:
-        found = readers.examine(pdf, look_inside=require_content)
+        found = readers.examine(pdf, readers.Wanted(look_inside=require_content))
     except readers.ReaderDied as death:
         if death.found.pages and pdf.size > _SMALL_BYTES:
             # It opened, and a page was too much to look at, as a map may be. That page is certainly not empty.
@@ -70,7 +70,16 @@ def count_pdf_pages(file: BinaryIO, name: str = "The PDF", *, require_content: b
 
 def read_pdf_texts(file: BinaryIO, pages: Sequence[int]) -> Sequence[str]:
     """The text layers of those pages, counted from 0. Raises ReaderDied for a document that passes the limits."""
-    return readers.examine(_opened(file, "The PDF"), texts=pages).texts
+    return readers.examine(_opened(file, "The PDF"), readers.Wanted(texts=pages)).texts
+
+
+def read_pdf_outline(file: BinaryIO) -> list[set[int]]:
+    """For each of its upper levels, the pages that its entries start on, counted from 1."""
+    try:
+        levels = readers.examine(_opened(file, "The PDF"), readers.Wanted(outline=True)).outline
+    except readers.ReaderDied:
+        return []
+    return [{index + 1 for index in level} for level in levels]
 
 
 def _opened(file: BinaryIO, name: str) -> readers.Pdf:

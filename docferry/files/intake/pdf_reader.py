@@ -21,6 +21,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import pypdfium2_raw as pdfium
@@ -32,6 +33,7 @@ _MAX_COVER_PAGES = 2
 _PREVIEW_PIXELS = 512
 # Of one page's text.
 _MOST_CHARACTERS = 16_000
+_OUTLINE_LEVELS, _MOST_ENTRIES = 3, 2000
 _XFA_NOTICE = re.compile(r"not\s+eventually\s+replaced|adobe\.com/(go/|products/acrobat/readstep)")
 
 # pdfium tells of a portfolio only by reporting it as a feature that it lacks.
@@ -52,7 +54,7 @@ def main(memory_bytes: int) -> None:
         # Processor time, so that a busy host or a slow disk isn't held against a document. Its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, request["seconds"])
         start = _hear(request["sent"])
-        _say(found=_examine(request["size"], start, request["look_inside"], request["texts"]), done=True)
+        _say(found=_examine(request["size"], start, **request["wanted"]), done=True)
 
 
 def _next_request() -> bytes:
@@ -75,7 +77,7 @@ def _accept_limits(memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
 
-def _examine(size: int, start: bytes, look_inside: bool, texts: list[int]) -> dict[str, Any]:
+def _examine(size: int, start: bytes, look_inside: bool, texts: list[int], outline: bool) -> dict[str, Any]:
     _unsupported.clear()
     # pdfium goes on using `start` or `access` until the document is closed.
     if len(start) == size:
@@ -95,8 +97,28 @@ def _examine(size: int, start: bytes, look_inside: bool, texts: list[int]) -> di
     for index in texts:
         with _page(document, index) as page:
             found.setdefault("texts", []).append(_text(page) if page else "")
+    if outline:
+        found["outline"] = _outline(document)
     pdfium.FPDF_CloseDocument(document)
     return found
+
+
+def _outline(document: Any) -> list[list[int]]:
+    """The pages that its entries start on, for each of the upper levels."""
+    levels, parents = [], [None]
+    for _ in range(_OUTLINE_LEVELS):
+        # A damaged outline may run in a circle.
+        parents = list(islice((entry for parent in parents for entry in _entries(document, parent)), _MOST_ENTRIES))
+        places = filter(None, (pdfium.FPDFBookmark_GetDest(document, entry) for entry in parents))
+        levels.append([pdfium.FPDFDest_GetDestPageIndex(document, place) for place in places])
+    return levels
+
+
+def _entries(document: Any, parent: Any) -> Iterator[Any]:
+    entry = pdfium.FPDFBookmark_GetFirstChild(document, parent)
+    while entry:
+        yield entry
+        entry = pdfium.FPDFBookmark_GetNextSibling(document, entry)
 
 
 def _lack(document: Any, pages: int) -> str | None:

@@ -10,7 +10,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 from docferry import progress
 from docferry.errors import DocferryError
@@ -67,6 +66,17 @@ class Findings:
     fault: Literal["password", "drm", "unreadable", "empty", "portfolio", "xfa"] | None = None
     # The text layers of the pages that were asked for.
     texts: Sequence[str] = ()
+    # For each of the outline's upper levels, the pages that its entries start on.
+    outline: Sequence[Sequence[int]] = ()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is to be learned beside the count of pages. Pages count from 0, and only the first two open any."""
+
+    look_inside: bool = False
+    texts: Sequence[int] = ()
+    outline: bool = False
 
 
 class ReaderDied(Exception):
@@ -74,18 +84,18 @@ class ReaderDied(Exception):
         self.out_of_time, self.found = out_of_time, found
 
 
-def examine(pdf: Pdf, look_inside: bool = False, texts: Sequence[int] = ()) -> Findings:
-    """Opens pages only to `look_inside` or for their `texts`. Raises ReaderDied, or what reading the file raised."""
+def examine(pdf: Pdf, wanted: Wanted) -> Findings:
+    """Raises ReaderDied, or what reading the file raised."""
     pool = _pool_of(os.getpid())
     with pool.places:
         if reader := pool.take_idle():
             try:
-                return pool.use(reader, pdf, look_inside, texts)
+                return pool.use(reader, pdf, wanted)
             except ReaderDied as death:
                 # It may have ended while it was idle, or been worn by earlier documents. A new one decides.
                 if death.out_of_time:
                     raise
-        return pool.use(_Reader(), pdf, look_inside, texts)
+        return pool.use(_Reader(), pdf, wanted)
 
 
 class Pipeline:
@@ -99,7 +109,7 @@ class Pipeline:
     def send(self, content: bytes) -> None:
         try:
             if reader := self._reader or self._borrow():
-                reader.ask(content, len(content), _PIPELINE_SECONDS, look_inside=True)
+                reader.ask(content, len(content), _PIPELINE_SECONDS, Wanted(look_inside=True))
         except ReaderDied, DocferryError:
             self.close()
         self._sent_to.append(self._reader)
@@ -133,24 +143,14 @@ class _Reader:
     def __init__(self) -> None:
         self.unanswered = 0
         self._heard, self._found = b"", Findings()
-        # Without `site` it starts sooner, and runs none of the application's start-up hooks.
-        command = [sys.executable, "-P", "-S", str(_PROGRAM), str(MEMORY_BYTES)]
         try:
             with _starting:
                 self._socket, theirs = socket.socketpair()
                 # Room for a pipeline's documents, or the reader would run dry.
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SENT_WHOLE_BYTES)
                 with theirs:
-                    self._process = subprocess.Popen(
-                        command,
-                        stdin=theirs.fileno(),
-                        stdout=theirs.fileno(),
-                        stderr=theirs.fileno(),
-                        env=os.environ | {"PYTHONPATH": _import_path()},
-                        cwd="/",
-                        # Ctrl-C is for the application to handle.
-                        start_new_session=True,
-                    )
+                    end = theirs.fileno()
+                    self._process = start_program(_PROGRAM, "pypdfium2_raw", stdin=end, stdout=end, stderr=end)
         except OSError as error:
             raise _cannot_start(str(error.strerror)) from error
         self._socket.settimeout(_SILENCE_SECONDS)
@@ -160,10 +160,10 @@ class _Reader:
             self.stop()
             raise
 
-    def ask(self, start: bytes, size: int, seconds: float, look_inside: bool, texts: Sequence[int] = ()) -> None:
+    def ask(self, start: bytes, size: int, seconds: float, wanted: Wanted) -> None:
         self.unanswered += 1
-        request = {"size": size, "sent": len(start), "seconds": seconds, "look_inside": look_inside}
-        self._send(json.dumps(request | {"texts": list(texts)}).encode() + b"\n" + start)
+        request = {"size": size, "sent": len(start), "seconds": seconds, "wanted": vars(wanted)}
+        self._send(json.dumps(request).encode() + b"\n" + start)
 
     def answer(self, pdf: Pdf | None = None) -> Findings:
         """Of the oldest document that has none yet. `pdf` is needed if it wasn't sent whole."""
@@ -224,10 +224,10 @@ class _Pool:
             return self._idle.pop()
         return None
 
-    def use(self, reader: _Reader, pdf: Pdf, look_inside: bool, texts: Sequence[int]) -> Findings:
+    def use(self, reader: _Reader, pdf: Pdf, wanted: Wanted) -> Findings:
         try:
             start = pdf.read(0, pdf.size) if pdf.size <= SENT_WHOLE_BYTES else b""
-            reader.ask(start, pdf.size, SECONDS + pdf.size / BYTES_PER_EXTRA_SECOND, look_inside, texts)
+            reader.ask(start, pdf.size, SECONDS + pdf.size / BYTES_PER_EXTRA_SECOND, wanted)
             return reader.answer(pdf)
         finally:
             self.put_away(reader)
@@ -253,12 +253,23 @@ def stop_idle() -> None:
         reader.stop()
 
 
+def start_program(program: Path, library: str, **files: Any) -> subprocess.Popen[bytes]:
+    """Runs a program that imports only that library, and takes its limit on memory as its argument."""
+    standard = Path(os.__file__).parent
+    # `sys.executable` may be a server that embeds Python, such as uWSGI.
+    python = standard.parents[1] / "bin" / standard.name
+    # Without `site` it starts sooner, and runs none of the application's start-up hooks.
+    command = [str(python), "-P", "-S", str(program), str(MEMORY_BYTES)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(standard), *_folder_of(library)])}
+    # In a session of its own, since Ctrl-C is for the application to handle.
+    return subprocess.Popen(command, env=environment, cwd="/", start_new_session=True, **files)
+
+
 @cache
-def _import_path() -> str:
-    """The standard library, then wherever pdfium's bindings are. Importing them would load pdfium here too."""
-    spec = find_spec("pypdfium2_raw")
-    bindings = [Path(spec.origin).parents[1]] if spec and spec.origin else []
-    return os.pathsep.join(map(str, [Path(os.__file__).parent, *bindings]))
+def _folder_of(library: str) -> list[str]:
+    """Importing it would load it here too."""
+    spec = find_spec(library)
+    return [str(Path(spec.origin).parents[1])] if spec and spec.origin else []
 
 
 def _cannot_start(cause: str) -> DocferryError:

@@ -12,9 +12,12 @@ from typing import Self
 from docferry.errors import InvalidRequest
 from docferry.files.intake.spelling import is_named_epub, safe_stem
 from docferry.model.parameters import Parameters
-from docferry.model.text import folded
+from docferry.model.text import digest, folded
 
 Argument = str | os.PathLike[str]
+
+# A name has room for so many characters of a range of pages.
+_LONGEST_RANGE = 18
 
 
 class Neighbours:
@@ -77,6 +80,8 @@ class OutputName:
 
 def output_name(source: Source, parameters: Parameters, keep_zip: bool) -> OutputName:
     stem, ending = safe_stem(source.alias or source.name), _ending(parameters, keep_zip)
+    if (pages := parameters.pages) and not source.alias:
+        ending = f".pages-{pages if len(pages) <= _LONGEST_RANGE else digest(pages, length=8)}{ending}"
     contested = source.has_namesake
     if source.neighbours:
         # Neighbours are judged by their suffix, unread. A PDF that is called .epub therefore gives way to any namesake.

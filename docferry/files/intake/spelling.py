@@ -7,7 +7,7 @@ from pathvalidate import FileNameSanitizer
 
 from docferry.model.text import UNPRINTABLE
 
-# With a mark and the longest ending (".zh-CN.epub"), a name stays within 220 bytes.
+# With a mark and the longest ending (".zh-CN.epub"), a name stays within 220 bytes, or 245 with a range of pages.
 MAX_PART_BYTES = 198
 
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")

@@ -184,7 +184,8 @@ class Destination:
 
     def _beside(self, suffix: str) -> str:
         stem = self._job.target if self._job.is_folder else str(PurePosixPath(self._job.target).with_suffix(""))
-        return f"{stem}-{self._job.id[:8]}{suffix}"
+        # The ids of one job's parts differ only at their ends.
+        return f"{stem}-{self._job.id[-8:] if self._job.whole else self._job.id[:8]}{suffix}"
 
     def _keep_rejected(self, download: Path, fault: DocferryError, confirm_lease: Callable[[], None]) -> DocferryError:
         shutil.rmtree(download.with_name("unpacked"), ignore_errors=True)

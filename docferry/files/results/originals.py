@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from docferry import progress
 from docferry.files.results import fingerprints
@@ -20,7 +20,7 @@ from docferry.model.text import digest
 _TRACES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def checksum(files: Iterable[str], open_file: Callable[[str], BinaryIO]) -> str:
+def checksum(files: Iterable[str], open_file: Callable[[str], IO[bytes]]) -> str:
     """Of a result's names and contents. A lone file has the name ''."""
     parts: list[str] = []
     for name in sorted(files):

@@ -195,9 +195,16 @@ def test_a_reader_ends_when_its_submitter_is_killed(tmp_path):
     until(lambda: not is_alive(reader))
 
 
+def test_a_server_that_embeds_python_can_start_a_reader(monkeypatch):
+    readers.stop_idle()
+    monkeypatch.setattr(sys, "executable", "/usr/bin/uwsgi")
+
+    assert pages(pdf()) == 1
+
+
 @pytest.mark.parametrize(
     ("target", "name", "value", "cause"),
-    [(sys, "executable", "/no/python", "No such file"), (readers, "_import_path", str, "No module named")],
+    [(os, "__file__", "/no/lib/python/os.py", "No such file"), (readers, "_folder_of", lambda _: [], "No module named")],
 )
 def test_a_reader_that_cannot_start_is_no_fault_of_the_document(monkeypatch, target, name, value, cause):
     monkeypatch.setattr(target, name, value)

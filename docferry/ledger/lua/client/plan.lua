@@ -28,6 +28,7 @@ local function plan_retry(entry)
   local job = Jobs.get(entry.retry)
   if not job or not Jobs.is_finished(job) then return {verdict = 'ended'} end
   local decision = Admission.retry(job, entry.proof, entry.pay)
+  job.price = decision.price
   if decision.verdict == 'convert' then Limits.hold(job) end
   return {verdict = decision.verdict, error = decision.error, job = job}
 end
@@ -44,6 +45,7 @@ local function plan_submit(entry)
   if decision.verdict == 'convert' then
     asked.budget, asked.batch = decision.budget or (job and job.may_pay and job.budget) or nil, (job or asked).batch
     Limits.release(job or asked)
+    asked.price = decision.price
     Limits.hold(asked)
   end
   if decision.verdict == 'convert' or decision.verdict == 'collect' then

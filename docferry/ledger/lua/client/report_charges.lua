@@ -7,8 +7,11 @@
 local pages = 0
 for _, id in ipairs(args.jobs) do
   local job = Jobs.get(id)
-  if job and job.pays and (job.reporter == Constants.ANYONE or job.reporter == args.reporter) then
-    job.reporter, pages = args.reporter, pages + job.pages
+  -- A job's parts are paid for one after another, so each is reported by itself.
+  for _, paid in ipairs(job and job.reporter and (job.split_parts or {job}) or {}) do
+    if paid.pays and set_of({Constants.ANYONE, args.reporter})[paid.reporter or job.reporter] then
+      paid.reporter, pages = args.reporter, pages + paid.pages
+    end
   end
 end
 return pages

@@ -57,20 +57,21 @@ end
 
 local function rejoin(job, entry, decision)
   local again = entry.job
-  job.marker, job.overwrite = again.marker, job.overwrite or again.overwrite
-  if not job.pays then job.reporter = again.reporter or job.reporter end
+  job.marker, job.overwrite, job.split = again.marker, job.overwrite or again.overwrite, job.split or again.split
+  if not job.pays or job.split_parts then job.reporter = again.reporter or job.reporter end
   take_source(job, again)
   if decision.verdict == 'convert' then apply_limits(job, again, decision) end
   Lifecycle.hand_to(job, again.owner)
   if again.priority < job.priority or (entry.lowers_priority and again.priority > job.priority) then
     Lifecycle.move(job, function() job.priority, job.rank = again.priority, nil end)
   end
+  Lifecycle.pass_on(job)
   -- Another ledger may have delivered the task that the job waits for.
   if job.status == 'running' and entry.proof then Lifecycle.adopt(job, entry.proof) end
 end
 
 local function restart(job, again)
-  for field in ('marker overwrite owner reporter pay_again budget start_timeout priority parameters'):gmatch('%S+') do
+  for field in ('marker overwrite owner reporter pay_again budget start_timeout priority parameters split'):gmatch('%S+') do
     job[field] = again[field]
   end
   if job.error and job.error.field == 'source' then Outbox.delete_source(job) end

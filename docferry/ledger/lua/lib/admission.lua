@@ -1,13 +1,14 @@
 -- The one check of whether a job may go ahead, and at what cost. It only reads, so a dry run can ask it too.
 --
 -- A decision has one of these verdicts:
---   convert        the job may pay. `budget` is where its pages are to be held, if they aren't yet
+--   convert        the job may pay. `budget` is where its pages are to be held, if they aren't yet, and `price`
+--                  how many those are, if some of its parts are paid for
 --   collect        its content is paid for: it fetches the result for free, if that can be had
 --   already_there  the result is at `output`
 --   ended          the job failed or was cancelled earlier, and stays so
 --   refused        `error` says why
 -- `displaced` is a job that must stop for it: one with the same destination, or the same job if it is over budget.
--- Uses: Conversions, Jobs, Limits
+-- Uses: Conversions, Jobs, Limits, Splits
 
 local MENDABLE =
   set_of({'output_conflict', 'source_missing', 'source_changed', 'superseded', 'budget_exceeded', 'revoked'})
@@ -57,8 +58,9 @@ end
 local function hold_pages(job, decision, budget)
   if decision.verdict ~= 'convert' then return decision end
   if budget and not Limits.budget(budget) then return refuse(problem('unknown_budget', {budget = budget})) end
-  local error = budget and Limits.excess('budget:' .. budget, job, decision.displaced)
-    or job.tenant_id and not job.may_pay and Limits.excess('tenant:' .. job.tenant_id, job, decision.displaced)
+  local pages = decision.price or job.pages
+  local error = budget and Limits.excess('budget:' .. budget, job, pages, decision.displaced)
+    or job.tenant_id and not job.may_pay and Limits.excess('tenant:' .. job.tenant_id, job, pages, decision.displaced)
   decision.budget = budget
   return error and refuse(error) or decision
 end
@@ -71,7 +73,7 @@ end
 
 -- For a job that is to start, or to start again.
 function Admission.start(job, proof, earlier_in_call)
-  local decision = {verdict = would_pay(job, proof, job.pay_again) and 'convert' or 'collect'}
+  local decision = {verdict = would_pay(job, proof, job.pay_again) and 'convert' or 'collect', price = Splits.price(job)}
   decision.paid_before = proof ~= nil or Conversions.paid_at(job) ~= nil
   return hold_pages(job, claim_destination(job, decision, earlier_in_call or function() end), job.budget)
 end
@@ -98,10 +100,11 @@ function Admission.retry(job, proof, pay, redo)
   if redo and (job.redo or not job.error) then return redo_decision(job, proof) end
   local conversion = Conversions.of(job) or {}
   local is_free = Conversions.can_be_asked_for(job) or (conversion.inconclusive and (conversion.remote_id or '') ~= '')
-    or (proof and Conversions.is_news(Conversions.of(job), proof))
+    or (proof and Conversions.is_news(Conversions.of(job), proof)) or Splits.can_be_asked_for(job)
   local decision = Admission.start(setmetatable({pay_again = pay or not is_free}, {__index = job}), proof)
   if decision.verdict == 'convert' and not redo and Jobs.has_warning(job, 'workflow_ended') then
-    return refuse(problem('payment_required', {job = job.id, name = job.name, pages = job.pages, workflow = true}))
+    local pages = decision.price or job.pages
+    return refuse(problem('payment_required', {job = job.id, name = job.name, pages = pages, workflow = true}))
   end
   decision.must_pay = not is_free
   return decision
@@ -114,7 +117,7 @@ local function carry_on(job, entry)
   if entry.found == 'there' or not would_pay(job, entry.proof, pay_again) then return {verdict = 'collect'} end
   if entry.found == 'conflict' and not asked.overwrite and not job.overwrite then return refuse(entry.conflict) end
   local budget = asked.budget or job.budget
-  local decision = {verdict = 'convert', paid_before = entry.proof ~= nil or paid_at ~= nil}
+  local decision = {verdict = 'convert', price = job.price, paid_before = entry.proof ~= nil or paid_at ~= nil}
   decision = hold_pages(job, decision, not (job.may_pay and job.budget == budget) and budget or nil)
   if decision.error and job.may_pay then decision.displaced = job end
   return decision

@@ -21,7 +21,7 @@ local LAUNCHED = set_of({'running', 'succeeded', 'failed', 'gone'})
 local TASK_FIELDS = {
   'remote_id', 'key', 'creating', 'unanswered', 'doubt_ends', 'error', 'inconclusive', 'refund', 'refund_asked',
   'ended', 'launched', 'start_timeout', 'stores', 'warnings', 'delivered', 'missing', 'failed_earlier', 'expires',
-  'early_polls',
+  'early_polls', 'parts', 'progress', 'observed',
 }
 
 -- The one place where a conversion's state changes. `state` picks among a move's ends, if it has several.
@@ -58,7 +58,7 @@ end
 -- Any other was made by another ledger, or before a wipe, and gets no record here.
 function Conversions.adopt(conversion, task, job)
   local may_be_own = Conversions.in_doubt(conversion) and task.remote_id == conversion.remote_id
-    or not Epoch.has_all_of(job) and (task.paid_at or 0) >= (job.asked or math.huge)
+    or not Epoch.has_all_of(job) and (task.paid_at or 0) >= (job.asked or math.huge) and not conversion.parts
   Conversions.replace_task(conversion, 'adopt', task)
   conversion.billed = conversion.billed or (LAUNCHED[task.state] and not may_be_own) or nil
 end

@@ -2,7 +2,7 @@
 --
 -- The service has no cancel, so a job that may have been launched leaves a stand-in without names. That keeps the slot
 -- until the task ends, records the payment, asks for a refund if one is due, and fetches nothing.
--- Uses: Blockers, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal
+-- Uses: Blockers, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal, Splits
 
 local NOWHERE = '/dev/null'
 
@@ -13,14 +13,14 @@ local function stand_in_for(job, conversion, tenant_id)
     name = '(erased)', source = NOWHERE, out = NOWHERE, out_id = '', target = '', place = '', marker = '',
     parameters = {to = job.parameters.to}, tenant_id = tenant_id,
   }
-  for field in ('account conversion sha256 format size pages priority upload budget pays asked fence'):gmatch('%S+') do
+  for field in ('account conversion sha256 format size pages priority upload pays asked fence'):gmatch('%S+') do
     stand_in[field] = job[field]
   end
   -- A launch in doubt may have to be sent again, as the very same request.
   if conversion and Conversions.in_doubt(conversion) then
     stand_in.parameters, stand_in.task = job.parameters, job.task
   end
-  stand_in.created = now
+  stand_in.created, stand_in.budget = now, job.whole and Jobs.listed(job.whole).budget or job.budget
   Indexes.add_job(stand_in)
   return Records.put('job:' .. stand_in.id, stand_in)
 end
@@ -48,6 +48,9 @@ function Erasure.erase(job, tenant_id)
     Blockers.lift(job.account, 'location_hangs', Blockers.location(job, path))
   end
   job.webhooks = nil
+  local part_jobs, has_stand_ins = {}, false
+  for _, part in ipairs(job.split_parts or {}) do part_jobs[#part_jobs + 1] = Jobs.get(part.job) end
+  for _, part_job in ipairs(part_jobs) do has_stand_ins = Erasure.erase(part_job, tenant_id) or has_stand_ins end
   if not Jobs.is_finished(job) then Lifecycle.cancel(job, problem('cancelled')) end
   local in_flight = may_be_in_flight(job, Conversions.of(job))
   if in_flight then
@@ -56,5 +59,8 @@ function Erasure.erase(job, tenant_id)
     Flow.finish(job, 'cancelled', job.cancel)
   end
   Removal.erase_job(job, busy, queue)
-  return in_flight
+  for _, conversion in ipairs(Splits.conversions(job)) do
+    if conversion.leader or not may_be_in_flight(job, conversion) then Removal.erase_conversion(conversion, busy) end
+  end
+  return in_flight or has_stand_ins
 end

@@ -2,7 +2,7 @@
 --
 -- These functions call one another, because one job's end can hand the lead to another job, which then advances.
 -- Uses: Accounts, Batches, Canvas, Constants, Conversions, Jobs, Leases, Limits, Outbox, Payments, Queue, Records,
--- Uses: Shares, Stores, Tokens, Waiting, Watch
+-- Uses: Shares, Splits, Stores, Tokens, Waiting, Watch
 
 local DOUBT_CHECK, POLL_ANYWAY, MANY_FOLLOWERS = 5000, 120000, 500
 
@@ -62,6 +62,27 @@ function Flow.requeue(job)
   Queue.add(job)
 end
 
+-- Ends the wait of a job whose parts have all ended.
+local function review_parts(job)
+  if job.turn ~= 'in_parts' or Splits.open_jobs(job)[1] then return end
+  local conversion, missing = Conversions.of(job), Splits.first_missing(job)
+  job.turn = nil
+  if not Splits.is_open(conversion) or conversion.parts[1].conversion ~= job.split_parts[1].conversion then
+    return Flow.advance(job)
+  end
+  if missing then return Flow.finish(job, missing.status, missing.error) end
+  Conversions.move(conversion, 'adopt', 'succeeded')
+  conversion.billed = true
+  Flow.advance_all(conversion)
+end
+
+local function report_to_whole(job)
+  local whole = job.whole and Jobs.get(job.whole)
+  if not whole or whole.turn ~= 'in_parts' then return end
+  Splits.note(whole, job)
+  review_parts(whole)
+end
+
 -- The one way in which every job ends.
 function Flow.finish(job, status, error)
   Flow.withdraw(job)
@@ -79,10 +100,11 @@ function Flow.finish(job, status, error)
   end
   Outbox.announce_job(job, job.webhooks, job.callbacks)
   Outbox.announce_job(job, nil, Canvas.callbacks(job))
-  Batches.job_ended(job)
+  if not job.whole then Batches.job_ended(job) end
   Records.retire('job:' .. job.id)
-  -- An erased job's stand-in goes at the next sweep.
-  if job.erased then call('ZADD', 'expiry', 0, 'job:' .. job.id) end
+  -- A part's job and an erased job's stand-in go at the next sweep.
+  if job.erased or job.whole then call('ZADD', 'expiry', 0, 'job:' .. job.id) end
+  report_to_whole(job)
 end
 
 local function resolve_doubt(job, conversion)
@@ -109,7 +131,7 @@ local function prepare(job, conversion)
   if Jobs.stop_due(job) and Accounts.is_reconciled(Accounts.get(job.account)) then
     return Flow.finish(job, Jobs.stop_due(job))
   end
-  if job.deadline then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
+  if Jobs.deadline(job) then call('ZADD', under(job.account, 'deadlines'), job.deadline, job.id) end
   if Waiting.reason(job, 'spend') then return Flow.requeue(job) end
   if not may_lead then return follow(job, conversion) end
   if not Jobs.may_pay(job) then return Flow.finish(job, 'failed', Jobs.expired(job)) end
@@ -162,6 +184,31 @@ local function expire(job)
   Flow.finish(job, 'failed', Jobs.expired(job))
 end
 
+local function await_parts(job, conversion)
+  call('SADD', Conversions.followers(conversion), job.id)
+  if job.turn ~= 'in_parts' then
+    local part_jobs = Splits.begin(job, conversion)
+    Jobs.set_status(job, 'queued')
+    job.step = nil
+    for _, part_job in ipairs(part_jobs) do
+      part_job.cancel = job.cancel
+      Flow.start(part_job)
+    end
+  elseif not Splits.is_open(conversion) then
+    -- The result has come in another way, so nothing more is spent on parts.
+    for _, part_job in ipairs(Splits.open_jobs(job)) do
+      part_job.cancel = part_job.cancel or problem('cancelled')
+      call('ZADD', under(job.account, 'deadlines'), 0, part_job.id)
+    end
+  end
+end
+
+-- Splitting is off unless asked for, or nothing else would keep a payment from being made twice.
+local function is_needlessly_split(job, conversion)
+  return not job.split and job.turn ~= 'in_parts' and Splits.is_open(conversion) and conversion.jobs == 1
+    and Accounts.is_reconciled(Accounts.get(job.account)) and not Splits.is_begun(conversion, conversion.parts)
+end
+
 -- What a job does in each state of its conversion.
 local NEXT = {
   new = prepare, created = prepare, uploaded = prepare,
@@ -171,9 +218,30 @@ local NEXT = {
 function Flow.advance(job)
   Flow.withdraw(job)
   local conversion = join(job)
+  if is_needlessly_split(job, conversion) then
+    Conversions.replace_task(conversion, 'expire_upload', {generation = conversion.generation})
+  end
   job.remote_id = conversion.remote_id
-  if Conversions.is_launched(conversion) then Payments.bill(job, conversion) end
+  if job.turn == 'in_parts' or Splits.is_open(conversion) then return await_parts(job, conversion) end
+  if Conversions.is_launched(conversion) then
+    Payments.bill(job, conversion)
+  elseif job.split_parts then
+    Splits.forget(job)
+  end
   NEXT[conversion.state](job, conversion)
+  report_to_whole(job)
+end
+
+-- For a job that has been admitted. One that has something to collect doesn't queue for it.
+function Flow.start(job)
+  if job.may_pay and (job.redo or not Conversions.can_be_asked_for(job)) then return Queue.add(job) end
+  local conversion = Conversions.of(job)
+  if conversion and conversion.state == 'gone' then
+    -- The task may only have been out of sight. It is read again, as a launch in doubt is.
+    Conversions.move(conversion, 'ask_again', 'uploaded')
+    conversion.doubt_ends = now
+  end
+  Flow.advance(job)
 end
 
 -- Advances every job that waits on the conversion, the leader first.
@@ -210,7 +278,8 @@ function Flow.begin_again(job, conversion, cause)
   Jobs.note(job, cause)
   Tokens.release(conversion)
   Conversions.renew(conversion)
-  conversion.paid_at, job.retries, job.pays = nil, (job.retries or 0) + 1, nil
+  Limits.release(job)
+  conversion.paid_at, job.retries, job.pays, job.price = nil, (job.retries or 0) + 1, nil, nil
   Limits.hold(job)
   Flow.advance(job)
   if job.step then Flow.snooze(job, backoff(job.retries, 1000, 30000)) end

@@ -2,7 +2,7 @@
 --
 -- The front of the job's lane and the window are counted job by job. The rest is reckoned from samples of a fixed size,
 -- each read once in a script, so the cost doesn't grow with the backlog.
--- Uses: Accounts, Conversions, Jobs, Queue, Shares, Tenants, Timings, Tokens, Waiting
+-- Uses: Accounts, Conversions, Jobs, Queue, Shares, Splits, Tenants, Timings, Tokens, Waiting
 
 local OWN_LANE, OTHER_LANE, LANES, SHARES = 64, 4, 4, 16
 
@@ -119,7 +119,7 @@ local function ahead_of_queued(job)
   local share, own = Shares.get(job.account, Jobs.share_of(job)), {sizes = {}, jobs = 0, pages = 0}
   local name = Jobs.lane_of(job)
   if not share then return nil end
-  local lane = outline(share, name, job.batch and OWN_LANE or 4 * OTHER_LANE)
+  local lane = outline(share, name, Jobs.group_of(job) and OWN_LANE or 4 * OTHER_LANE)
   add_front(own, lane, lane.places[job.id] or Queue.place_of(job))
   local rank = job.rank or lane.rank + total_pages(own) + Shares.weight(job)
   add_other_lanes(own, share, name, rank)
@@ -164,10 +164,29 @@ local function forecast_of(job)
   return forecast
 end
 
+-- A job in parts stands where its first part does, and ends with its last.
+local function outlook_of_parts(job, with_forecast)
+  local open, outlook, pages_done = Splits.open_jobs(job), {blocker = Waiting.pause_of(job)}, 0
+  for _, part_job in ipairs(open) do
+    local own = Forecast.outlook(part_job, with_forecast and (part_job == open[1] or part_job == open[#open]))
+    outlook.blocker, outlook.trouble = outlook.blocker or own.blocker, outlook.trouble or part_job.trouble
+    outlook.position, outlook.eta = part_job == open[1] and own.position or outlook.position, own.eta
+    pages_done = pages_done + math.min(own.progress and own.progress.pages_done or 0, part_job.pages)
+  end
+  outlook.progress = {pages_done = pages_done, pages = job.pages}
+  return outlook
+end
+
 -- What a caller is told of an unfinished job beside its record; see model/records.py.
 function Forecast.outlook(job, with_forecast)
   if not job or Jobs.is_finished(job) then return {} end
-  local outlook = with_forecast and forecast_of(job) or {}
-  outlook.at, outlook.blocker, outlook.paused = now, Waiting.reason(job), Waiting.pause_of(job) ~= nil
+  local outlook
+  if job.turn == 'in_parts' then
+    outlook = outlook_of_parts(job, with_forecast)
+  else
+    outlook = with_forecast and forecast_of(job) or {}
+    outlook.blocker, outlook.progress = Waiting.reason(job), job.status == 'running' and Conversions.of(job).progress or nil
+  end
+  outlook.at, outlook.paused = now, Waiting.pause_of(job) ~= nil
   return outlook
 end

@@ -29,9 +29,15 @@ function Jobs.share_of(job)
   return table.concat({Jobs.owner(job), job.priority, job.tenant_id or ''}, ':')
 end
 
+-- The id of the batch that the job is queued with, or of the job that it is a part of.
+function Jobs.group_of(job)
+  return job.batch or job.whole
+end
+
 -- See lib/queue.lua. A job that was resumed in a paused batch leaves the rest behind.
 function Jobs.lane_of(job)
-  return table.concat({Jobs.share_of(job), job.batch or '', job.out_id, job.paused == false and 'resumed' or nil}, ':')
+  local resumed = job.paused == false and 'resumed' or nil
+  return table.concat({Jobs.share_of(job), Jobs.group_of(job) or '', job.out_id, resumed}, ':')
 end
 
 function Jobs.has_worker(job)
@@ -44,7 +50,7 @@ function Jobs.is_staged(job)
 end
 
 function Jobs.is_unlaunched(job)
-  return job.status == 'queued' or Jobs.is_staged(job)
+  return (job.status == 'queued' and job.turn ~= 'in_parts') or Jobs.is_staged(job)
 end
 
 -- The ledger can't have lost anything of a job that was recorded in this epoch and never left the queue.
@@ -66,10 +72,10 @@ end
 function Jobs.set_status(job, status)
   if job.status == status then return end
   if job.status then
-    call('ZREM', Indexes.by_status(job.account, job.status), job.id)
+    call('ZREM', Indexes.by_status(job, job.status), job.id)
     Jobs.note(job, status)
   end
-  call('ZADD', Indexes.by_status(job.account, status), job.seq, job.id)
+  call('ZADD', Indexes.by_status(job, status), job.seq, job.id)
   job.status = status
 end
 
@@ -135,9 +141,14 @@ function Jobs.expired(job)
   return problem('result_expired', {job = job.id, pages = job.pages, paid_at = conversion.paid_at, path = path})
 end
 
+-- A book has begun in time once any of its parts has.
+function Jobs.deadline(job)
+  return (not job.whole or Jobs.listed(job.whole).status == 'queued') and job.deadline or nil
+end
+
 -- The status and error that the job ends with unless it has been launched, if it must stop.
 function Jobs.stop_due(job)
-  local late = job.deadline ~= nil and job.deadline <= now
+  local late = (Jobs.deadline(job) or math.huge) <= now
   if job.pays and (job.cancel or late) then return 'failed', Jobs.expired(job) end
   if job.cancel then return 'cancelled', job.cancel end
   if late then return 'failed', problem('start_timeout') end

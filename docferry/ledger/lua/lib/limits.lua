@@ -58,7 +58,17 @@ function Limits.pretend(changes)
   pretended = changes
 end
 
+-- The most pages that the job may yet be charged.
+function Limits.price(job)
+  return job.price or job.pages
+end
+
 local function shift(job, pages)
+  if job.whole then
+    local whole = Jobs.listed(job.whole)
+    whole.price = whole.price + pages
+    return whole.may_pay and shift(whole, pages)
+  end
   for _, name in ipairs(names_for(job)) do
     local holders = holders_of(name, job)
     if pretended then
@@ -73,14 +83,14 @@ local function shift(job, pages)
   end
 end
 
--- A job may pay for as long as it holds its pages.
+-- A job may pay for as long as it holds its pages. A part's are held by the job that it is a part of.
 function Limits.hold(job)
-  if not job.may_pay then shift(job, job.pages) end
+  if not job.may_pay then shift(job, Limits.price(job)) end
   job.may_pay = true
 end
 
 function Limits.release(job)
-  if job.may_pay then shift(job, -job.pages) end
+  if job.may_pay then shift(job, -Limits.price(job)) end
   job.may_pay = nil
 end
 
@@ -109,17 +119,17 @@ local function largest_holder(name, job, changes)
   return largest, held[largest]
 end
 
--- The error with which that limit refuses the job's pages, if it does. `displaced` is a job that makes way for it.
-function Limits.excess(name, job, displaced)
+-- The error with which that limit refuses those pages of the job, if it does. `displaced` is a job that makes way for it.
+function Limits.excess(name, job, pages, displaced)
   local limit = Records.get(name)
   if not (limit and limit.pages) then return nil end
   local tally, changes = tally_of(name, job), pretended and pretended[holders_of(name, job)] or {}
   local left = limit.pages - tally.held - tally.spent
-  for _, pages in pairs(changes) do left = left - pages end
+  for _, change in pairs(changes) do left = left - change end
   local frees = displaced and displaced.may_pay and side_of(displaced) == side_of(job)
-  if frees and set_of(names_for(displaced))[name] then left = left + displaced.pages end
-  if job.pages <= left then return nil end
-  local facts = {name = job.name, pages = job.pages, budget = name:match('^budget:(.*)'), left = math.max(left, 0)}
+  if frees and set_of(names_for(displaced))[name] then left = left + Limits.price(displaced) end
+  if pages <= left then return nil end
+  local facts = {name = job.name, pages = pages, budget = name:match('^budget:(.*)'), left = math.max(left, 0)}
   facts.batch, facts.held = largest_holder(name, job, changes)
   return problem('budget_exceeded', facts)
 end

@@ -10,7 +10,7 @@ local DERIVED = {
   'tenants', 'tenant:[^:]+:.+', 'holders:.+',
 }
 local DERIVED_FOR_ACCOUNT = {
-  'jobs:.+', 'warning:.+', 'shares:.+', 'share:.+', 'parked', 'queue:.+', 'followers:.+', '%a+:pending',
+  'jobs:.+', 'parts:.+', 'warning:.+', 'shares:.+', 'share:.+', 'parked', 'queue:.+', 'followers:.+', '%a+:pending',
   'window', 'ready', 'running', 'unsaved', 'due', 'copies', 'copy_turns', 'deadlines', 'troubled', 'blockers',
 }
 for _, name in ipairs(DERIVED_FOR_ACCOUNT) do table.insert(DERIVED, under('[^:]+', name)) end
@@ -26,7 +26,7 @@ local function is_dispensable(name)
 end
 
 local function has_left_queue(job)
-  return job ~= nil and job.status ~= 'queued' and not Jobs.is_finished(job)
+  return job ~= nil and (job.status ~= 'queued' or job.turn == 'in_parts') and not Jobs.is_finished(job)
 end
 
 -- `expiry` is kept, since no record says when it was last used.
@@ -109,19 +109,19 @@ function index.batch(batch, name)
 end
 
 function index.job(job, name)
-  if call('ZADD', under(job.account, 'jobs:' .. job.status), job.seq, job.id) == 0 then return end
+  if call('ZADD', Indexes.by_status(job, job.status), job.seq, job.id) == 0 then return end
   Indexes.add_job(job)
   if job.temporary_out then call('HINCRBY', 'temporary', job.temporary_out, 1) end
   set_retired(name, Jobs.is_finished(job))
   if Jobs.is_finished(job) then return end
   -- A job that is about to stop may have been displaced.
-  call(job.cancel and 'HSETNX' or 'HSET', 'places', job.place, job.id)
+  if not job.whole then call(job.cancel and 'HSETNX' or 'HSET', 'places', job.place, job.id) end
   if job.trouble then call('ZADD', under(job.account, 'troubled'), now, job.id) end
-  if job.may_pay then
+  if job.may_pay and not job.whole then
     job.may_pay = nil
     Limits.hold(job)
   end
-  if job.status == 'queued' then return Queue.add(job) end
+  if not has_left_queue(job) then return Queue.add(job) end
   Conversions.count_jobs(Conversions.open(job), 1)
   if job.cancel then call('ZADD', under(job.account, 'deadlines'), 0, job.id) end
 end

@@ -127,8 +127,8 @@ end
 
 function Outbox.ask_refund(job, conversion)
   add('refund', {
-    line = 'refund:' .. job.account, account = job.account, subject = job.id, target = conversion.remote_id,
-    payment = conversion.payment,
+    line = 'refund:' .. job.account, account = job.account, subject = job.whole or job.id,
+    target = conversion.remote_id, payment = conversion.payment,
   })
 end
 
@@ -144,7 +144,7 @@ end
 
 function Outbox.delete_temporary_out(job)
   if not job.temporary_out then return end
-  add_deletion(job, job.temporary_receipt)
+  if job.temporary_receipt then add_deletion(job, job.temporary_receipt) end
   if call('HINCRBY', 'temporary', job.temporary_out, -1) > 0 then return end
   call('HDEL', 'temporary', job.temporary_out)
   add_deletion(job, job.temporary_out, true)

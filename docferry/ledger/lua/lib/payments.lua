@@ -4,17 +4,17 @@
 -- Each generation is billed once, to the first job that learns of its launch.
 function Payments.bill(job, conversion)
   if conversion.billed then return end
-  local id = call('INCR', 'sequence')
+  local id, payer = call('INCR', 'sequence'), job.whole and Jobs.listed(job.whole) or job
   local payment = Records.put('payment:' .. id, {
     id = id, conversion = conversion.id, generation = conversion.generation, account = job.account, pages = job.pages,
     at = Conversions.is_launched(conversion) and conversion.paid_at or now, remote_id = conversion.remote_id,
-    job = not job.erased and job.id or nil, budget = job.budget, tenant_id = job.tenant_id,
+    job = not job.erased and payer.id or nil, budget = payer.budget, tenant_id = job.tenant_id,
     failed = conversion.state == 'failed' or nil,
   })
   Indexes.add_payment(payment)
   Limits.count(payment, 1)
   conversion.billed, conversion.payment = true, id
-  job.pays, job.charged = true, (job.charged or 0) + job.pages
+  job.pays, payer.pays, payer.charged = true, true, (payer.charged or 0) + job.pages
   if not Jobs.may_pay(job) then Limits.release(job) end
 end
 

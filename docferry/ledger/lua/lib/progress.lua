@@ -7,7 +7,7 @@
 local WATCH_IS_LATE = 5000
 
 local function count(account, status)
-  return call('ZCARD', under(account.id, 'jobs:' .. status))
+  return call('ZCARD', under(account.id, 'jobs:' .. status)) + call('ZCARD', under(account.id, 'parts:' .. status))
 end
 
 -- All is well without any change while the service works and is watched, and nothing else waits but for a slot.

@@ -1,5 +1,6 @@
 -- The backlog. A lane holds a share's queued jobs for one output folder: those of one batch, or its single jobs.
 --
+-- A single job's parts are queued as a batch is, and a batch's job keeps its place for its parts.
 -- A single job gets its rank when it arrives. A batch's jobs get theirs one after another, as they leave the lane.
 -- Uses: Accounts, Jobs, Records, Shares, Waiting, WakeUps
 
@@ -15,7 +16,7 @@ end
 
 -- Members of equal score sort as text, which this makes the order of submission.
 local function member(job)
-  return ('%010x'):format(job.seq) .. job.id
+  return ('%010x'):format((job.whole and Jobs.listed(job.whole) or job).seq) .. job.id
 end
 
 local function first_in(name)
@@ -44,11 +45,11 @@ end
 local function review(job, closed)
   local share, first = Shares.of(job), first_in(key(job, ''))
   if first and not closed and not Waiting.is_backed_up(job) then
-    local rank = job.batch and batch_lane(job).rank + Shares.weight(first) or first.rank
+    local rank = Jobs.group_of(job) and batch_lane(job).rank + Shares.weight(first) or first.rank
     call('ZADD', Queue.lanes_key(share), rank, Jobs.lane_of(job))
   else
     call('ZREM', Queue.lanes_key(share), Jobs.lane_of(job))
-    if job.batch and not first then Records.delete(key(job, ':batch')) end
+    if Jobs.group_of(job) and not first then Records.delete(key(job, ':batch')) end
   end
   local head, rank = first_lane(share)
   Shares.set_head(share, head and {rank = rank, pages = Shares.weight(head)})
@@ -57,15 +58,15 @@ end
 function Queue.add(job)
   Jobs.set_status(job, 'queued')
   job.step, job.lifted = nil, nil
-  if job.cancel or job.deadline then
+  if job.cancel or Jobs.deadline(job) then
     call('ZADD', under(job.account, 'deadlines'), job.cancel and 0 or job.deadline, job.id)
     WakeUps.set('dispatcher', 'deadline', job.deadline)
   end
   if job.paused then return end
   -- A single job that comes back keeps the time that it has waited.
-  job.rank = not job.batch and math.min(job.rank or math.huge, Shares.of(job).clock + Shares.weight(job)) or nil
+  job.rank = not Jobs.group_of(job) and math.min(job.rank or math.huge, Shares.of(job).clock + Shares.weight(job)) or nil
   local lane, own = key(job, ''), member(job)
-  if call('ZADD', lane, job.rank or 0, own) == 1 and job.batch then
+  if call('ZADD', lane, job.rank or 0, own) == 1 and Jobs.group_of(job) then
     local totals = batch_lane(job)
     call('ZADD', lane .. ':longest', -job.pages, own)
     totals.pages = totals.pages + job.pages
@@ -82,7 +83,7 @@ function Queue.remove(job)
   if job.status ~= 'queued' then
     if call('SREM', key(job, ':snoozed'), job.id) == 1 then review(job) end
   elseif call('ZREM', key(job, ''), member(job)) == 1 then
-    if job.batch then
+    if Jobs.group_of(job) then
       call('ZREM', key(job, ':longest'), member(job))
       batch_lane(job).pages = batch_lane(job).pages - job.pages
     end
@@ -100,7 +101,7 @@ local function next_of_batch(job, account)
   local longest = first_in(key(job, ':longest'))
   if not must_start(longest.pages, batch_lane(job).pages, account) then return job end
   -- Read last, since a batch's record grows with the batch.
-  return (Records.get('batch:' .. job.batch) or {}).sealed and longest or job
+  return (not job.batch or (Records.get('batch:' .. job.batch) or {}).sealed) and longest or job
 end
 
 -- Jobs that were uploaded ahead while their batch was still being recorded were chosen without regard to its later
@@ -146,7 +147,7 @@ function Queue.unpark(account, lane)
   if not job then return end
   local share = Shares.of(job)
   if not call('ZSCORE', under(account.id, 'shares:' .. share.owner), share.name) then Shares.catch_up(share) end
-  if job.batch then batch_lane(job).rank = math.max(batch_lane(job).rank, share.clock) end
+  if Jobs.group_of(job) then batch_lane(job).rank = math.max(batch_lane(job).rank, share.clock) end
   review(job)
 end
 
@@ -178,7 +179,7 @@ function Queue.head(account)
     job = nil
   end
   if tag and not job then WakeUps.set('dispatcher', 'backlog', now) end
-  if not (job and job.batch) then return job, tag end
+  if not (job and Jobs.group_of(job)) then return job, tag end
   job = next_of_batch(job, account)
   local overtaken = first_overtaken(job, account)
   return job, overtaken and call('ZSCORE', under(account.id, 'window'), overtaken.id) - JUST_BEFORE or tag
@@ -186,7 +187,7 @@ end
 
 -- The head is about to leave the queue.
 function Queue.rank(job)
-  if not job.batch then return end
+  if not Jobs.group_of(job) then return end
   local lane, overtaken = batch_lane(job), first_overtaken(job, Accounts.get(job.account))
   lane.rank = lane.rank + Shares.weight(job)
   job.rank = overtaken and overtaken.rank - JUST_BEFORE or lane.rank
@@ -223,11 +224,11 @@ function Queue.outline(share, name, depth)
 end
 
 function Queue.enter_window(job)
-  Shares.enter_window(job, job.batch and Jobs.lane_of(job))
+  Shares.enter_window(job, Jobs.group_of(job) and Jobs.lane_of(job))
 end
 
 -- The job is given a slot.
 function Queue.charge(job)
-  local singles = job.batch and 0 or math.max(call('ZCARD', key(job, '')) - 1, 0)
+  local singles = Jobs.group_of(job) and 0 or math.max(call('ZCARD', key(job, '')) - 1, 0)
   Shares.charge(job, call('ZCARD', Queue.lanes_key(Shares.of(job))) + singles)
 end

@@ -51,6 +51,7 @@
 --
 -- Under account:A:
 --   jobs:STATUS            zset of job ids, by sequence
+--   parts:STATUS           the same, of the jobs of parts; see splits.lua
 --   warning:CODE           zset of the ids of the jobs with that warning, by sequence
 --   blocker:CODE:SCOPE     record: why some of its work waits; see blockers.lua
 --   blockers               zset of the names of those that end, by that time

@@ -1,10 +1,10 @@
 -- When the running list is next read: rarely while nothing can be near its end, densely when something is.
--- Uses: Accounts, Blockers, Conversions, Epoch, Leases, Timings, Waiting, WakeUps
+-- Uses: Accounts, Blockers, Conversions, Epoch, Jobs, Leases, Timings, Waiting, WakeUps
 
 -- A little over half a second, so that jitter on the way never puts three requests into one second.
 local FASTEST, SLOWEST = 510, 10000
 Watch.FASTEST = FASTEST
-local SAMPLES = 24
+local SAMPLES, FIRST_OBSERVED = 24, 5000
 
 function Watch.add(job, conversion)
   conversion.launched = conversion.launched or now
@@ -38,9 +38,23 @@ end
 -- Returns whether the poll was brought forward. Each one that finds the task still running slows the next.
 function Watch.poll_soon(job)
   if job.turn ~= 'watched' then return false end
-  local early_polls = Conversions.of(job).early_polls
-  Leases.schedule(job, 'poll', early_polls and backoff(early_polls, 250, 10000))
+  local conversion = Conversions.of(job)
+  Leases.schedule(job, 'poll', conversion.early_polls and backoff(conversion.early_polls, 250, 10000))
+  conversion.early_polls = (conversion.early_polls or 0) + 1
   return true
+end
+
+-- The running tasks to ask for their progress, by job: never a short one, and each less often as it goes on.
+function Watch.to_observe(account)
+  local due = {}
+  for id, task in pairs(Watch.tasks(account)) do
+    local age = now - task.since
+    local conversion = age >= FIRST_OBSERVED and task.pages > 1 and Conversions.of(Jobs.listed(id))
+    if conversion and now - (conversion.observed or 0) >= math.min(math.max(age / 3, FIRST_OBSERVED), 60000) then
+      conversion.observed, due[id] = now, task.remote_id
+    end
+  end
+  return due
 end
 
 function Watch.learn(account, task, ended)

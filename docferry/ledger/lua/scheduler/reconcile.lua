@@ -11,7 +11,7 @@ local function is_news(conversion, task)
   if task.generation ~= conversion.generation then return task.generation > conversion.generation end
   if Conversions.is_launched(conversion) then return false end
   if Conversions.is_launched(task) then return true end
-  return task.remote_id ~= conversion.remote_id and not Conversions.in_doubt(conversion)
+  return task.remote_id ~= conversion.remote_id and not Conversions.in_doubt(conversion) and not conversion.parts
 end
 
 for id, task in pairs(args.found) do

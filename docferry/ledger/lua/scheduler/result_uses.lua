@@ -10,8 +10,9 @@ local function use_of(kept)
   if proof.generation >= (conversion and conversion.generation or 1) then
     if conversion and conversion.jobs > 0 then return 'awaited' end
     local ids = Indexes.jobs_near(kept.conversion)
+    -- Only a finished job has a retention time.
     for _, id in ipairs(ids) do
-      if call('ZSCORE', Indexes.by_status(kept.account, 'queued'), id) then return 'awaited' end
+      if not call('ZSCORE', 'expiry', 'job:' .. id) then return 'awaited' end
     end
     if ids[1] and conversion and not conversion.delivered then return 'only_copy' end
   end

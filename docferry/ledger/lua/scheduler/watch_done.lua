@@ -2,7 +2,7 @@
 --
 -- In:  account id, worker id, key, watch; then failure, or running = {remote id -> display name}, or neither if
 --      reconciling has only made way for a watch.
--- Out: nothing.
+-- Out: the tasks to ask for their progress, by job.
 -- Uses: Accounts, Blockers, Conversions, Epoch, Jobs, Slots, Tokens, WakeUps, Watch
 
 local account, watch = Accounts.get(args.account), args.watch
@@ -50,9 +50,10 @@ for id, task in pairs(Watch.tasks(account)) do
   local job = not args.running[task.remote_id] and task.since <= watch.at and Jobs.listed(id)
   -- Nobody knows when such a task will end, but the service doesn't count it as running.
   if job and job.trouble and job.trouble.code == 'unknown_status' then Tokens.release(Conversions.of(job)) end
-  if job and Watch.poll_soon(job) and watch.kind == 'watch' and reconciled and not Conversions.of(job).early_polls then
+  if job and Watch.poll_soon(job) and watch.kind == 'watch' and reconciled and Conversions.of(job).early_polls == 1 then
     Watch.learn(account, task, (math.max(account.watched_at, task.since) + watch.at) / 2)
   end
 end
 account.watched_at, account.replan = watch.at, true
 Slots.fill(account)
+return Watch.to_observe(account)

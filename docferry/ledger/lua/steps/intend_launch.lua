@@ -3,7 +3,7 @@
 --
 -- In:  job, fence, and free if the launch costs nothing.
 -- Out: {granted = true, start_timeout}, or else a step result; see lib/step.lua.
--- Uses: Conversions, Flow, Leases, Step, Tokens, Waiting
+-- Uses: Conversions, Flow, Jobs, Leases, Step, Tokens, Waiting
 
 local job = Leases.callers_job()
 if not job then return {} end
@@ -18,7 +18,8 @@ if must_repeat or (Tokens.is_held_by(conversion) and Waiting.may_launch(job)) th
   conversion.unanswered[tostring(args.fence)] = true
   if args.free then conversion.billed = true end
   -- Every launch of a generation must be the same request, so the time that is left is reckoned once.
-  if conversion.start_timeout == nil then conversion.start_timeout = job.deadline and job.deadline - now or false end
+  local deadline = Jobs.deadline(job)
+  if conversion.start_timeout == nil then conversion.start_timeout = deadline and deadline - now or false end
   return {granted = true, start_timeout = conversion.start_timeout or nil}
 end
 

@@ -9,10 +9,7 @@ local task = args.task
 
 return Step.succeed(function(job, conversion, account)
   conversion.key, conversion.missing = args.key, nil
-  if conversion.state == 'running' and task.state == 'running' then
-    conversion.early_polls = (conversion.early_polls or 0) + 1
-    return Flow.advance(job)
-  end
+  if conversion.state == 'running' and task.state == 'running' then return Flow.advance(job) end
   if conversion.state ~= 'running' then
     Blockers.lift(account.id, 'no_credit')
     local allows = (Blockers.get(account.id, 'slots_refused') or {}).allows
