@@ -49,7 +49,7 @@ class Want:
     def of(self, name: str, document: Document) -> Want:
         """Refuses an output that can't be made of the document."""
         if self.row and str(self.row.pages) == str(count := document.pages) != "1":
-            message = f"pages says {count}, which may only be a count. Write 1- for all of them, or {count}- for the last."
+            message = f"pages says {count}, which may only be a count. Write 1- for all, or {count}- for the last."
             raise InvalidRequest(message, field="pages")
         parameters = self.output.parameters.for_document(name, document.format, document.pages)
         return (

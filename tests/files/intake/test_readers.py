@@ -204,7 +204,10 @@ def test_a_server_that_embeds_python_can_start_a_reader(monkeypatch):
 
 @pytest.mark.parametrize(
     ("target", "name", "value", "cause"),
-    [(os, "__file__", "/no/lib/python/os.py", "No such file"), (readers, "_folder_of", lambda _: [], "No module named")],
+    [
+        (os, "__file__", "/no/lib/python/os.py", "No such file"),
+        (readers, "_folder_of", lambda _: [], "No module named"),
+    ],
 )
 def test_a_reader_that_cannot_start_is_no_fault_of_the_document(monkeypatch, target, name, value, cause):
     monkeypatch.setattr(target, name, value)
