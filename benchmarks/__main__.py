@@ -25,6 +25,7 @@ PARTS = (
     "arrivals",
     "eta",
     "shelves",
+    "split",
     "submit",
     "backlog",
     "tenants",
@@ -43,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"Any of: {', '.join(PARTS)}. The default is all.")
     parser.add_argument("--seed", type=int, default=1, help="Chooses the documents and their conversion times.")
     parser.add_argument("--quick", action="store_true", help="Tiny sizes, which show only that a part works.")
+    parser.add_argument("--documents", type=Path, metavar="FOLDER", help="Real PDFs, for `submit` to time as well.")
     parser.add_argument("--json", type=Path, metavar="FILE", help="Merge the results into this file.")
     parser.add_argument(
         "--chart", type=Path, metavar="FILE", help="Draw the --json file's slots as an SVG. With no NAME, run nothing."
@@ -61,10 +63,10 @@ def read_results(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_text())) if path.exists() else {}
 
 
-def run_part(name: str, seed: int, quick: bool) -> dict[str, Any]:
+def run_part(name: str, seed: int, quick: bool, documents: Path | None) -> dict[str, Any]:
     part, began = import_module(f"benchmarks.parts.{name}"), time.monotonic()
     print(f"\n{name}: {str(part.__doc__).splitlines()[0]}", flush=True)
-    with tempfile.TemporaryDirectory(prefix="bench-") as folder, Run(Path(folder), seed, quick) as run:
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder, Run(Path(folder), seed, quick, documents) as run:
         rows = list(part.measure(run))
     sizes = ", at --quick sizes that the targets aren't meant for" if quick else ""
     print(f"{table.render(rows)}\nSeed {seed}, {time.monotonic() - began:.0f} s{sizes}.", flush=True)
@@ -85,7 +87,7 @@ def main() -> int:
         del os.environ[variable]
     for name in arguments.names or ([] if arguments.chart else PARTS):
         try:
-            result = run_part(name, arguments.seed, arguments.quick)
+            result = run_part(name, arguments.seed, arguments.quick, arguments.documents)
         except Exception:
             traceback.print_exc()
             status = 1

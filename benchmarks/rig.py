@@ -19,7 +19,7 @@ from docferry.settings import Settings
 from tests.support.processes import DOCFERRY, Process, RedisServer
 from tests.support.waiting import until
 
-PATIENCE = 600
+PATIENCE = 900
 
 
 class Rig:
@@ -84,9 +84,9 @@ class Rig:
             httpx.Client(base_url=address, timeout=120, trust_env=False, event_hooks=hooks)
         )
 
-    def deliver(self, sources: Sequence[Path]) -> None:
+    def deliver(self, sources: Sequence[Path], split: bool = False) -> None:
         """Has the worker convert these, and returns when every result is in place."""
-        batch = self.client.submit_many(sources, to="markdown", out=self.out)
+        batch = self.client.submit_many(sources, to="markdown", out=self.out, split=split)
         wait_for(lambda: not batch.reload().unfinished)
         if batch.missing:
             raise RuntimeError(f"docferry didn't deliver everything: {batch.summary.warnings}")

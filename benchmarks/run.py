@@ -11,9 +11,9 @@ from benchmarks.rig import Rig
 
 
 class Run(ExitStack):
-    def __init__(self, folder: Path, seed: int, quick: bool) -> None:
+    def __init__(self, folder: Path, seed: int, quick: bool, documents: Path | None = None) -> None:
         super().__init__()
-        self.folder, self.seed, self.quick = folder, seed, quick
+        self.folder, self.seed, self.quick, self.documents = folder, seed, quick, documents
         #: Whatever lies behind the rows, for the results file.
         self.raw: dict[str, Any] = {}
         self._rigs = 0

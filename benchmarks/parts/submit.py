@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.peers.chains import Chains
 from benchmarks.run import Run, seconds
 from benchmarks.table import Row, Target
-from benchmarks.workloads import write_small
+from benchmarks.workloads import write, write_small
 
 _WARM_UP = 20
 
@@ -25,6 +25,13 @@ def measure(run: Run) -> Iterator[Row]:
         raise RuntimeError("Some documents were refused.")
     peer = count / seconds(chains.enqueue, sources)
     yield Row(f"{count:,} small files, a second", rate, Target(">=", 2 * peer, "twice (c)"), {"(c)": peer})
+
+    if real := run.documents and [path.read_bytes() for path in sorted(run.documents.glob("*.pdf"))]:
+        # A comment at its end makes each copy another document.
+        copies = write(run.folder / "real", (real[n % len(real)] + b"\n%% %d\n" % n for n in range(count // 5)))
+        yield Row(
+            f"{len(copies):,} real PDFs, a second", len(copies) / seconds(own.client.submit_many, copies, **order)
+        )
 
     for form in ("path", "bytes"):
         times = []

@@ -4,11 +4,16 @@ import hashlib
 import itertools
 import os
 import random
+import re
 import time
 from collections import Counter
 
 import pytest
 
+from docferry.files.parts import pdfs
+from docferry.files.parts.cuts import SHORTEST_BOOK
+from docferry.model.page_ranges import numbers_in
+from docferry.sandbox.documents.pdf import write_pdf
 from tests.notify.receiver import SECRET
 from tests.support.s3 import bucket  # noqa: F401
 from tests.support.waiting import until
@@ -40,10 +45,20 @@ EACH_ONCE = QUICK + SLOW if DOCUMENTS >= 250 else QUICK
 FAULTS = max(min(DOCUMENTS // 25, 60), len(EACH_ONCE))
 # The service drops a result once this many more tasks have finished.
 RESULTS_KEPT = max(DOCUMENTS // 10, 45)
-FOLDERS = 3
+FOLDERS, SPLIT_EVERY = 3, 20
 # Each 429 among them slows all requests down, which would make a long run take hours.
 GATEWAY_ERRORS = min(0.1, 50 / DOCUMENTS)
 SECONDS = 170 + DOCUMENTS + 20 * FAULTS
+
+
+def hashes_sent(document, job):
+    """Of the document, or of each of its parts. The sandbox's results are made of them."""
+    content, hashes = document.read_bytes(), []
+    for part in job.parts:
+        with pdfs.cut([content], numbers_in(part.range, 0), document.name) as cut:
+            cut.seek(0)
+            hashes.append(hashlib.file_digest(cut, "sha256").hexdigest())
+    return hashes or [hashlib.sha256(content).hexdigest()]
 
 
 @pytest.mark.timeout(SECONDS + 60)
@@ -61,10 +76,15 @@ def test_soak(stack, bucket):  # noqa: F811
     )
     stack.sandbox.configure(results_kept=RESULTS_KEPT)
     documents = [stack.document(f"doc-{number}.pdf", pages=dice.randint(1, 4)) for number in range(DOCUMENTS)]
-    stack.client.set_budget("soak", 4 * DOCUMENTS + 2 * FAULTS)
+    for path in documents[::SPLIT_EVERY]:
+        with path.open("wb") as file:
+            write_pdf(file, [f"{path.name}, page {number}" for number in range(SHORTEST_BOOK)])
+    stack.client.set_budget("soak", 8 * DOCUMENTS + 2 * FAULTS)
     shares = [documents[number::FOLDERS] for number in range(FOLDERS)]
     batches = [
-        stack.submit_many(each, budget="soak", out=stack.out / str(number), tenant=TENANT if number else None)
+        stack.submit_many(
+            each, budget="soak", out=stack.out / str(number), split=True, tenant=TENANT if number else None
+        )
         for number, each in enumerate(shares)
     ]
     make_durable(stack.redis)
@@ -104,7 +124,7 @@ def test_soak(stack, bucket):  # noqa: F811
         "lost": sum(job.status != "succeeded" for job in jobs),
         "charged twice": stats.charges - len(failed) - len(stats.charges_by_sha256),
         "corrupt": sum(
-            bool(job.output) and hashlib.sha256(document.read_bytes()).hexdigest() not in job.output.read_text()
+            bool(job.output) and re.findall("[0-9a-f]{64}", job.output.read_text()) != hashes_sent(document, job)
             for document, job in zip(itertools.chain(*shares, injector.extras), jobs, strict=True)
         ),
         "tokens leaked": len(stack.status.holders),
@@ -124,3 +144,4 @@ def test_soak(stack, bucket):  # noqa: F811
     assert (usage["conversions"], usage["charged_pages"]) == (stats.charges, stats.pages_charged)
     assert sum(job.charged_pages for job in jobs) == stats.pages_charged
     assert expired >= DOCUMENTS - RESULTS_KEPT
+    assert sum(len(job.parts) == 3 for job in jobs) == len(documents[::SPLIT_EVERY])
