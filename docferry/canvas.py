@@ -5,13 +5,13 @@ same chain, chord and links, and Celery goes on from there. Any message can come
 may end the task.
 """
 
+import json
 import logging
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, Literal, NoReturn, Protocol, Unpack, cast
 
 from celery import Task, shared_task, states
@@ -32,10 +32,12 @@ from docferry.errors import (
     LedgerUnavailable,
     from_stored,
 )
-from docferry.ledger.canvas import Canvas
+from docferry.ledger import Ledger
+from docferry.model.filters import JobFilter
+from docferry.model.job import UNFINISHED
 from docferry.model.public import Outcome, To
 from docferry.notify import FINISH
-from docferry.notify.celery_adapter import in_place_of, is_in_chord, on_revoke, send_followers_with
+from docferry.notify.celery_adapter import has_stamp, in_place_of, is_in_chord, on_revoke, send_followers_with
 
 __all__ = ["convert"]
 
@@ -98,8 +100,8 @@ class _EndsOnce(Task):  # type: ignore[type-arg]
     def after_return(self, status: str, *outcome: Any) -> None:
         """By now Celery has stored the result, and has sent whatever follows. An error here would fail the task."""
         if not self.request.is_eager:
-            resumes = status == states.FAILURE and not is_in_chord(self.request)
-            _tell_ledger(partial(Canvas.note_end, task_id=str(self.request.id), resumes=resumes)).join(_AGAIN_AFTER)
+            task_id, resumes = str(self.request.id), status == states.FAILURE and not is_in_chord(self.request)
+            _tell_ledger(lambda ledger: ledger.canvas.note_end(task_id, resumes=resumes)).join(_AGAIN_AFTER)
 
     def _come_again(self) -> NoReturn:
         # `retry` would write RETRY over the task's result.
@@ -224,13 +226,13 @@ def _refused(error: DocferryError, source: Any, options: Mapping[str, Any]) -> O
     return cast(Outcome, outcome)
 
 
-def _tell_ledger(tell: Callable[[Canvas], None]) -> threading.Thread:
+def _tell_ledger(tell: Callable[[Ledger], None]) -> threading.Thread:
     """On a thread, which goes on trying while Redis is away."""
 
     def keep_trying() -> None:
         while True:
             with suppress(LedgerUnavailable), Client() as client:
-                return tell(client.ledger.canvas)
+                return tell(client.ledger)
             time.sleep(1)
 
     thread = threading.Thread(target=keep_trying, name="docferry-canvas", daemon=True)
@@ -238,4 +240,11 @@ def _tell_ledger(tell: Callable[[Canvas], None]) -> threading.Thread:
     return thread
 
 
-on_revoke(lambda task_ids: _tell_ledger(partial(Canvas.revoke, task_ids=task_ids)))
+def _revoke(ledger: Ledger, task_ids: list[str], stamps: dict[str, Any]) -> None:
+    ledger.canvas.revoke(task_ids)
+    for job in ledger.reports.matching_jobs(JobFilter(UNFINISHED)) if stamps else ():
+        waiting = (json.loads(callback)["options"] for callback in ledger.canvas.callbacks(job))
+        ledger.canvas.revoke(options["task_id"] for options in waiting if has_stamp(options, stamps))
+
+
+on_revoke(lambda task_ids, stamps: _tell_ledger(lambda ledger: _revoke(ledger, task_ids, stamps)))

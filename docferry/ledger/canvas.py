@@ -7,6 +7,7 @@ from itertools import batched
 from typing import Any, Literal
 
 from docferry.ledger.connection import Connection
+from docferry.model.job import JobRecord
 from docferry.model.text import digest
 
 _PER_SCRIPT = 50
@@ -17,6 +18,7 @@ class TaskRecord:
     job: str | None = None
     revoked: bool = False
     ended: int | None = None
+    callback: str | None = None  # The signature that ends it, as JSON, for as long as that may be sent.
 
 
 def task_key(task_id: str) -> str:
@@ -30,6 +32,10 @@ class Canvas:
 
     def get(self, task_id: str) -> TaskRecord:
         return self._connection.records(TaskRecord, "canvas", [task_key(task_id)])[0] or TaskRecord()
+
+    def callbacks(self, job: JobRecord) -> list[str]:
+        tasks = self._connection.records(TaskRecord, "canvas", job.tasks)
+        return [task.callback for task in tasks if task and task.callback]
 
     def claim_end(self, task_id: str, succeeded: bool) -> Literal["claimed", "revoked", "taken", "ended"]:
         """A claim that isn't followed by `note_end` expires. A task that failed may be claimed again for a success."""

@@ -61,16 +61,24 @@ def is_in_chord(request: Any) -> bool:
     return bool(request.chord) or any(each["options"].get("chord") for each in request.chain or ())
 
 
-def on_revoke(listener: Callable[[list[str]], object]) -> None:
-    """Has a worker report each id that it is told to revoke. Celery's signal covers only the tasks that it holds."""
+def on_revoke(listener: Callable[[list[str], dict[str, Any]], object]) -> None:
+    """Has a worker report the ids or stamps that it is to revoke. Celery's signal covers only the tasks it holds."""
     from celery.worker.control import Panel
 
-    def report(command: Any, state: Any, task_id: Any, **options: Any) -> Any:
-        listener([str(each) for each in maybe_list(task_id) or ()])
-        return command(state, task_id=task_id, **options)
+    def report(command: Any, state: Any, **arguments: Any) -> Any:
+        stamps = arguments.get("headers", {})
+        stamps = stamps if isinstance(stamps, dict) else dict(each.split("=")[:2] for each in stamps)
+        listener([str(each) for each in maybe_list(arguments.get("task_id")) or ()], stamps)
+        return command(state, **arguments)
 
-    for name in ("revoke", "terminate"):
+    for name in ("revoke", "terminate", "revoke_by_stamped_headers"):
         Panel.data[name] = partial(report, Panel.data[name])
+
+
+def has_stamp(options: dict[str, Any], stamps: dict[str, Any]) -> bool:
+    """Whether a task with those options has any of the stamps."""
+    names = stamps.keys() & (options.get("stamped_headers") or ())
+    return any(each in maybe_list(stamps[name]) for name in names for each in maybe_list(options.get(name)) or ())
 
 
 def check_arguments(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

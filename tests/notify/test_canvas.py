@@ -232,6 +232,11 @@ def test_a_revoke_cancels_the_job_unless_another_caller_awaits_it(stack, library
     assert [job.reload().status.finished for job in (shared, asked_before, asked_after)] == [False] * 3
     second.revoke(terminate=True)
     assert shared.wait(PATIENCE).status == "cancelled"
+    stamped = library.convert("stamped.pdf")
+    stamped.stamp(order="17")
+    stamped = library.waits(stamped.delay())
+    library.app.control.revoke_by_stamped_headers({"order": ["16", "17"]})
+    assert stamped.wait(PATIENCE).status == "cancelled"
 
     stack.client.resume()
     delivered(asked_before), delivered(asked_after)

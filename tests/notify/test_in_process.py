@@ -31,6 +31,7 @@ def run_workflows(stack, app):
     echo = app.tasks["echo"]
     chained = (echo.s(str(stack.document("chained.pdf"))) | converting() | echo.s()).delay()
     assert chained.get(PATIENCE, interval=0.05)["status"] == "succeeded"
+    assert [job.id for job in stack.client.jobs(task_id=chained.parent.id)] == [chained.result["id"]]
     joined = chord(map(converting, stack.documents(2)), echo.s()).delay()
     assert [job["name"] for job in joined.get(PATIENCE, interval=0.05)] == ["doc-0000.pdf", "doc-0001.pdf"]
     (page := stack.folder / "page.pdf").write_text("<html>Gone</html>")

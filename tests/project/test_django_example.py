@@ -27,8 +27,12 @@ class Browser(httpx.Client):
         self.fill_in("/sign-up/", username=username, password1="low water", password2="low water")
         assert self.fill_in("/login/", username=username, password="low water").url.path == "/"
 
-    def upload(self, name, content):
-        assert name in self.fill_in("/upload/", files={"file": (name, content)}).text
+    def upload(self, name, content, *others):
+        files = [("file", file) for file in ((name, content), *others)]
+        assert name in self.fill_in("/upload/", files=files).text
+
+    def cancel(self, number):
+        return self.post(f"/documents/{number}/cancel/", data={"csrfmiddlewaretoken": self.cookies["csrftoken"]})
 
     def read(self, path="/"):
         return " ".join(strip_tags(self.get(path).raise_for_status().text).split())
@@ -93,8 +97,8 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
         ada.join_as("ada-lovelace")
         ben.join_as("ben-franklin")
         tides = make_pdf("The tide turns", pages=2)
-        ada.upload("lovelace-tides.pdf", tides)
-        ada.upload("lovelace-junk.pdf", b"junk")
+        ada.upload("lovelace-tides.pdf", tides, ("lovelace-junk.pdf", b"junk"))
+        ada.wait_for("1 of 2 uploaded files were converted")
         ada.wait_for(r"junk.pdf could not be converted \(not_a_document\)\. lovelace-tides.pdf is ready")
 
         stack.sandbox.configure(hold=True)
@@ -104,6 +108,11 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
         ben.wait_for(r"same-tides.pdf is number 1 in line\. About \d+ s left")
         ada.upload("lovelace-waiting.pdf", make_pdf("Waiting"))
         ada.wait_for(r"waiting.pdf is number \d in line")
+        ben.upload("regret.pdf", make_pdf("Regret"))
+        ben.wait_for(r"regret.pdf is number \d in line")
+        assert ada.cancel(6).status_code == 404
+        assert "regret.pdf was cancelled" in ben.cancel(6).text
+        until(lambda: stack.client.jobs(tenant="customer-2", status="cancelled"))
 
         assert "lovelace-tides.pdf" in ada.read("/?q=tide+turns")
         assert "The tide turns" in ada.read("/documents/1/")
@@ -116,7 +125,7 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
         assert ada.read("/usage/").endswith(f"refunded {month} 2 5 0")
         assert month not in ben.read("/usage/")
 
-        # She is erased with a document in each state, and one whose chain is still in the site's broker.
+        # She is erased with a document in each state, and one whose task is still in the site's broker.
         site.worker.freeze()
         ada.upload("lovelace-queued.pdf", make_pdf("Queued"))
         her_files = [Path(job.source).stem for job in stack.client.jobs(tenant="customer-1")]
@@ -125,20 +134,28 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
         site.worker.thaw()
         stack.sandbox.configure(hold=False)
         ben.upload("atlas.pdf", make_pdf("Atlas"))
-        ben.wait_for(r"atlas.pdf is ready\. same-tides.pdf is ready")
+        ben.wait_for(r"atlas.pdf is ready\. regret.pdf was cancelled\. same-tides.pdf is ready")
 
         assert site.places_that_hold("customer-1", "lovelace") == []
         assert all(place.endswith(".log") for place in site.places_that_hold(*her_files))
         assert site.places_that_hold("customer-2")
         assert ada.get("/").url.path == "/login/"
-        assert len(list((site.data / "uploads").iterdir())) == 2
+        assert len(list((site.data / "uploads").iterdir())) == 3
         assert ben.read("/usage/").endswith(f"refunded {month} 2 3 0")
         totals = {total["group"]: total["charged_pages"] for total in stack.client.usage(by="tenant")}
         assert (totals, stack.sandbox.stats().pages_charged) == ({None: 5, "customer-2": 3}, 8)
 
+        ben.upload("tides-again.pdf", tides)
+        ben.wait_for("tides-again.pdf is ready")
+        assert stack.sandbox.stats().pages_charged == 8
+
         stack.sandbox.configure(fail_tasks=True)
         ben.upload("doomed.pdf", make_pdf("Doomed"))
         ben.wait_for(r"doomed.pdf could not be converted \(SANDBOX_\w+\)")
+        invoice = ben.read(f"/invoices/{month}/")
+        assert (sorted(re.findall(r"\+00:00 (\d+)", invoice)), invoice[-12:]) == (["0", "1", "2"], "Total: $0.15")
+        assert ben.read("/invoices/2020-12/").endswith("Total: $0.00")
+    site.manage("makemigrations", "--check")
 
 
 def test_the_guides_code_is_the_examples():

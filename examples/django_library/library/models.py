@@ -15,6 +15,7 @@ class Document(models.Model):
         CONVERTING = "converting"
         READY = "ready"
         FAILED = "failed"
+        CANCELLED = "cancelled"
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="documents")
     title = models.CharField(max_length=255)
@@ -22,6 +23,15 @@ class Document(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.CONVERTING)
     text = models.TextField(blank=True)
     error_code = models.TextField(blank=True)
+    task_id = models.UUIDField(default=uuid4, editable=False)
 
     def __str__(self) -> str:
         return self.title
+
+
+class Notice(models.Model):
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="notices")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.text

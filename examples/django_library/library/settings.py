@@ -1,6 +1,7 @@
 """Django's settings. docferry reads its own from the environment."""
 
 import os
+from decimal import Decimal
 from pathlib import Path
 
 DATA = Path(os.environ.get("LIBRARY_DATA", Path(__file__).parents[1] / "data")).resolve()
@@ -35,5 +36,9 @@ LOGGING = {
 # No URL serves this folder. docferry's workers must see it at the same path.
 MEDIA_ROOT = DATA / "uploads"
 
-# docferry's workers must reach the broker at this URL too. A chain needs no result backend.
+# docferry's workers must reach the broker at this URL too.
 CELERY_BROKER_URL = os.environ["CELERY_BROKER_URL"]
+# A chord needs one.
+CELERY_RESULT_BACKEND = CELERY_BROKER_URL
+
+PRICE_PER_PAGE = Decimal("0.05")

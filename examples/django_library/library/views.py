@@ -1,12 +1,16 @@
 """Each view needs a login, and reads only through that customer's documents or tenant."""
 
 from contextlib import suppress
+from datetime import date, timedelta
 from functools import partial
 
+from celery.result import AsyncResult
+from django.conf import settings
 from django.db import transaction
 from django.forms import modelform_factory
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from docferry import LedgerUnavailable, Status
 from library import ferry
@@ -18,14 +22,23 @@ UNFINISHED = [status for status in Status if not status.finished]
 
 
 def upload(request: HttpRequest) -> HttpResponse:
-    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
-    if not form.is_valid():
-        return render(request, "library/upload.html", {"form": form})
-    form.instance.owner, form.instance.title = request.user, form.cleaned_data["file"].name
+    forms = [UploadForm({}, {"file": file}) for file in request.FILES.getlist("file")]
+    if not forms or not all(form.is_valid() for form in forms):
+        return render(request, "library/upload.html", {"forms": forms})
+    for form in forms:
+        form.instance.owner, form.instance.title = request.user, form.cleaned_data["file"].name
     with transaction.atomic():
-        document = form.save()
+        documents = [form.save() for form in forms]
         # Nothing is paid for an upload that is rolled back.
-        transaction.on_commit(partial(convert_and_index, document))
+        transaction.on_commit(partial(convert_and_index, documents))
+    return redirect("documents")
+
+
+@require_POST
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    document = get_object_or_404(request.user.documents, pk=pk)
+    if request.user.documents.filter(pk=pk, state=Document.State.CONVERTING).update(state=Document.State.CANCELLED):
+        AsyncResult(str(document.task_id)).revoke()
     return redirect("documents")
 
 
@@ -39,7 +52,8 @@ def documents(request: HttpRequest) -> HttpResponse:
         jobs = {job.metadata.get("document"): job for job in unfinished}
     rows = [(document, jobs.get(str(document.pk))) for document in found]
     converting = any(document.state == Document.State.CONVERTING for document in found)
-    return render(request, "library/documents.html", {"rows": rows, "query": query, "converting": converting})
+    page = {"rows": rows, "query": query, "converting": converting, "notice": request.user.notices.last()}
+    return render(request, "library/documents.html", page)
 
 
 def text(request: HttpRequest, pk: int) -> HttpResponse:
@@ -50,3 +64,11 @@ def text(request: HttpRequest, pk: int) -> HttpResponse:
 def usage(request: HttpRequest) -> HttpResponse:
     months = ferry.client().usage(by="month", tenant=ferry.tenant(request.user))
     return render(request, "library/usage.html", {"months": months})
+
+
+def invoice(request: HttpRequest, month: str) -> HttpResponse:
+    first = date.fromisoformat(f"{month}-01")
+    end = (first + timedelta(31)).replace(day=1)
+    payments = ferry.client().payments(tenant=ferry.tenant(request.user), since=first, until=end)
+    total = settings.PRICE_PER_PAGE * sum(payment["billable_pages"] for payment in payments)
+    return render(request, "library/invoice.html", {"month": month, "payments": payments, "total": total})

@@ -1,4 +1,6 @@
 # ruff: noqa: RUF012
+import uuid
+
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
@@ -29,19 +31,38 @@ class Migration(migrations.Migration):
                 (
                     "state",
                     models.CharField(
-                        choices=[("converting", "Converting"), ("ready", "Ready"), ("failed", "Failed")],
+                        choices=[
+                            ("converting", "Converting"),
+                            ("ready", "Ready"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
                         default="converting",
                         max_length=10,
                     ),
                 ),
                 ("text", models.TextField(blank=True)),
                 ("error_code", models.TextField(blank=True)),
+                ("task_id", models.UUIDField(default=uuid.uuid4, editable=False)),
                 (
                     "owner",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="documents",
                         to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Notice",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("text", models.TextField()),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="notices", to=settings.AUTH_USER_MODEL
                     ),
                 ),
             ],

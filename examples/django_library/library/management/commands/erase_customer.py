@@ -1,5 +1,6 @@
 from typing import Any
 
+from celery.result import AsyncResult
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandError, CommandParser
 from library import ferry
@@ -15,11 +16,14 @@ class Command(BaseCommand):
         customer = User.objects.filter(username=username).first()
         if customer is None:
             raise CommandError(f"There is no customer named {username!r}.")
-        # A new job would make the tenant anew. So first stop the uploads, and leave queued chains nothing to submit.
+        # A new job would make the tenant anew. So first stop the uploads, and leave queued tasks nothing to submit.
         customer.is_active = False
         customer.save(update_fields=["is_active"])
         for document in customer.documents.defer("text"):
             document.file.delete(save=False)
+            # A task's result names the tenant, and a revoked task stores no more of it.
+            (result := AsyncResult(str(document.task_id))).revoke()
+            result.forget()
         report = ferry.client().forget(tenant=ferry.tenant(customer))
         # Last, since a second run needs it.
         customer.delete()
