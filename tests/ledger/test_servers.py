@@ -181,3 +181,14 @@ def test_an_application_and_two_prefixes_share_one_redis(stack):
     delivered(stack.submit("later.pdf"))
     assert "Got shutdown" not in stack.processes[0].logs()
     application.close()
+
+
+def test_scripts_declare_no_keys_and_the_manual_says_what_that_excludes(stack):
+    with stack.redis.client.monitor() as monitor:
+        stack.submit()
+        sent = next(each["command"] for each in monitor.listen() if "book.pdf" in each["command"]).split()
+
+    assert (sent[0], sent[2]) == ("EVALSHA", "0")
+    manual = " ".join((Path(__file__).parents[2] / "docs" / "operations.md").read_text().split())
+    assert "work out their keys' names" in manual
+    assert "Redis Cluster, proxies that route by key" in manual
