@@ -61,7 +61,7 @@ class Step:
         if not job.parameters.pages:
             yield job, whole
             return
-        with pdfs.cut(whole(), numbers_in(job.parameters.pages, 0), job.name) as cut:
+        with pdfs.cut(whole(), job.parameters.pages, job.name) as cut:
 
             def read() -> Iterator[bytes]:
                 cut.seek(0)
@@ -80,7 +80,7 @@ class Step:
             pages = wanted.parameters["pages"]
             part = {"conversion": wanted.conversion, "range": pages, "name": f"{stem} (pages {pages[:40]}).pdf"}
             kept = not asked and bool(find_paid(replace(self.order, receipt=wanted), store=self.store).proof)
-            parts.append(part | {"pages": len(numbers_in(pages, 0)), "kept": kept})
+            parts.append(part | {"pages": len(numbers_in(pages)), "kept": kept})
         return self.lease.split(plan.remote_id, parts, asked)
 
     def read(self) -> RemoteTask:

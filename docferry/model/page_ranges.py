@@ -43,7 +43,7 @@ def spell(numbers: Iterable[int]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def numbers_in(spelling: str | None, count: int) -> list[int]:
+def numbers_in(spelling: str | None, count: int = 0) -> list[int]:
     """With no spelling, they are all of a document that has `count`."""
     spans = (span.split("-") for span in (spelling or f"1-{count}").split(","))
     return [number for span in spans for number in range(int(span[0]), int(span[-1]) + 1)]

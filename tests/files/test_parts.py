@@ -194,7 +194,7 @@ def test_a_cut_has_only_its_own_images_and_is_the_same_each_time():
         pdf.save(file := io.BytesIO())
 
     def cut():
-        with pdfs.cut([b"junk " * 400 + file.getvalue()], range(11, 21), "a.pdf") as part:
+        with pdfs.cut([b"junk " * 400 + file.getvalue()], "11-20", "a.pdf") as part:
             part.seek(0)
             return part.read()
 
@@ -203,7 +203,7 @@ def test_a_cut_has_only_its_own_images_and_is_the_same_each_time():
 
 
 def test_a_pdf_that_cannot_be_cut_is_refused():
-    with pytest.raises(InvalidDocument, match=r"a\.pdf can't be cut"), pdfs.cut([book(2)], [3], "a.pdf"):
+    with pytest.raises(InvalidDocument, match=r"a\.pdf can't be cut"), pdfs.cut([book(2)], "3", "a.pdf"):
         pass
 
 

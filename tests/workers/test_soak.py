@@ -12,7 +12,6 @@ import pytest
 
 from docferry.files.parts import pdfs
 from docferry.files.parts.cuts import SHORTEST_BOOK
-from docferry.model.page_ranges import numbers_in
 from docferry.sandbox.documents.pdf import write_pdf
 from tests.notify.receiver import SECRET
 from tests.support.s3 import bucket  # noqa: F401
@@ -55,7 +54,7 @@ def hashes_sent(document, job):
     """Of the document, or of each of its parts. The sandbox's results are made of them."""
     content, hashes = document.read_bytes(), []
     for part in job.parts:
-        with pdfs.cut([content], numbers_in(part.range, 0), document.name) as cut:
+        with pdfs.cut([content], part.range, document.name) as cut:
             cut.seek(0)
             hashes.append(hashlib.file_digest(cut, "sha256").hexdigest())
     return hashes or [hashlib.sha256(content).hexdigest()]

@@ -1,15 +1,20 @@
 """The program that makes one PDF of others' pages, in a process that a document may take down. `pdfs.py` starts it.
 
-It hears {"seconds": N, "sources": [[DESCRIPTOR, PAGES or null], ...], "target": DESCRIPTOR}, with pages counted from 1.
-qpdf copies a page's streams only as it writes them, and can leave out the images that only other pages show.
+It hears {"seconds": N, "sources": [[DESCRIPTOR, RANGE or null], ...], "target": DESCRIPTOR}.
+A job of qpdf's copies a page's streams only as it writes them, where pikepdf's own methods would hold them in memory.
 """
 
 import json
 import resource
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pikepdf
+
+# A launch that is sent again must be the very same request, so the file's id is made from its content.
+_OPTIONS = {"deterministicId": "", "decrypt": "", "removeUnreferencedResources": "yes", "objectStreams": "generate"}
+# What else a document has, such as its outline and attachments, would be in every part. A layer that is off stays so.
+_KEPT = {"/Type", "/Pages", "/OCProperties", "/AcroForm"}
 
 
 def main(memory_bytes: int) -> None:
@@ -22,18 +27,15 @@ def main(memory_bytes: int) -> None:
         # Refused where a lower limit holds already, and by macOS.
         with suppress(ValueError):
             resource.setrlimit(limit, (most, most))
-    with ExitStack() as files, pikepdf.new() as bound:
-        for descriptor, numbers in request["sources"]:
-            source = files.enter_context(pikepdf.open(files.enter_context(open(descriptor, "rb"))))
-            pages = [source.pages[number - 1] for number in numbers] if numbers else list(source.pages)
-            for page in pages:
-                page.remove_unreferenced_resources()
-            bound.pages.extend(pages)
-            # Without this, a layer that is switched off would show.
-            if (layers := source.Root.get("/OCProperties")) is not None and "/OCProperties" not in bound.Root:
-                bound.Root.OCProperties = bound.copy_foreign(source.make_indirect(layers))
-        # A launch that is sent again must be the very same request.
-        bound.save(files.enter_context(open(request["target"], "wb")), deterministic_id=True)
+    pages = [
+        {"file": f"/dev/fd/{descriptor}", "range": spelling or "1-z"} for descriptor, spelling in request["sources"]
+    ]
+    files = {"inputFile": pages[0]["file"], "pages": pages, "outputFile": f"/dev/fd/{request['target']}"}
+    job = pikepdf.Job(json.dumps(files | _OPTIONS))
+    bound = job.create_pdf()
+    for name in set(bound.Root.keys()) - _KEPT:
+        del bound.Root[name]
+    job.write_pdf(bound)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from docferry.files import locations
 from docferry.files.intake import readers
 from docferry.files.intake.pdf import HEAD_BYTES, count_pdf_pages, find_header
 from docferry.files.intake.refusals import refusal
+from docferry.model.page_ranges import numbers_in
 
 _PROGRAM = Path(__file__).with_name("pdf_binder.py")
 
@@ -25,7 +26,7 @@ def scratch_file() -> BinaryIO:
 
 
 @contextmanager
-def cut(source: Iterable[bytes], numbers: Sequence[int], name: str) -> Iterator[BinaryIO]:
+def cut(source: Iterable[bytes], pages: str, name: str) -> Iterator[BinaryIO]:
     """A PDF of those pages. The same source and pages give the same bytes."""
     with scratch_file() as target:
         with scratch_file() as whole:
@@ -35,8 +36,8 @@ def cut(source: Iterable[bytes], numbers: Sequence[int], name: str) -> Iterator[
                     # qpdf looks no further than 1 KB for the header.
                     whole.write(chunk if whole.tell() else chunk[find_header(chunk[:HEAD_BYTES]) :])
                     whole.flush()
-            fault = _bind([(whole, list(numbers))], target)
-        if fault or count_pdf_pages(target, name) != len(numbers):
+            fault = _bind([(whole, pages)], target)
+        if fault or count_pdf_pages(target, name) != len(numbers_in(pages)):
             cause = f"can't be cut ({fault or 'pages are missing'}). Convert it whole, or print it to a new PDF"
             raise refusal("source_too_complex", name, cause)
         yield target
@@ -50,7 +51,7 @@ def join(parts: Sequence[BinaryIO], target: BinaryIO) -> None:
         progress.copy(joined, target)
 
 
-def _bind(sources: Sequence[tuple[BinaryIO, Sequence[int] | None]], target: BinaryIO) -> str | None:
+def _bind(sources: Sequence[tuple[BinaryIO, str | None]], target: BinaryIO) -> str | None:
     """Returns why it failed, if it did."""
     size = sum(file.seek(0, os.SEEK_END) for file, _ in sources)
     seconds = int(6 * (readers.SECONDS + size / readers.BYTES_PER_EXTRA_SECOND))
