@@ -13,6 +13,8 @@ from docferry.errors import InvalidRequest
 # The options that hold other tasks, which travel in the message's body.
 WORKFLOW = ("chain", "chord", "link", "link_error")
 _PICKLE = "docferry_pickle"
+# An argument's own dictionary with such a key must not be taken for a value that was encoded here or by kombu.
+_MARKS = (_PICKLE, "__type__")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +38,8 @@ def to_stored(signature: Any) -> Any:
         if type(value) is list or (type(value) is tuple and serializer != "pickle"):
             return [store(each, task) for each in value]
         if type(value) is dict or isinstance(value, Signature):
-            task = value["task"] if "subtask_type" in value else task
-            if serializer == "json" or all(type(name) is str for name in value):
+            task = value.get("task", task) if "subtask_type" in value else task
+            if serializer == "json" or all(type(name) is str and name not in _MARKS for name in value):
                 return {name: store(each, task) for name, each in value.items()}
         elif value is None or type(value) in (str, int, float, bool):
             return value

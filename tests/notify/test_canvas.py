@@ -357,7 +357,10 @@ def test_a_url_stays_guarded_and_a_pickle_apps_arguments_arrive_unchanged(stack,
     assert library.convert().delay(Url(address, allow_private=True)).get(PATIENCE)["name"] == "book.pdf"
 
     pickling = make_library(task_serializer="pickle", accept_content=["pickle", "json"])
-    arguments, named = ({1: (2, 3)}, {4}, [b"\xff"]), {"where": Path("books")}
+    arguments, named = (
+        ({1: (2, 3)}, {4}, [b"\xff"], {"docferry_pickle": "text"}, {"subtask_type": 1}),
+        {"where": Path("books")},
+    )
     tail = pickling.app.tasks["describe"].s(*arguments, **named)
     for workflow in (pickling.convert("a.pdf") | tail.clone(), chord([pickling.convert("a.pdf")], tail.clone())):
         assert workflow.delay().get(PATIENCE) == repr((arguments, named))

@@ -103,7 +103,7 @@ def test_customers_upload_follow_search_and_see_their_usage_and_one_is_erased(st
 
         stack.sandbox.configure(hold=True)
         ada.upload("lovelace-running.pdf", make_pdf("Running", pages=3))
-        until(lambda: stack.client.jobs(status="running"))
+        ada.wait_for(r"running.pdf is being converted\. \d of 3 pages are done")
         ben.upload("same-tides.pdf", tides)
         ben.wait_for(r"same-tides.pdf is number 1 in line\. About \d+ s left")
         ada.upload("lovelace-waiting.pdf", make_pdf("Waiting"))
