@@ -6,6 +6,7 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 
 from docferry.client.client import Client
+from docferry.monitoring.requests import telemetry
 from docferry.web import accounts, batches, deliveries, events, jobs, limits, queries, refabric_events, tenants
 from docferry.web.problems import answer_errors, problems
 from docferry.web.url_prefix import UrlPrefix
@@ -22,6 +23,7 @@ def create_app(client: Client, url_prefix: str = "") -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry=telemetry(url_prefix),
         dependencies=[Depends(queries.refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
         form_limits={
