@@ -34,6 +34,7 @@ class ConversionRecord(Conversion):
     seen_waiting: int | None = None  # When its task was last read and found unlaunched, while a launch was in doubt.
     launched: int | None = None
     parts: Sequence[Mapping[str, Any]] = ()  # If it is split, each part's conversion, range, pages and name.
+    whole: str | None = None  # The conversion that it is a part of.
     progress: Progress | None = None  # What the service last said of its running task.
     observed: int | None = None  # When the service was last asked for that.
     early_polls: int = 0  # How often its poll was brought forward, which slows the next.

@@ -141,3 +141,19 @@ def test_an_erased_job_leaves_no_name_and_its_running_parts_keep_their_slots(ben
     assert (bench.tokens, [each for each in records if "secret" in each]) == (3, [])
     work(bench)
     assert (bench.tokens, paid(bench)) == (0, (3, 150))
+
+
+def test_the_parts_of_an_erased_job_are_kept_for_a_twin_that_is_still_queued(bench):
+    bench.clockwork.ledger.jobs.set_tenant("t", {"max_running": 1})
+    book = submit(bench, tenant="t")
+    work(bench, 3)
+    twin = submit(bench, "twin", tenant="t")
+    bench.control("pause", twin)
+
+    bench.clockwork.ledger.erasures.erase([book])
+    work(bench)
+    bench.clockwork.ledger.jobs.sweep(30)
+    bench.control("resume", twin)
+    work(bench, 15)
+
+    assert (bench.job(twin).status, paid(bench)) == ("succeeded", (6, PAGES))

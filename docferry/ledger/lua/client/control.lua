@@ -54,7 +54,7 @@ function actions.retry(job)
   if decision.error then return decision.error end
   if proof then Lifecycle.adopt(job, proof) end
   ask_again_if_inconclusive(Conversions.of(job))
-  for _, conversion in ipairs(Splits.conversions(job)) do ask_again_if_inconclusive(conversion) end
+  for _, conversion in ipairs(Splits.conversions(Conversions.of(job))) do ask_again_if_inconclusive(conversion) end
   Lifecycle.displace(decision, job)
   job.pay_again = args.pay and (decision.must_pay or not decision.redo) or nil
   job.marker, job.reporter, job.owner = args.marker, args.reporter, nil

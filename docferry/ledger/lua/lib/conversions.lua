@@ -102,6 +102,7 @@ function Conversions.open(job)
     conversion.tenant_id = job.tenant_id
     Indexes.add_record(job.tenant_id, Conversions.record_name(job.account, job.conversion))
   end
+  if job.whole then conversion.whole = Records.listed('job:' .. job.whole).conversion end
   conversion.uploads_only = job.upload == true and conversion.uploads_only ~= false
   return conversion
 end

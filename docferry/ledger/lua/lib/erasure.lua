@@ -2,7 +2,7 @@
 --
 -- The service has no cancel, so a job that may have been launched leaves a stand-in without names. That keeps the slot
 -- until the task ends, records the payment, asks for a refund if one is due, and fetches nothing.
--- Uses: Blockers, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal, Splits
+-- Uses: Blockers, Conversions, Flow, Indexes, Jobs, Lifecycle, Limits, Queue, Records, Removal
 
 local NOWHERE = '/dev/null'
 
@@ -59,8 +59,5 @@ function Erasure.erase(job, tenant_id)
     Flow.finish(job, 'cancelled', job.cancel)
   end
   Removal.erase_job(job, busy, queue)
-  for _, conversion in ipairs(Splits.conversions(job)) do
-    if conversion.leader or not may_be_in_flight(job, conversion) then Removal.erase_conversion(conversion, busy) end
-  end
   return in_flight or has_stand_ins
 end

@@ -223,11 +223,7 @@ function Flow.advance(job)
   end
   job.remote_id = conversion.remote_id
   if job.turn == 'in_parts' or Splits.is_open(conversion) then return await_parts(job, conversion) end
-  if Conversions.is_launched(conversion) then
-    Payments.bill(job, conversion)
-  elseif job.split_parts then
-    Splits.forget(job)
-  end
+  if Conversions.is_launched(conversion) then Payments.bill(job, conversion) else job.split_parts = nil end
   NEXT[conversion.state](job, conversion)
   report_to_whole(job)
 end

@@ -21,56 +21,42 @@ local function by_conversion(id)
   return 'conversion_jobs:' .. id:sub(1, 3), tonumber(id:sub(4, 10), 16)
 end
 
--- Each index that lists the job, with its score and its name there.
+-- The job's score in each index that lists it.
 local function entries(job)
-  local found = {}
-  local function add(name, score, member) table.insert(found, {name, score or job.seq, member or job.id}) end
-  add(by_conversion(job.conversion))
-  for place, part in ipairs(job.split_parts or {}) do
-    local bucket, score = by_conversion(part.conversion)
-    -- Two parts may fall into one set.
-    add(bucket, score, job.id .. '/' .. place)
-  end
-  if job.status then add(Indexes.by_status(job, job.status)) end
-  for _, warning in ipairs(job.warnings or {}) do add(under(job.account, 'warning:' .. warning.code)) end
-  if job.tenant_id and not job.whole then add(Indexes.by_tenant(job.tenant_id, 'jobs')) end
-  for name, value in pairs(job.metadata or {}) do add(Indexes.by_metadata(name, value)) end
-  return found
+  local bucket, score = by_conversion(job.conversion)
+  local scores = {[bucket] = score}
+  if job.status then scores[Indexes.by_status(job, job.status)] = job.seq end
+  for _, warning in ipairs(job.warnings or {}) do scores[under(job.account, 'warning:' .. warning.code)] = job.seq end
+  if job.tenant_id and not job.whole then scores[Indexes.by_tenant(job.tenant_id, 'jobs')] = job.seq end
+  for name, value in pairs(job.metadata or {}) do scores[Indexes.by_metadata(name, value)] = job.seq end
+  return scores
 end
 
 -- Safe to repeat, so a migration or a repair can call it for any job.
 function Indexes.add_job(job)
-  for _, entry in ipairs(entries(job)) do call('ZADD', unpack(entry)) end
+  for name, score in pairs(entries(job)) do call('ZADD', name, score, job.id) end
   local batch = job.batch and not job.whole and Records.get('batch:' .. job.batch)
   if batch then batch.last_seq = math.max(batch.last_seq or 0, job.seq) end
 end
 
 function Indexes.remove_job(job)
-  for _, entry in ipairs(entries(job)) do call('ZREM', entry[1], entry[3]) end
+  for name in pairs(entries(job)) do call('ZREM', name, job.id) end
 end
 
 -- The ids of a conversion's jobs, and very rarely of another's. Unlike `conversion.jobs`, with queued and finished ones.
 function Indexes.jobs_near(conversion_id)
   local bucket, score = by_conversion(conversion_id)
-  local ids = call('ZRANGE', bucket, score, score, 'BYSCORE')
-  for index, member in ipairs(ids) do ids[index] = member:match('^[^/]+') end
-  return ids
+  return call('ZRANGE', bucket, score, score, 'BYSCORE')
 end
 
-local function has_claim(job, conversion_id)
-  for _, part in ipairs(job.split_parts or {}) do
-    if part.conversion == conversion_id then return true end
-  end
-  return job.conversion == conversion_id
-end
-
--- Whether any job passes the test that has that conversion, or has it as a part.
+-- Whether any job of that conversion passes the test. A part also belongs to each job of its whole.
 function Indexes.any_job_of(account_id, conversion_id, test)
   for _, id in ipairs(Indexes.jobs_near(conversion_id)) do
     local job = Records.get('job:' .. id)
-    if job.account == account_id and has_claim(job, conversion_id) and (not test or test(job)) then return true end
+    if job.account == account_id and job.conversion == conversion_id and (not test or test(job)) then return true end
   end
-  return false
+  local whole = (Records.get(under(account_id, 'conversion:' .. conversion_id)) or {}).whole
+  return whole ~= nil and Indexes.any_job_of(account_id, whole, test)
 end
 
 -- Returns whether it wasn't listed yet.

@@ -1,5 +1,5 @@
 -- Takes finished records out of the ledger, after their retention time or because they are erased.
--- Uses: Batches, Canvas, Conversions, Indexes, Outbox, Parts, Records, Stores
+-- Uses: Batches, Canvas, Conversions, Indexes, Outbox, Parts, Records, Splits, Stores
 
 function Removal.drop(name, record)
   Outbox.drop_subject(name, record)
@@ -35,6 +35,7 @@ end
 -- Unless another job still has a claim to its result.
 function Removal.erase_conversion(conversion, busy)
   if Indexes.any_job_of(conversion.account, conversion.id) then return end
+  for _, part in ipairs(Splits.conversions(conversion)) do Removal.erase_conversion(part, busy) end
   if conversion.paid_generation then Stores.erase_results(conversion, busy) end
   Removal.forget_conversion(conversion)
 end

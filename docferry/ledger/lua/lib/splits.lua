@@ -72,16 +72,9 @@ local function job_for(job, part)
   return Records.put('job:' .. part_job.id, part_job)
 end
 
-function Splits.forget(job)
-  Indexes.remove_job(job)
-  job.split_parts = nil
-  Indexes.add_job(job)
-end
-
 -- Returns the parts' jobs, which have yet to be started. Together they may pay no more than the job holds.
 function Splits.begin(job, conversion)
   local part_jobs, held = {}, job.may_pay and Limits.price(job) or 0
-  Splits.forget(job)
   Limits.release(job)
   job.turn, job.split_parts, job.price = 'in_parts', {}, 0
   for place, part in ipairs(conversion.parts) do
@@ -94,7 +87,6 @@ function Splits.begin(job, conversion)
     copy('conversion range pages', part, job.split_parts[place])
   end
   if held > 0 then Limits.hold(job) end
-  Indexes.add_job(job)
   return part_jobs
 end
 
@@ -129,11 +121,11 @@ function Splits.first_missing(job)
   end
 end
 
--- The conversions of the job's parts.
-function Splits.conversions(job)
+-- Those of its parts that have a record.
+function Splits.conversions(conversion)
   local conversions = {}
-  for _, part in ipairs(job.split_parts or {}) do
-    conversions[#conversions + 1] = Conversions.get(job.account, part.conversion)
+  for _, part in ipairs(conversion and conversion.parts or {}) do
+    conversions[#conversions + 1] = Conversions.get(conversion.account, part.conversion)
   end
   return conversions
 end

@@ -10,6 +10,7 @@ local function use_of(kept)
   if proof.generation >= (conversion and conversion.generation or 1) then
     if conversion and conversion.jobs > 0 then return 'awaited' end
     local ids = Indexes.jobs_near(kept.conversion)
+    for _, id in ipairs(conversion and conversion.whole and Indexes.jobs_near(conversion.whole) or {}) do with(ids, id) end
     -- Only a finished job has a retention time.
     for _, id in ipairs(ids) do
       if not call('ZSCORE', 'expiry', 'job:' .. id) then return 'awaited' end

@@ -17,10 +17,7 @@ end
 -- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
 local function drop_conversion(name, conversion)
   if conversion.paid_at and not conversion.uploads_only then return Records.keep(name) end
-  local is_a_part = Indexes.any_job_of(conversion.account, conversion.id, function(job)
-    return job.conversion ~= conversion.id
-  end)
-  if is_a_part then return Records.retire(name) end
+  if conversion.whole and Indexes.any_job_of(conversion.account, conversion.whole) then return Records.retire(name) end
   Stores.discard(conversion)
   if conversion.generation == 1 then
     call('HDEL', under(conversion.account, 'found'), conversion.id)

@@ -7,7 +7,7 @@
 return Step.succeed(function(job, conversion)
   if job.whole then return Flow.finish(job, 'succeeded') end
   if job.step == 'download' and conversion.remote_id == args.remote_id then conversion.delivered = true end
-  for _, part in ipairs(Splits.conversions(job)) do
+  for _, part in ipairs(Splits.conversions(conversion)) do
     part.delivered = part.state == 'succeeded' or nil
     Stores.discard(part)
   end
