@@ -78,13 +78,18 @@ function Splits.begin(job, conversion)
   Limits.release(job)
   job.turn, job.split_parts, job.price = 'in_parts', {}, 0
   for place, part in ipairs(conversion.parts) do
-    local part_job = job_for(job, part)
-    if may_cost(conversion, part) and job.price + part.pages <= held then
-      part_job.may_pay, job.price = true, job.price + part.pages
-    end
-    part_jobs[place] = part_job
-    job.split_parts[place] = {job = part_job.id, status = 'queued'}
+    part_jobs[place] = job_for(job, part)
+    job.split_parts[place] = {job = part_jobs[place].id, status = 'queued'}
     copy('conversion range pages', part, job.split_parts[place])
+  end
+  -- Parts that were never paid for come first, since the price may not allow for what has been lost since it was named.
+  for _, was_paid in ipairs({false, true}) do
+    for _, part_job in ipairs(part_jobs) do
+      local is_next = (Conversions.paid_at(part_job) ~= nil) == was_paid and may_cost(conversion, part_job)
+      if is_next and job.price + part_job.pages <= held then
+        part_job.may_pay, job.price = true, job.price + part_job.pages
+      end
+    end
   end
   if held > 0 then Limits.hold(job) end
   return part_jobs
