@@ -29,7 +29,7 @@ class Remote:
         return Stats(**self._ask("stats"))
 
     def requests(self, operation: str | None = None) -> list[LoggedRequest]:
-        """Recent requests, oldest first, including those not yet answered."""
+        """The last 50,000 requests, oldest first, including those not yet answered."""
         return [LoggedRequest(**entry) for entry in self._ask("requests", operation=operation)]
 
     def tasks(self) -> list[TaskReport]:

@@ -8,17 +8,17 @@ from typing import Any
 class Stats:
     """The score since the data folder was made."""
 
-    charges: int
-    pages_charged: int
+    charges: int  # The tasks that were started.
+    pages_charged: int  # An EPUB's chapters count as pages.
     charges_by_sha256: dict[str, int]
-    charged_twice: int
+    charged_twice: int  # Those that repeat another task's user, bytes and parameters, ignoring notifications.
     refunds: int
-    max_running: int
-    conflicts_409: int
-    idle_slot_seconds: float
-    requests: dict[str, int]
+    max_running: int  # The most tasks that a user had running just after starting one, another program's included.
+    conflicts_409: int  # Starts that were refused for full slots or changed parameters, but not injected faults.
+    idle_slot_seconds: float  # Unused slot time between each user's first and last start.
+    requests: dict[str, int]  # By operation.
     api_requests: int
-    key_leaks: int
+    key_leaks: int  # Requests to the storage that carried an Authorization header.
 
 
 @dataclass

@@ -1,4 +1,9 @@
-"""The stand-in for PDF Craft's Transform API and its storage."""
+"""The stand-in for PDF Craft's Transform API and its storage.
+
+Where the vendor's documentation is silent, these choices are the sandbox's own: the SANDBOX_ error codes, the shapes of
+observations and refunds, 201 for a new task, 400 for unknown or null fields, and the storage's XML errors. A task that
+was cancelled before its start refuses a PUT with 403 and a launch with 409.
+"""
 
 from docferry.sandbox.pdfcraft.api import Api
 from docferry.sandbox.pdfcraft.commands import Commands

@@ -17,8 +17,8 @@ class Script(BaseModel):
     """What a job is to do, read from its input. Each output costs 1."""
 
     outputs: int = Field(1, ge=1, le=100)
-    missing: int = Field(0, ge=0)
-    queue_seconds: float = Field(0, ge=0)
+    missing: int = Field(0, ge=0)  # So many of the outputs become warnings instead.
+    queue_seconds: float = Field(0, ge=0)  # X-Refabric-Start-Timeout limits this.
     # This many jobs with the same input fail before one succeeds.
     fail_times: int = Field(0, ge=0)
     error: dict[str, Any] = {"code": "sandbox_failure", "message": "The job was told to fail.", "retryable": True}

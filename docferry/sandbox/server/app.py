@@ -1,4 +1,4 @@
-"""Puts the stand-ins and the control API on one server."""
+"""Puts the control API and the stand-ins on one server. Each has a `mount`, which adds operations and commands."""
 
 import asyncio
 import socket
