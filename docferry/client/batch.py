@@ -24,12 +24,16 @@ def find_batch(ledger: Ledger, batch_id: str) -> BatchRecord:
 
 def open_refusals(ledger: Ledger, newest: dict[tuple[str, str | None, str | None], int]) -> Iterator[Row[Job]]:
     """Each source and output's last refusal, unless `newest` has a later job's sequence number for it."""
-    for batch_id in ledger.reports.batch_ids():
-        for batch in ledger.reports.batches([batch_id]):
-            for row in Batch(ledger, batch).rows() if batch.refused else ():
-                if row.job is None and newest.get((row.source, row.to, row.translate), 0) < batch.seq:
-                    newest[row.source, row.to, row.translate] = batch.seq
-                    yield row
+    for batch, row in ledger.reports.refusals(ledger.reports.batch_ids()):
+        if newest.get((row.source, row.to, row.translate), 0) < batch.seq:
+            newest[row.source, row.to, row.translate] = batch.seq
+            yield row
+
+
+def jobs_to_retry(ledger: Ledger, batch: Batch, redo: bool) -> Iterable[JobRecord]:
+    if redo:
+        return [job.record for job in batch.jobs if job.incomplete]
+    return ledger.reports.each_job(ledger.reports.batch_members(batch.id, "missing"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,12 +95,8 @@ class Batch(BatchView, Waitable):
 
     def retry(self, *, pay: bool = False, redo: bool = False) -> list[tuple[Job, DocferryError | None]]:
         """Retries each failed or cancelled job, or redoes each incomplete one. A refusal comes with its reason."""
-        reports = self._ledger.reports
-        if redo:
-            jobs: Iterable[JobRecord] = [job.record for job in self.jobs if job.incomplete]
-        else:
-            jobs = reports.each_job(reports.batch_members(self.id, "missing"))
-        outcomes = retries.retry(self._ledger, retries.look_for_payments(self._ledger, jobs), pay, redo)
+        proofs = retries.look_for_payments(self._ledger, jobs_to_retry(self._ledger, self, redo))
+        outcomes = retries.retry(self._ledger, proofs, pay, redo)
         self.reload()
         return [(Job(self._ledger, outcome.job), outcome.error) for outcome in outcomes if outcome.job]
 

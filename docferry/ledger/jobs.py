@@ -47,6 +47,19 @@ class Decision:
     overwrite: bool = False  # The job would move aside what else is at its destination.
 
 
+@dataclass(frozen=True, slots=True)
+class Stake:
+    """What a pause, a resume or a cancel bears on in one job. A split job may both wait and be launched."""
+
+    conversion: str
+    stuck: bool  # Its result can't be delivered.
+    set_aside: bool  # It stays when its account is resumed, since it is paused too or its command has gone.
+    account_paused: bool
+    waits: bool = False
+    price: int = 0  # The most pages that it would pay for.
+    launched: int = 0  # The pages that it is too late to stop.
+
+
 def _stored(proofs: Proofs, ids: Iterable[str]) -> dict[str, Any]:
     return {each: asdict(proof) for each in ids if (proof := proofs[each])}
 
@@ -87,15 +100,21 @@ class Jobs:
         for chunk in batched(proofs, _CONTROL_CHUNK, strict=False):
             yield from self.control("retry", chunk, proofs=_stored(proofs, chunk), **details)
 
-    def plan_retry(self, proofs: Proofs, *, pay: bool = False) -> Iterator[tuple[JobRecord, Decision]]:
+    def plan_retry(
+        self, proofs: Proofs, *, pay: bool = False, redo: bool = False
+    ) -> Iterator[tuple[JobRecord, Decision]]:
         """As if each finished job paid only where it must, or with `pay` even for what could be asked for."""
         held: dict[str, Any] = {}
         for chunk in batched(proofs, CHUNK, strict=False):
             found = _stored(proofs, chunk)
-            entries = [{"retry": job_id, "proof": found.get(job_id), "pay": pay} for job_id in chunk]
+            entries = [{"retry": job_id, "proof": found.get(job_id), "pay": pay, "redo": redo} for job_id in chunk]
             reply = self._connection.run("client/plan", entries=entries, held=held, places={})
             held, finished = reply["held"], (each for each in reply["decisions"] if "job" in each)
             yield from ((decode(JobRecord, each["job"]), decode(Decision, each)) for each in finished)
+
+    def stakes(self, ids: Iterable[str]) -> Iterator[Stake]:
+        for chunk in batched(ids, CHUNK, strict=False):
+            yield from (decode(Stake, reply) for reply in self._connection.run("client/stakes", jobs=chunk))
 
     def report_charges(self, jobs: Iterable[JobRecord]) -> int:
         """The pages that were charged for these jobs, which a command asked for and none has reported."""

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import batched, islice
-from typing import Literal
+from itertools import batched, islice, product
+from typing import Any, Literal
 
 from docferry.ledger.connection import Connection, decode
 from docferry.ledger.jobs import CHUNK
@@ -130,6 +130,26 @@ class Reports:
         last = self.each_job(entry.lstrip("=") for entry in tail if entry[0] != "{")
         return sorted(ids | {job.id for job in last if job.status in statuses})
 
+    def batch_cancelled(self, batch: BatchRecord) -> int:
+        """How many of its missing jobs were cancelled."""
+        cancelled, (parts, _) = f"{self._prefix}account:{batch.account}:jobs:cancelled", self._parts(batch.id)
+        with self._connection.redis() as client, client.pipeline(transaction=False) as reads:
+            for part in parts:
+                reads.zintercard(2, [f"{self._prefix}part:{part}:missing", cancelled])
+            return sum(reads.execute())
+
+    def refusals(
+        self, batch_ids: Iterable[str], tenant_id: str | None = None
+    ) -> Iterator[tuple[BatchRecord, Row[Any]]]:
+        """The refused sources of those batches. A part that several of them share is read only for the first."""
+        read: set[str] = set()
+        for ids in batched(batch_ids, _PAGE, strict=False):
+            for batch in filter(None, self._connection.records(dict, "batch", ids)):
+                is_wanted = batch["refused"] and tenant_id in (None, batch.get("tenant_id"))
+                entries = self._entries(batch["id"], read) if is_wanted else ()
+                if refused := [decode(RefusedSource, json.loads(entry)) for entry in entries if entry[0] == "{"]:
+                    yield from product(self.batches([batch["id"]]), map(refused_row, refused))
+
     def batch_ended(self, batch_id: str, start: int) -> list[str]:
         with self._connection.redis() as client:
             return list(client.lrange(f"{self._prefix}batch:{batch_id}:ended", start, -1))
@@ -151,6 +171,11 @@ class Reports:
         with self._connection.redis() as client:
             return {name: int(value) for name, value in client.hgetall(f"{self._prefix}metrics").items()}
 
+    def epoch(self) -> str | None:
+        """It stays the same for as long as Redis has lost no write."""
+        epoch: str | None = self._connection.run("client/ready").get("epoch")
+        return epoch
+
     def now(self) -> int:
         with self._connection.redis() as client:
             seconds, microseconds = client.time()
@@ -170,8 +195,12 @@ class Reports:
         stored = self._connection.records(dict, "batch", [batch_id])[0] or {}
         return re.findall(".{16}", stored.get("parts", "")), stored.get("tail", [])
 
-    def _entries(self, batch_id: str) -> Iterator[str]:
+    def _entries(self, batch_id: str, read: set[str] | None = None) -> Iterator[str]:
+        """The parts in `read` are left out, and the others are added to it."""
         parts, tail = self._parts(batch_id)
+        if read is not None:
+            parts = [part for part in parts if part not in read]
+            read.update(parts)
         for ids in batched(parts, _PARTS_PER_PAGE, strict=False):
             yield from (
                 entry for part in self._connection.records(dict, "part", ids) if part for entry in part["entries"]

@@ -1,6 +1,6 @@
 """Reading the payments, and the limits whose tallies are sums of them. Nothing here changes the ledger."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import batched
 from typing import Any
@@ -35,9 +35,13 @@ class Spending:
             with self._connection.redis() as client:
                 ids = client.zrange(key, start, min(start + _PAGE, end) - 1)
             payments = list(filter(None, self._connection.records(Payment, "payment", ids)))
-            tenants = self._connection.records(dict, "tenant", list({each.tenant_id or "" for each in payments}))
-            names = {tenant["id"]: tenant["name"] for tenant in tenants if tenant}
+            names = self.tenant_names(each.tenant_id for each in payments)
             yield from (replace(each, tenant=names.get(each.tenant_id)) for each in payments)
+
+    def tenant_names(self, ids: Iterable[str | None]) -> dict[str | None, str]:
+        """By id, of those that are known."""
+        tenants = self._connection.records(dict, "tenant", list({each or "" for each in ids}))
+        return {tenant["id"]: tenant["name"] for tenant in tenants if tenant}
 
     def usage(self, by: str, wanted: JobFilter) -> list[Usage]:
         return add_up(self.payments(wanted), by)

@@ -149,7 +149,7 @@ class JobRecord:
     failed_earlier: bool = False  # Its error is that of a task that failed before this job began.
     refund: str | None = None  # How far the refund of its failed task has come.
     deliveries: Sequence[str] = ()  # The ids of its webhooks and callbacks in the outbox.
-    timeline: Sequence[tuple[int, str]] = ()  # Its latest statuses and troubles, each with its time.
+    timeline: Sequence[tuple[int, str]] = ()  # Its latest statuses, troubles and pauses, each with its time.
 
     @property
     def pages_paid(self) -> int:

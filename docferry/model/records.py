@@ -39,6 +39,7 @@ class BatchRecord:
     webhook: str | None = None
     trace: Mapping[str, str] | None = None  # The headers of its submitter's trace, if one was active.
     deliveries: Sequence[str] = ()  # The ids of its webhooks in the outbox.
+    timeline: Sequence[tuple[int, str]] = ()  # When it was paused and resumed.
     parts: str = ""  # The ids of the parts that hold its entries, joined. A report leaves this out.
     tail: Sequence[str] = ()  # Its last entries, which make no part yet. A report leaves them out.
 

@@ -25,6 +25,7 @@ end
 
 -- Resuming also lets any worker run a job whose own command has gone.
 function actions.resume(job)
+  if Waiting.pause_of(job) and not Jobs.is_finished(job) then Jobs.note(job, 'resumed') end
   if job.paused then Lifecycle.set_paused(job, nil) end
   if Waiting.pause_of(job) then Lifecycle.set_paused(job, false) end
   if job.owner and not Jobs.has_worker(job) then Lifecycle.hand_to(job, nil) end

@@ -16,6 +16,7 @@ function actions.cancel()
 end
 
 function actions.pause()
+  if batch and not Batches.is_paused(batch) then Jobs.note(batch, 'paused') end
   Blockers.set(account.id, code, scope)
   -- The places of its jobs that were uploaded ahead go to others.
   for _, id in ipairs(batch and call('ZRANGE', under(account.id, 'window'), 0, -1) or {}) do
@@ -26,6 +27,7 @@ end
 -- Whoever resumes may well have mended the documents or the credit first.
 function actions.resume()
   local pause = Blockers.get(account.id, code, scope)
+  if batch and pause then Jobs.note(batch, 'resumed') end
   Blockers.lift(account.id, code, scope)
   for _, lane in ipairs(pause and pause.lanes or {}) do Queue.unpark(account, lane) end
   if batch then return Blockers.lift(account.id, 'tasks_failing', scope) end

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- A dry run: what submit.lua would decide for the same entries, or control.lua for a retry.
 --
--- In:  account and entries, as for submit.lua, or entries of {retry: a job's id, proof, pay}.
+-- In:  account and entries, as for submit.lua, or entries of {retry: a job's id, proof, pay, redo}.
 --      Also what earlier parts of the same run would have changed:
 --      held, as Limits.pretend keeps it, and places = {destination -> the job that would have it, or FREED}.
 -- Out: decisions, one for each entry as lib/admission.lua describes them, and held and places as they would then stand.
@@ -27,7 +27,7 @@ end
 local function plan_retry(entry)
   local job = Jobs.get(entry.retry)
   if not job or not Jobs.is_finished(job) then return {verdict = 'ended'} end
-  local decision = Admission.retry(job, entry.proof, entry.pay)
+  local decision = Admission.retry(job, entry.proof, entry.pay, entry.redo)
   job.price = decision.price
   if decision.verdict == 'convert' then Limits.hold(job) end
   return {verdict = decision.verdict, error = decision.error, job = job}

@@ -63,6 +63,7 @@ function Jobs.was_rejected(job)
   return job.error ~= nil and (job.error.code == 'result_unusable' or job.error.code == 'result_unsafe')
 end
 
+-- Adds to the timeline of a job or a batch.
 function Jobs.note(job, event)
   job.timeline = job.timeline or {}
   if #job.timeline >= TIMELINE_LENGTH then table.remove(job.timeline, 1) end

@@ -67,7 +67,9 @@ end
 
 -- `paused` is false for a job that goes on although its batch is paused.
 function Lifecycle.set_paused(job, paused)
-  if job.paused ~= paused and not Jobs.is_finished(job) then Lifecycle.move(job, function() job.paused = paused end) end
+  if job.paused == paused or Jobs.is_finished(job) then return end
+  if paused then Jobs.note(job, 'paused') end
+  Lifecycle.move(job, function() job.paused = paused end)
 end
 
 -- A job passes to the command that asks for it, unless a worker is already serving it. No owner means any worker.
