@@ -31,7 +31,8 @@ class Watch:
         self._drop = DropFolders(
             self._folders, settle, lambda: walk(self._folders, self._out, OutputFolder(self._out).is_result)
         )
-        self._told: set[str] = set()
+        # What was last said of each activity's trouble.
+        self._told: dict[str, set[str]] = {}
         self._following = Following(client.ledger)
         client.ledger.reports_charges, self._pages_charged = True, 0
 
@@ -46,13 +47,15 @@ class Watch:
         folders = ", ".join(self._folders)
         note(f"Watching {folders}. A file is taken once it is unchanged for {duration(self._settle)}. Ctrl-C stops.")
         for due in self._drop.ticks():
+            settled = []
             try:
                 if due:
                     self._look()
                 if settled := self._drop.settled():
                     self._submit(settled, run)
+                    self._tell("submitting", [])
             except (LedgerUnavailable, StorageUnavailable) as error:
-                self._tell(f"Waiting: {error}")
+                self._tell("submitting" if settled else "looking", [f"Waiting: {error}"])
             if self._following.open:
                 run.look(self._following, self._show)
 
@@ -73,11 +76,13 @@ class Watch:
         run.adopt(self._following)
 
     def _look(self) -> None:
+        texts = []
         for each in self._drop.look():
             if isinstance(each, Unusable):
-                self._tell(each.error.message)
+                texts.append(each.error.message)
             elif each.looks_like:
-                self._tell(f"Passed over {short(each.location)}. Save {each.looks_like} files as PDF first.")
+                texts.append(f"Passed over {short(each.location)}. Save {each.looks_like} files as PDF first.")
+        self._tell("looking", texts)
 
     def _submit(self, settled: list[str], run: ConvertRun) -> None:
         # Only what lay there at the start can be asked about. Later, nobody may be at the keyboard.
@@ -101,7 +106,8 @@ class Watch:
             if not row.job and row.error and row.error.retryable and row.error.code != "source_incomplete":
                 self._drop.put_back(row.source)
 
-    def _tell(self, text: str) -> None:
-        if text not in self._told:
-            self._told.add(text)
+    def _tell(self, activity: str, texts: list[str]) -> None:
+        """Says each once for as long as it lasts, and again if it comes back."""
+        earlier, self._told[activity] = self._told.get(activity, set()), set(texts)
+        for text in sorted(self._told[activity] - earlier):
             note(text)

@@ -23,6 +23,7 @@ from docferry.workers.supervisor import Supervisor
 # Waiting doesn't mend these, and the person who can is at the keyboard.
 _STOPS = ("key_refused", "no_credit", "wrong_base_url")
 _LOST = "Redis has lost this batch. Run the same command again; it pays nothing twice."
+_NO_LEDGER = "no_ledger"
 _LOOK_EVERY, _LAST_RESULTS_SECONDS, _OUTBOX_SECONDS = 0.05, 3, 20
 
 # Is told how the account stands, and which jobs have just ended.
@@ -80,12 +81,16 @@ class ConvertRun:
     def look(self, jobs: Following, show: Show) -> None:
         """One round of `follow`."""
         try:
-            status = self._status()
+            status, erased = self._status(), jobs.erased
             show(status, jobs.update())
+            if jobs.erased > erased:
+                self._note(f"Going on without {counted(jobs.erased - erased, 'job')} that someone has erased.")
+            # A wait that is over is news when it comes again.
+            self._told = self._told - {_NO_LEDGER} if jobs.open else set()
             if jobs.open:
                 self._react(status, jobs)
         except LedgerUnavailable as error:
-            self._tell(error.code, error)
+            self._tell(_NO_LEDGER, error)
         except NotFound:
             raise DocferryError(_LOST, code="ledger_lost", retryable=True) from None
 

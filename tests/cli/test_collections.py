@@ -196,6 +196,49 @@ def test_a_watch_waits_for_a_top_up_and_says_why(embedded):
     assert (watch.ready(), embedded.charges) == (True, 1)
 
 
+def test_a_watch_goes_on_without_an_erased_job_and_reports_each_outage(live):
+    live.sandbox.configure(hold=True)
+    live.document("erased.pdf")
+    # The watch reports a pause once it follows a job.
+    live.client.pause()
+    watch = live.start(*CONVERT, "--watch", "--settle", "0")
+    until(lambda: "paused by hand" in watch.logs())
+    live.client.resume()
+    (erased,) = until(lambda: live.client.jobs(status="running"))
+    (live.folder / "in" / "erased.pdf").unlink()
+    erased.delete()
+    until(lambda: "Going on without 1 job" in watch.logs())
+    live.sandbox.configure(hold=False)
+
+    for outage in (1, 2):
+        (live.folder / "in").rename(live.folder / "unplugged")
+        until(lambda outage=outage: watch.logs().count("it is gone") == outage)
+        (live.folder / "unplugged").rename(live.folder / "in")
+        live.document(f"after-{outage}.pdf")
+        until(lambda outage=outage: watch.logs().count("delivered") == outage)
+
+    # A job that Redis has really lost is no erased one.
+    live.client.pause()
+    live.document("lost.pdf")
+    until(lambda: watch.logs().count("paused by hand") == 2)
+    live.redis.client.flushall()
+    assert (watch.wait(), "Redis has lost this batch" in watch.logs()) == (1, True)
+    assert watch.logs().count("Going on without") == 1
+
+
+def test_convert_ends_although_one_of_its_jobs_is_erased(live):
+    live.client.pause()
+    live.documents(2)
+    command = live.start(*CONVERT)
+    until(lambda: "paused by hand" in command.logs())
+
+    live.client.jobs()[0].delete()
+    live.client.resume()
+
+    assert (command.wait(), live.charges) == (0, 1)
+    assert "Going on without 1 job" in command.logs()
+
+
 def test_a_task_takes_labels(stack):
     art = {"DOCFERRY_ACCOUNTS__ART__PROVIDER": "refabric", "DOCFERRY_ACCOUNTS__ART__BASE_URL": stack.sandbox.base_url}
     task = ("task", "/v1/tasks/draw", "--input", "{}", "--out", "out", "--account", "art")
