@@ -34,7 +34,7 @@ _ROUTES = [
     (r"/conversions/(job|batch|account)/([^/]+)/(pause|resume)", actions.Control),
     (r"/conversions/(job|batch)/([^/]+)/(cancel)", actions.Control),
     (r"/conversions/(job)/([^/]+)/(abandon)", actions.Control),
-    (r"/conversions/(job|batch)/([^/]+)/(retry)", actions.Retry),
+    (r"/conversions/(job|batch)/([^/]+)/(retry|redo)", actions.Retry),
     (r"/conversions/(job)/([^/]+)/(pay)", actions.Retry),
     (r"/conversions/spending", conversions.SpendingPage),
     (r"/conversions/workers", workers.Workers),

@@ -7,14 +7,16 @@ from typing import Self
 from docferry.client.batch import Batch
 from docferry.client.client import Client
 from docferry.client.job import Job
+from docferry.model.batch import Row
 from docferry.model.blockers import Cause
-from docferry.model.job import Status
+from docferry.model.job import INCOMPLETE, Status
 from docferry.model.status import AccountStatus
 from docferry.model.tenants import tenant_id
 from docferry.model.text import duration
+from docferry.workers.flower.times import clock
 
 PAGE = 50
-_LISTED, _SEARCHED = 25, 1000
+_LISTED, SEARCHED = 25, 1000
 _PACE_JOBS, _FIRST_ROWS = 30, 10
 
 
@@ -26,6 +28,8 @@ class BatchCard:
     tenant: str | None
     #: Its time left, or why it has none.
     pace: str
+    #: How many of its missing outputs were cancelled on purpose.
+    cancelled: int
 
     @classmethod
     def of(cls, client: Client, batch: Batch, account: AccountStatus | None) -> Self:
@@ -33,8 +37,20 @@ class BatchCard:
         first = list(batch.rows((0, _FIRST_ROWS)))
         job = next((row.job for row in first if row.job), None)
         folder = _folder_of(job) if job else posixpath.dirname(first[0].source) if first else ""
-        out, tenant = (job.record.out, job.record.tenant) if job else (None, None)
-        return cls(batch, folder or ("Uploads" if first else batch.id), out, tenant, _pace(client, batch, account))
+        record, ledger = batch.record, client.ledger
+        tenant = job.tenant if job else ledger.spending.tenant_names([record.tenant_id]).get(record.tenant_id)
+        cancelled = ledger.reports.batch_cancelled(record) if record.missing > record.refused else 0
+        folder = folder or ("Uploads" if first else batch.id)
+        return cls(batch, folder, job.record.out if job else None, tenant, _pace(client, batch, account), cancelled)
+
+    @property
+    def particulars(self) -> str:
+        """What tells it from another batch of the same folder."""
+        return " · ".join(filter(None, [self.tenant, clock(self.batch.record.created), self.out and f"to {self.out}"]))
+
+    @property
+    def label(self) -> str:
+        return f"{self.folder} · {self.particulars}"
 
     @property
     def delivered(self) -> int:
@@ -47,7 +63,7 @@ def cards(client: Client, batches: list[Batch], accounts: dict[str, AccountStatu
 
 def listing(client: Client, tenant: str, after: str | None) -> tuple[list[BatchCard], str | None]:
     """A page of batches, newest first, and the `after` of the next page. A tenant's are looked for among more."""
-    limit = _SEARCHED if tenant else _LISTED
+    limit = SEARCHED if tenant else _LISTED
     read = client.batches(limit=limit, after=after)
     found = [batch for batch in read if not tenant or batch.record.tenant_id == tenant_id(tenant)][:_LISTED]
     last = found[-1].id if len(found) == _LISTED else read[-1].id if len(read) == limit else None
@@ -60,6 +76,12 @@ def details(client: Client, batch_id: str) -> tuple[BatchCard, list[Cause]]:
     account = client.ledger.reports.status()[batch.record.account]
     causes = [each for each in account.job_causes if batch.unfinished and each.facts.get("batch", batch.id) == batch.id]
     return BatchCard.of(client, batch, account), causes
+
+
+def has_incomplete(client: Client, batch: Batch, rows: list[Row[Job]]) -> bool:
+    """The filter knows only the jobs that the batch recorded, so the rows at hand speak for its repeats."""
+    shown = any(row.job.incomplete for row in rows if row.job)
+    return shown or bool(client.jobs(batch=batch.id, warning=INCOMPLETE, limit=1))
 
 
 def _folder_of(job: Job) -> str:

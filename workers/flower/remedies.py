@@ -13,6 +13,8 @@ from docferry.workers.flower.links import Links
 _BUTTONS: Mapping[Remedy | None, tuple[str, str, str]] = {
     "retry": ("Retry…", "job", "retry"),
     "retry_paying": ("Convert again…", "job", "pay"),
+    "redo": ("Redo…", "job", "redo"),
+    "redo_paying": ("Redo…", "job", "redo"),
     "abandon": ("Give up…", "job", "abandon"),
     "resume_job": ("Resume the job…", "job", "resume"),
     "resume_batch": ("Resume the batch…", "batch", "resume"),
@@ -37,16 +39,19 @@ class Advice:
     message: str
     action: str
     buttons: Mapping[str, str]
+    #: The label of the batch that it speaks of, where the page shows several.
+    batch: str = ""
 
 
-def for_error(link: Links, error: DocferryError, job_id: str | None = None) -> Advice:
+def for_error(link: Links, error: DocferryError, job_id: str | None = None, tenant: str | None = None) -> Advice:
     waits_for_storage = job_id and error.code == "storage_unavailable"
-    return Advice(
-        printable(_PageWording().say(error)), MEND_STORAGE * bool(waits_for_storage), _buttons(link, error, job_id)
-    )
+    buttons = _buttons(link, error, job_id)
+    if error.code in ("budget_exceeded", "tenant_limit"):
+        buttons["See the limits"] = link("spending", tenant=None if error.field == "budget" else tenant)
+    return Advice(printable(_PageWording().say(error)), MEND_STORAGE * bool(waits_for_storage), buttons)
 
 
-def for_cause(link: Links, cause: Cause) -> Advice:
+def for_cause(link: Links, cause: Cause, batch_label: str = "") -> Advice:
     job, batch = cause.facts.get("job", ""), cause.facts.get("batch")
     action = _PageWording().say(cause, cause.action_template)
     buttons = ({"Open the job": link("job", job)} if job else {}) | _buttons(link, cause, job)
@@ -60,7 +65,7 @@ def for_cause(link: Links, cause: Cause) -> Advice:
         buttons |= _buttons(link, cause.facts["error"], job)
     elif cause.code == "job_stuck":
         action = "See the workers' logs, and restart the worker that has the step."
-    return Advice(printable(_PageWording().say(cause)), printable(action), buttons)
+    return Advice(printable(_PageWording().say(cause)), printable(action), buttons, batch_label)
 
 
 def _buttons(link: Links, statement: Statement, job_id: str | None) -> dict[str, str]:
@@ -70,7 +75,6 @@ def _buttons(link: Links, statement: Statement, job_id: str | None) -> dict[str,
         subject = subjects.get(kind) or statement.facts.get(kind)
         return {label: link(kind, subject, action)} if subject else {}
     return {
-        "budget_exceeded": {"See the limits": link("spending")},
         "results_unsaved": {"See the jobs": link(status="downloading") + "#jobs"},
         "store_full": {"See the store": link("spending") + "#stores"},
     }.get(statement.code, {})

@@ -25,8 +25,8 @@ def outcome(result: str) -> dict[str, str]:
 
 
 def job_of(label: str | None) -> str:
-    """A step's label is its job's id and its file's name."""
-    return (label or "").partition(" ")[0]
+    """A step's label is its job's id and its file's name. A part's id is its job's, a hyphen and a number."""
+    return (label or "").partition(" ")[0].partition("-")[0]
 
 
 def pool_and_worker(node: str) -> tuple[str, str]:

@@ -15,6 +15,14 @@ from tests.support.waiting import until
 HOSTILE_NAME = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}.pdf"
 HOSTILE_MESSAGE = "<script>alert(2)</script><img src=y onerror=alert(3)>"
 PASSWORD = "flower-canary-19ae"
+OVERFLOWING = """return [...document.querySelectorAll("html, .panel, td")]
+    .filter(each => each.scrollWidth > Math.min(each.clientWidth + 1, 360)).map(each => each.innerText)"""
+# As WCAG defines it, between one element's text and another's background.
+CONTRAST = r"""
+    const [text, ground] = [...arguments].map(each => getComputedStyle(document.querySelector(each)));
+    const light = colour => colour.match(/[\d.]+/g).slice(0, 3).map(part => ((part / 255 + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, part, index) => sum + part * [0.2126, 0.7152, 0.0722][index], 0.05);
+    return light(text.color) / light(ground.backgroundColor)"""
 
 
 @pytest.fixture
@@ -183,12 +191,10 @@ def test_a_search_stays_fresh_and_files_can_be_told_apart_on_a_phone(stack, star
     until(lambda: ["in/2024" in row for row in browser.rows()] == [True])
 
     browser.be_a_phone()
-    overflowing = """return [...document.querySelectorAll("html, .panel, td")]
-        .filter(each => each.scrollWidth > Math.min(each.clientWidth + 1, 360)).map(each => each.innerText)"""
     (longest,) = (job for job in batch.jobs if job.record.name == long_name)
     for page in ("", f"/batch/{batch.id}", f"/job/{longest.id}"):
         browser.get(f"{flower.address}/conversions{page}")
-        assert browser.execute_script(overflowing) == []
+        assert browser.execute_script(OVERFLOWING) == []
         assert long_name in browser.texts("main")[0]
 
 
@@ -204,22 +210,89 @@ def test_tenants_have_their_own_jobs_batches_and_spending(live, start_flower, br
     assert sum(map(int, browser.texts("#days .number"))) == 10
     browser.shows("#budgets", "14 of 20 pages left")
     browser.shows("#stores", "keeps 3 results")
+    browser.shows("#tenants", "Limit: 50 a month")
     browser.press("#tenants a")
     until(lambda: sum(map(int, browser.texts("#days .number"))) == 6)
-    browser.shows("#tenants", "Limit: 50 a month")
+    browser.shows("#limits", "Pages a month\n50")
+    assert browser.texts(".payment a") in (["doc-0000.pdf", "doc-0001.pdf"], ["doc-0001.pdf", "doc-0000.pdf"])
+    browser.shows(".total", "6 pages charged")
     assert_no_markup_got_in(browser)
+    page = browser.current_url
+    browser.execute_script("document.forms[0].first.value = document.forms[0].last.value = '2020-02-02'")
+    browser.press(".search button")
+    browser.shows("#days", "2020-02-02 to 2020-02-02")
+    assert browser.texts("#payments tr") == []
 
-    browser.press("#tenants a[href*=batches]")
+    browser.get(page)
+    browser.press("#limits a[href*=batches]")
     until(lambda: browser.texts(".batch a") == [f"{live.folder}/in/theirs"])
     browser.get(f"{flower.address}/conversions?q=doc-0000")
     assert browser.texts("#rows .tenant") == ["other", odd]
     browser.find_element(By.NAME, "tenant").send_keys(f"{odd}\n")
     until(lambda: browser.texts("#rows .tenant") == [odd])
     browser.press("#rows .tenant a")
+    browser.press("#limits a[href*=jobs]")
     until(lambda: browser.texts("#rows .tenant") == [odd, odd])
     browser.press("#rows a")
     browser.shows("#facts", "Pages charged\n3")
     assert_no_markup_got_in(browser)
+
+
+def test_a_tenants_page_says_why_a_document_waits_or_was_refused(live, start_flower, browser):
+    live.sandbox.configure(hold=True)
+    live.client.set_tenant("acme", monthly_pages=10, max_running=1)
+    running = reaches(live.submit("running.pdf", tenant="acme"), "running")
+    live.submit("limited.pdf", tenant="acme")
+    live.submit("paused.pdf", tenant="acme").pause()
+    for _ in range(2):
+        live.submit_many([live.document("Thesis.pdf", pages=30)], tenant="acme")
+    flower = start_flower(live)
+
+    browser.get(f"{flower.address}/conversions?q=thesis")
+    (refusal,) = browser.texts("#refusals tr")
+    assert "needs 30 pages, and its tenant has 7 left" in refusal
+    assert "acme has a limit of 10 pages a month" in refusal
+    assert "Thesis" not in flower.get("/conversions", params={"q": "thesis", "tenant": "other"}).text
+    browser.press("#refusals .detail a")
+    browser.shows("#limits", "Pages a month\n10")
+    browser.shows("#refusals", "Thesis.pdf")
+    reasons = ["The job is paused", "has reached max_running, which is 1", "waits for the service"]
+    assert [reason in row for reason, row in zip(reasons, browser.texts("#waiting tr"), strict=True)] == [True] * 3
+    assert browser.texts(".payment a") == [running.record.name]
+
+    browser.get(f"{flower.address}/conversions/spending?tenant=Acme")
+    browser.shows("#problem", "There is no tenant named “Acme”. Did you mean acme?")
+    assert "Nothing was charged" not in browser.texts("main")[0]
+    browser.press("#problem a")
+    browser.shows("h1", "acme")
+    assert flower.get("/conversions/spending", params={"first": "soon"}).status_code == 400
+    browser.be_a_phone()
+    assert browser.execute_script(OVERFLOWING) == []
+
+
+def test_the_focus_outlasts_a_refresh_and_controls_can_be_seen_and_reached(live, start_flower, browser):
+    flower = start_flower(live)
+    flower.wait_for_worker()
+    all_delivered(live.submit_many(22))
+    dark = {"name": "prefers-color-scheme", "value": "dark"}
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [dark]})
+
+    browser.get(f"{flower.address}/conversions")
+    assert browser.execute_script(CONTRAST, ".account .pause", ".account") >= 4.5
+    browser.execute_script("document.querySelector('#batches .batch a').focus()")
+    focused = browser.execute_script("return document.activeElement.href")
+    live.client.pause()
+    live.submit_many(live.documents(1, "later"))
+    until(lambda: browser.texts(".cause") and len(browser.texts(".batch")) == 2)
+    assert browser.execute_script("return document.activeElement.href") == focused
+    browser.press("#rows a")
+    browser.shows("#timeline", "account paused")
+
+    browser.be_a_phone()
+    browser.get(f"{flower.address}/tasks")
+    until(lambda: len(browser.texts(".paginate_button")) >= 8)
+    edges = "return [...document.querySelectorAll('.paginate_button')].map(each => each.getBoundingClientRect())"
+    assert [box for box in browser.execute_script(edges) if box["left"] < 0 or box["right"] > 360] == []
 
 
 def test_everything_works_under_a_url_prefix(stack, start_flower, browser):

@@ -2,15 +2,16 @@
 
 import posixpath
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date
 from functools import partial
 from typing import Any
 
 from docferry.errors import DocferryError, InvalidRequest, NotFound
 from docferry.model.job import Status
-from docferry.model.text import counted, duration, moment, printable
+from docferry.model.text import counted, duration, printable
 from docferry.workers.flower import remedies
 from docferry.workers.flower.adapter import PageHandler
+from docferry.workers.flower.times import clock
 
 
 def _status_of(error: DocferryError) -> int:
@@ -21,16 +22,12 @@ def _status_of(error: DocferryError) -> int:
     return 503 if error.retryable else 409
 
 
-def _clock(time: str | int) -> str:
-    return f"{datetime.fromisoformat(time) if isinstance(time, str) else moment(time):%Y-%m-%d %H:%M:%S} UTC"
-
-
 class Page(PageHandler):
     def get_template_namespace(self) -> dict[str, Any]:
         link = self.application.link
-        words = {"text": printable, "counted": counted, "number": "{:,}".format, "duration": duration, "clock": _clock}
+        words = {"text": printable, "counted": counted, "number": "{:,}".format, "duration": duration, "clock": clock}
         advice = {"for_error": partial(remedies.for_error, link), "for_cause": partial(remedies.for_cause, link)}
-        ours = {"link": link, "split_path": posixpath.split, "Status": Status, **words, **advice}
+        ours = {"link": link, "posixpath": posixpath, "Status": Status, **words, **advice}
         return dict(super().get_template_namespace(), **ours)
 
     async def ask[T](self, function: Callable[..., T], *arguments: Any) -> T:
@@ -46,6 +43,12 @@ class Page(PageHandler):
         if not (given.isascii() and given.isdigit() and len(given) < 16):
             raise InvalidRequest(f"{name} must be a whole number, 0 or more.", field=name)
         return int(given)
+
+    def day(self, name: str) -> date | None:
+        try:
+            return date.fromisoformat(self.words(name)) if self.words(name) else None
+        except ValueError:
+            raise InvalidRequest(f"{name} must be a date such as 2027-01-31.", field=name) from None
 
     def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if not isinstance(error, DocferryError):

@@ -22,6 +22,7 @@ class Conversions(Page):
             listing=None if part == "overview" else await self.ask(jobs.listing, query),
             query=query,
             PAGE=jobs.PAGE,
+            STATES=jobs.STATES,
             CHART_STEPS=chart.STEPS,
         )
 
@@ -32,14 +33,15 @@ def _is_batch(client: Client, text: str) -> bool:
 
 class JobPage(Page):
     async def get(self, job_id: str) -> None:
-        self.render("job.html", details=await self.ask(jobs.details, job_id), steps=self.application.steps_of(job_id))
+        details = await self.ask(jobs.details, job_id)
+        self.render("job.html", details=details, steps=self.application.steps_of(details.job.id))
 
 
 class BatchList(Page):
     async def get(self) -> None:
         tenant = self.words("tenant")
         cards, after = await self.ask(batches.listing, tenant, self.words("after") or None)
-        self.render("batches.html", cards=cards, tenant=tenant, after=after)
+        self.render("batches.html", cards=cards, tenant=tenant, after=after, period=None)
 
 
 class BatchPage(Page):
@@ -48,14 +50,22 @@ class BatchPage(Page):
         card, causes = await self.ask(batches.details, batch_id)
         rows = await self.ask(lambda client: list(card.batch.rows((start, start + batches.PAGE), only_missing)))
         paging = {"start": start, "show": "missing" * only_missing, "PAGE": batches.PAGE}
-        self.render("batch.html", card=card, causes=causes, rows=rows, **paging)
+        incomplete = await self.ask(batches.has_incomplete, card.batch, rows)
+        self.render("batch.html", card=card, causes=causes, rows=rows, incomplete=incomplete, **paging)
 
 
 class SpendingPage(Page):
     async def get(self) -> None:
-        tenant = self.words("tenant")
-        found = await self.ask(spending.spending, tenant or None)
-        self.render("spending.html", spending=found, tenant=tenant, DAYS=spending.DAYS, NOT_THE_INVOICE=NOT_THE_INVOICE)
+        tenant, after = self.words("tenant"), self.words("after") or None
+        period = await self.ask(spending.Period.of, self.day("first"), self.day("last"))
+        page = {"tenant": tenant, "period": period, "PAGE": jobs.PAGE, "NOT_THE_INVOICE": NOT_THE_INVOICE}
+        if not tenant:
+            self.render("spending.html", spending=await self.ask(spending.spending, period), **page)
+        elif statement := await self.ask(spending.statement, tenant, period, after):
+            self.render("tenant.html", spending=statement, after=after, **page)
+        else:
+            self.set_status(404)
+            self.render("no_tenant.html", near=await self.ask(spending.near_matches, tenant), **page)
 
 
 class Metrics(Page):

@@ -22,6 +22,16 @@ function update(shown, fresh) {
   [...shown.childNodes].forEach((child, index) => update(child, children[index]));
 }
 
+// The element that has the focus may have been replaced, with the part around it. Its twin gets the focus then.
+function updateKeepingFocus(shown, fresh) {
+  const focused = document.activeElement;
+  const twins = () =>
+    [...document.querySelectorAll(focused.tagName)].filter((each) => each.id === focused.id && each.href === focused.href);
+  const place = twins().indexOf(focused);
+  update(shown, fresh);
+  if (!focused.isConnected) (twins()[place] ?? twins().at(-1))?.focus({ preventScroll: true });
+}
+
 // One request looks at a bounded number of jobs, so a search goes on until it has a page of them.
 async function finishSearch(listing) {
   const rows = listing.querySelector("#rows");
@@ -41,7 +51,7 @@ async function refresh() {
   for (const part of document.querySelectorAll("[data-live]")) {
     await finishSearch(part);
     const fresh = (await read(part.dataset.live || here)).getElementById(part.id);
-    update(part, await finishSearch(fresh));
+    updateKeepingFocus(part, await finishSearch(fresh));
   }
 }
 
