@@ -1,8 +1,9 @@
 """Step 1: get an unlaunched task from the service. This is free."""
 
 from docferry.conversion import RemoteTask
-from docferry.files.parts.cuts import SHORTEST_BOOK, Split
+from docferry.files.parts.cuts import Split
 from docferry.ledger.work import StepResult
+from docferry.model.job import SHORTEST_BOOK
 from docferry.model.page_ranges import numbers_in
 from docferry.tasks.step import Step
 

@@ -16,6 +16,7 @@ _CONSTANTS = {
     "FORMAT": FORMAT,
     "ANYONE": job.ANYONE,
     "INCOMPLETE": job.INCOMPLETE,
+    "SHORTEST_BOOK": job.SHORTEST_BOOK,
     "SANDBOX": account.SANDBOX,
     "STATUSES": tuple(job.Status),
     "FINISHED": dict.fromkeys(job.FINISHED, True),

@@ -15,6 +15,9 @@ ANYONE = "*"
 # What a Markdown result is read from. Its assets lie beside it.
 MAIN_FILE = "document.md"
 
+# A PDF with fewer pages is never split.
+SHORTEST_BOOK = 45
+
 # The code of the warning on a result that lacks part of its source.
 INCOMPLETE = "result_incomplete"
 

@@ -3,7 +3,9 @@
 import pytest
 
 from docferry.client.job import Job
+from docferry.conversion import Trouble
 from docferry.errors import PaymentRequired
+from docferry.files.locations import hanging
 from tests.ledger.model import code_of
 
 PAGES = 300
@@ -157,3 +159,24 @@ def test_the_parts_of_an_erased_job_are_kept_for_a_twin_that_is_still_queued(ben
     work(bench, 15)
 
     assert (bench.job(twin).status, paid(bench)) == ("succeeded", (6, PAGES))
+
+
+def test_books_on_a_mount_that_hangs_are_looked_at_one_at_a_time(bench):
+    for number in range(4):
+        submit(bench, f"book-{number}", content=str(number), source=f"/mount/{number}.pdf", split=None)
+    lease = bench.lease_for("create")
+    lease.record_failure(Trouble(hanging(lease.job.source), "hang"))
+
+    assert [bench.work.claim(bench.account, *message) for message in bench.messages] == [None] * 3
+
+
+def test_an_uploads_parts_are_forgotten_with_it(bench):
+    submit(bench, upload=True)
+    work(bench)
+    bench.expire_tasks()
+    bench.lose_copies()
+    bench.clockwork.advance(31 * 86_400_000)
+    for _ in range(2):
+        bench.clockwork.ledger.jobs.sweep(30)
+
+    assert bench.clockwork.redis.keys(bench.clockwork.key("conversion:*")) == []

@@ -19,12 +19,12 @@ from hypothesis.stateful import (
 
 from docferry.conversion import Trouble
 from docferry.files.locations import hanging
-from docferry.files.parts.cuts import SHORTEST_BOOK, Split
+from docferry.files.parts.cuts import Split
 from docferry.files.results.receipts import Receipt
 from docferry.ledger.outbox import Attempt
 from docferry.model.blockers import ASKED_FOR
 from docferry.model.filters import JobFilter
-from docferry.model.job import FINISHED
+from docferry.model.job import FINISHED, SHORTEST_BOOK
 from docferry.model.steps import STEPS
 from docferry.tasks.step import Interrupted
 from tests.ledger.model import Simulation, code_of, trouble

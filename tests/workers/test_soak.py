@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from docferry.files.parts import pdfs
-from docferry.files.parts.cuts import SHORTEST_BOOK
+from docferry.model.job import SHORTEST_BOOK
 from docferry.sandbox.documents.pdf import write_pdf
 from tests.notify.receiver import SECRET
 from tests.support.s3 import bucket  # noqa: F401

@@ -9,8 +9,6 @@ from typing import Self
 from docferry.files.results.receipts import Receipt, conversion_id
 from docferry.model import page_ranges
 
-SHORTEST_BOOK = 45
-
 # Parts come in threes, since an account of the vendor's runs three tasks at once.
 _AT_ONCE, _USUAL_PART, _MOST_PARTS = 3, 50, 24
 # A cut may move by this share of a part to reach a chapter. Parts that are more unequal would end far apart.

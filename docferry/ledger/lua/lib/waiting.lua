@@ -1,7 +1,7 @@
 -- Why a job waits. Nothing holds a job back but its turn and what `Waiting.reason` returns. It only reads.
 --
 -- A reason is a blocker: a stored one, or one of the same shape that follows from other records.
--- Uses: Accounts, Blockers, Conversions, Jobs, Stores, Tenants, Tokens
+-- Uses: Accounts, Blockers, Constants, Conversions, Jobs, Stores, Tenants, Tokens
 
 local function derived(code, scope, facts)
   return {code = code, scope = scope, facts = facts}
@@ -89,6 +89,9 @@ end
 -- The location that the job's step can't do without.
 function Waiting.location_for(job)
   if job.step == 'upload' then return Blockers.location(job, job.source) end
+  -- A long book's outline is read before its task is made.
+  local source = job.step == 'create' and job.pages >= Constants.SHORTEST_BOOK and Blockers.location(job, job.source)
+  if source and Blockers.get(job.account, 'location_hangs', source) then return source end
   if not job.step or job.step == 'poll' or Conversions.in_doubt_for(job) then return nil end
   local conversion = Conversions.of(job)
   -- A result is saved in the store whatever state its destination is in.

@@ -2,7 +2,7 @@
 --
 -- In:  retention.
 -- Out: whether there is more to do.
--- Uses: Batches, Indexes, Outbox, Parts, Records, Removal, Stores
+-- Uses: Batches, Conversions, Indexes, Outbox, Parts, Records, Removal, Splits, Stores
 
 local PER_SCRIPT, PART_COST = 300, 0.1
 local IDLE_BATCH, DISCARDS_REMEMBERED = 3600000, 30 * 86400000
@@ -17,7 +17,11 @@ end
 -- A file that was paid for is known for good. An upload is forgotten, and its result leaves the store.
 local function drop_conversion(name, conversion)
   if conversion.paid_at and not conversion.uploads_only then return Records.keep(name) end
-  if conversion.whole and Indexes.any_job_of(conversion.account, conversion.whole) then return Records.retire(name) end
+  -- A part lasts as long as its whole.
+  if (Conversions.get(conversion.account, conversion.whole or '') or {}).parts then return Records.retire(name) end
+  for _, part in ipairs(Splits.conversions(conversion)) do
+    if part.jobs == 0 then call('ZADD', 'expiry', 0, Conversions.record_name(part.account, part.id)) end
+  end
   Stores.discard(conversion)
   if conversion.generation == 1 then
     call('HDEL', under(conversion.account, 'found'), conversion.id)
