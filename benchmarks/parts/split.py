@@ -2,6 +2,7 @@
 
 import io
 import random
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -28,7 +29,12 @@ def measure(run: Run) -> Iterator[Row]:
     for rig, _, _ in races:
         rig.start_worker()
     with ThreadPoolExecutor(len(races)) as pool:
-        (split, _), (whole, _), *others = pool.map(lambda race: _race(*race), races)
+        running = []
+        for race in races:
+            running.append(pool.submit(_race, *race))
+            # Or all would cut their first parts at once, on one machine.
+            time.sleep(run.size(4, 0))
+        (split, _), (whole, _), *others = (each.result() for each in running)
     run.raw |= {"pages": sizes, "others": others}
     yield Row(f"a book of {sizes[0][0]} pages: times sooner in parts", whole / split, Target(">=", 2.7))
     yield Row("the same: from its submit to its delivery, s", split, peers={"whole": whole})
