@@ -40,7 +40,7 @@ def _errors(clockwork: Clockwork, workload: Workload, tasks: list[Task]) -> Iter
     def look() -> Activity:
         while True:
             yield _SECONDS_BETWEEN_LOOKS
-            forecasts = clockwork.ledger.reports.forecasts(list(simulation.open_jobs.values()))
+            forecasts = clockwork.ledger.reports.outlooks(list(simulation.open_jobs.values()), forecast=True)
             for name, forecast in zip(simulation.open_jobs, forecasts, strict=True):
                 looks.append((name, clockwork.now / 1000, (forecast.eta or 0) / 1000))
 

@@ -51,9 +51,9 @@ def _costs(clockwork: Clockwork, ids: list[str]) -> dict[str, float]:
     start = _commands(clockwork)
     service.launch(_LAUNCHES - 6)
     launched = _commands(clockwork)
-    list(clockwork.ledger.reports.forecasts(ids[-1:]))
+    list(clockwork.ledger.reports.outlooks(ids[-1:], forecast=True))
     one = _commands(clockwork)
-    list(clockwork.ledger.reports.forecasts(ids[-100:]))
+    list(clockwork.ledger.reports.outlooks(ids[-100:], forecast=True))
     return {
         "commands a launch": (launched - start) / (_LAUNCHES - 6),
         "commands for a job's position and eta": one - launched,

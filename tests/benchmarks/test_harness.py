@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.__main__ import run_part
 from benchmarks.peers import threads
 from benchmarks.peers.chains import Chains
 from benchmarks.rig import Rig
@@ -32,6 +33,11 @@ def test_every_peer_delivers_each_document_once_within_the_cap(tmp_path):
         assert score_of(rig.sandbox, 15).requests == pytest.approx(4 + stats.requests["read"] / 15)
         with pytest.raises(RuntimeError, match="charged 15 times"):
             score_of(rig.sandbox, 14)
+
+
+@pytest.mark.parametrize("name", ["books", "batches", "arrivals", "eta", "tenants"])
+def test_the_parts_that_drive_the_ledger_directly_still_fit_it(name):
+    assert run_part(name, seed=1, quick=True, documents=None)["rows"]
 
 
 def test_targets_follow_the_peer_with_the_least_idle_time():

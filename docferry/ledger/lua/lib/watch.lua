@@ -4,7 +4,7 @@
 -- A little over half a second, so that jitter on the way never puts three requests into one second.
 local FASTEST, SLOWEST = 510, 10000
 Watch.FASTEST = FASTEST
-local SAMPLES, FIRST_OBSERVED = 24, 5000
+local SAMPLES, FIRST_OBSERVED = 24, 10000
 
 function Watch.add(job, conversion)
   conversion.launched = conversion.launched or now
@@ -50,7 +50,7 @@ function Watch.to_observe(account)
   for id, task in pairs(Watch.tasks(account)) do
     local age = now - task.since
     local conversion = age >= FIRST_OBSERVED and task.pages > 1 and Conversions.of(Jobs.listed(id))
-    if conversion and now - (conversion.observed or 0) >= math.min(math.max(age / 3, FIRST_OBSERVED), 60000) then
+    if conversion and now - (conversion.observed or 0) >= math.min(math.max(age / 2, 2 * FIRST_OBSERVED), 60000) then
       conversion.observed, due[id] = now, task.remote_id
     end
   end
