@@ -16,6 +16,8 @@ from docferry.model.text import counted, duration
 STANDSTILL = 45
 # These are never a stall by themselves.
 HARMLESS = ("some_keys_refused", "reconciling")
+# These keep workers from running any step.
+STOP_STEPS = ("rate_limited", "key_refused")
 # Reconciling that is over within this many seconds isn't worth a word.
 BRIEF_SURVEY = 2
 FOLDERS_NAMED = 10
@@ -53,8 +55,11 @@ class Diagnosis:
             return [*causes, self._explain(Blocker("no_worker"))]
         causes += filter(None, map(self._cause_of, self._overview.blockers))
         causes += (*self._survey_causes(), *self._slot_causes(), *self._trouble_causes())
-        if all(map(is_partial, causes)):
-            causes += islice(self._standstill_causes(), 1)
+        # What holds back new work doesn't explain a message that no worker takes.
+        if standstill := next(self._standstill_causes(), None):
+            is_unserved = standstill.code == "queue_unserved" and all(each.code not in STOP_STEPS for each in causes)
+            if is_unserved or all(map(is_partial, causes)):
+                causes.append(standstill)
         return causes
 
     def _explain(self, blocker: Blocker, code: str | None = None) -> Cause:

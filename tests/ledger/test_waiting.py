@@ -257,3 +257,14 @@ def test_a_blocker_that_nothing_has_renewed_for_a_day_is_forgotten(shelf):
     shelf.bench.clockwork.advance(25 * HOUR)
     shelf.bench.run()
     assert shelf.bench.clockwork.redis.keys("*blocker*") == []
+
+
+def test_a_probe_that_no_worker_takes_is_named_beside_the_failures_that_it_is_to_probe(shelf):
+    for tenant in "abc":
+        shelf.batch(f"bad{tenant}", [1] * 20, tenant=tenant)
+    work(shelf, 5, failing="bad")
+    shelf.submit("new", priority=0)
+
+    shelf.bench.run(120_000, unserved=["upload"])
+
+    assert shelf.bench.causes[-2:] == ["tasks_failing", "queue_unserved"]
